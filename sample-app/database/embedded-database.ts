@@ -1,0 +1,43 @@
+import type { DataSourceOptions } from 'typeorm';
+import { PGliteSession } from './pglite-session.js';
+import { PGliteSocket } from './pglite-socket.js';
+
+export type PostgresOptions = Extract<DataSourceOptions, { type: 'postgres' }>;
+
+export interface Database {
+  /** Spread these into `TypeOrmModule.forRoot` or `new DataSource`. */
+  readonly options: PostgresOptions;
+  close(): Promise<void>;
+}
+
+/**
+ * Starts an in-memory PostgreSQL (PGlite) that TypeORM's ordinary `postgres` driver reaches without a port.
+ * @param template A dumped data directory to start from, which is several times faster than making one.
+ */
+export async function startEmbeddedDatabase(template?: Blob): Promise<Database> {
+  // Loaded on demand: an app with a server never pays for the WebAssembly build.
+  const { PGlite } = await import('@electric-sql/pglite');
+  const { btree_gist } = await import('@electric-sql/pglite/contrib/btree_gist');
+  const { citext } = await import('@electric-sql/pglite/contrib/citext');
+  const { pgcrypto } = await import('@electric-sql/pglite/contrib/pgcrypto');
+  const { uuid_ossp } = await import('@electric-sql/pglite/contrib/uuid_ossp');
+
+  const pglite = await PGlite.create({
+    loadDataDir: template,
+    extensions: { btree_gist, citext, pgcrypto, uuid_ossp },
+  });
+  const session = new PGliteSession(pglite);
+
+  return {
+    options: {
+      type: 'postgres',
+      username: 'postgres',
+      database: 'postgres',
+      ssl: false,
+      // PGlite has one session, so a second connection could only wait for the first.
+      poolSize: 1,
+      extra: { stream: () => new PGliteSocket(session), idleTimeoutMillis: 0 },
+    },
+    close: () => session.close(),
+  };
+}
