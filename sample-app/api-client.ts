@@ -1,0 +1,54 @@
+import { setTimeout } from 'node:timers/promises';
+
+export interface Answer<Body> {
+  readonly status: number;
+  readonly body: Body;
+}
+
+export interface EffectDelivery {
+  readonly type: string;
+  readonly delivery?: Readonly<{ pending: number; delivered: number; dead: number }> | null;
+}
+
+const DELIVERY_TIMEOUT_MS = 30_000;
+
+/** Calls the app over HTTP as one user. */
+export class ApiClient {
+  constructor(
+    private readonly url: string,
+    private readonly token: string,
+  ) {}
+
+  async send<Body>(method: string, path: string, body?: object): Promise<Answer<Body>> {
+    const response = await fetch(new URL(path, this.url), {
+      method,
+      headers: { authorization: `Bearer ${this.token}`, ...(body && { 'content-type': 'application/json' }) },
+      body: body && JSON.stringify(body),
+    });
+    return { status: response.status, body: (await response.json()) as Body };
+  }
+
+  /** The body of the answer, which must have the given status. */
+  async expect<Body>(status: number, method: string, path: string, body?: object): Promise<Body> {
+    const answer = await this.send<Body>(method, path, body);
+    if (answer.status === status) return answer.body;
+    throw new Error(
+      `${method} ${path} answered ${answer.status}, not ${status}: ${JSON.stringify(answer.body)}`,
+    );
+  }
+
+  /** Waits until none of an executed plan's effects is pending. */
+  async waitForDelivery(planId: string): Promise<EffectDelivery[]> {
+    const deadline = Date.now() + DELIVERY_TIMEOUT_MS;
+    while (Date.now() < deadline) {
+      const { effects } = await this.expect<{ effects: EffectDelivery[] }>(
+        200,
+        'GET',
+        `/plans/${planId}/effects`,
+      );
+      if (effects.every(({ delivery }) => !delivery?.pending)) return effects;
+      await setTimeout(25);
+    }
+    throw new Error(`The effects of ${planId} were still pending after ${DELIVERY_TIMEOUT_MS} ms.`);
+  }
+}

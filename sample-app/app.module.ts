@@ -1,0 +1,46 @@
+import { type DynamicModule, Module, ValidationPipe } from '@nestjs/common';
+import { APP_PIPE } from '@nestjs/core';
+import { PlannableModule } from 'nestjs-plannable';
+import type { AuthenticatedRequest } from './auth/authenticated-request.js';
+import { AuthModule } from './auth/auth.module.js';
+import { BearerAuthGuard } from './auth/bearer-auth.guard.js';
+import { DatabaseModule } from './database/database.module.js';
+import type { PostgresOptions } from './database/embedded-database.js';
+import { GroupsModule } from './groups/groups.module.js';
+import { ProjectsModule } from './projects/projects.module.js';
+import { Settings } from './settings.js';
+import { TeamsModule } from './teams/teams.module.js';
+
+@Module({
+  imports: [
+    PlannableModule.forRootAsync({
+      inject: [Settings],
+      useFactory: (settings: Settings) => ({
+        secret: settings.planSecret,
+        caller: (request: AuthenticatedRequest) => request.user?.id,
+        guards: [BearerAuthGuard],
+      }),
+    }),
+    AuthModule,
+    GroupsModule,
+    ProjectsModule,
+    TeamsModule,
+  ],
+  providers: [
+    {
+      provide: APP_PIPE,
+      useFactory: () => new ValidationPipe({ whitelist: true, forbidNonWhitelisted: true, transform: true }),
+    },
+  ],
+})
+export class AppModule {
+  static forRoot(settings: Settings, database: PostgresOptions): DynamicModule {
+    return {
+      module: AppModule,
+      global: true,
+      imports: [DatabaseModule.forRoot(database)],
+      providers: [{ provide: Settings, useValue: settings }],
+      exports: [Settings],
+    };
+  }
+}

@@ -1,0 +1,11 @@
+import { Module } from '@nestjs/common';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import { BillingService } from './billing.service.js';
+import { Subscription } from './subscription.entity.js';
+
+@Module({
+  imports: [TypeOrmModule.forFeature([Subscription])],
+  providers: [BillingService],
+  exports: [BillingService],
+})
+export class BillingModule {}

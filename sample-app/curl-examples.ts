@@ -1,0 +1,27 @@
+import { SAMPLE_TOKENS } from './database/seed.js';
+
+/** Shell lines that work on the sample data, in the order given. */
+export function curlExamples(url: string): string {
+  const auth = `-H 'Authorization: Bearer ${SAMPLE_TOKENS.ada}'`;
+  const preview = (verb: string, path: string, body: object): string =>
+    `curl -s -X ${verb} ${url}${path}/plan ${auth} -H 'Content-Type: application/json' -d '${JSON.stringify(body)}'`;
+  const removal = preview('DELETE', '/v1/groups/1/members', { employment: 'contractor' });
+
+  return `# Preview granting a role
+${preview('POST', '/v1/projects/1/memberships', { userId: 5, role: 'editor' })}
+
+# Preview removing a group's contractors
+${removal}
+
+# Preview a shorter retention, then one that a legal hold blocks
+${preview('PATCH', '/v1/projects/1/retention', { days: 14 })}
+${preview('PATCH', '/v1/projects/2/retention', { days: 14 })}
+
+# Preview a lower quota
+${preview('PATCH', '/v1/teams/1/quota', { projectQuotaGb: 50 })}
+
+# Keep a plan's id, execute it, and follow the delivery of its mail
+PLAN=$(${removal} | node -p 'JSON.parse(fs.readFileSync(0)).plan_id')
+curl -s -X POST ${url}/plans/$PLAN/execute ${auth}
+curl -s ${url}/plans/$PLAN/effects ${auth}`;
+}

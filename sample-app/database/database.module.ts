@@ -1,0 +1,24 @@
+import { type DynamicModule, Module } from '@nestjs/common';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import type { PostgresOptions } from './embedded-database.js';
+import { CreateWorkspace1700000000000 } from './migrations/create-workspace.js';
+import { PostgresNamingStrategy } from './postgres-naming.strategy.js';
+
+@Module({})
+export class DatabaseModule {
+  static forRoot(options: PostgresOptions): DynamicModule {
+    return {
+      module: DatabaseModule,
+      imports: [
+        TypeOrmModule.forRoot({
+          ...options,
+          autoLoadEntities: true,
+          namingStrategy: new PostgresNamingStrategy(),
+          migrations: [CreateWorkspace1700000000000],
+          migrationsRun: true,
+          retryAttempts: 1,
+        }),
+      ],
+    };
+  }
+}

@@ -1,0 +1,17 @@
+import 'reflect-metadata';
+import { curlExamples } from './curl-examples.js';
+import { startServer } from './server.js';
+import { Settings } from './settings.js';
+import { WebhookReceiver } from './webhooks/webhook-receiver.js';
+
+const settings = new Settings(process.env);
+const server = await startServer(settings);
+
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void server.close());
+
+console.log(`The sample app is at ${server.url}
+  Database: ${settings.databaseUrl ? 'DATABASE_URL' : 'embedded, in memory'}
+  Mail:     ${settings.smtpUrl ? 'SMTP_URL' : `.eml files in ${settings.mailDir}`}
+  Webhooks: ${settings.webhookUrl ? 'WEBHOOK_URL' : `listed at ${server.app.get(WebhookReceiver).url}`}
+
+${curlExamples(server.url)}`);

@@ -1,0 +1,57 @@
+import { Body, Controller, Get, Param, Patch, Post, UseGuards } from '@nestjs/common';
+import { Plannable } from 'nestjs-plannable';
+import { AuditEvent } from '../audit/audit-event.entity.js';
+import { BearerAuthGuard } from '../auth/bearer-auth.guard.js';
+import { CurrentUser } from '../auth/current-user.decorator.js';
+import { Roles, RolesGuard } from '../auth/roles.guard.js';
+import { Subscription } from '../billing/subscription.entity.js';
+import { ParseIdPipe } from '../parse-id.pipe.js';
+import { StoredObject } from '../storage/stored-object.entity.js';
+import type { User } from '../users/user.entity.js';
+import { ChangeRetentionDto } from './change-retention.dto.js';
+import { GrantRoleDto } from './grant-role.dto.js';
+import { ProjectMembership } from './project-membership.entity.js';
+import { ProjectMembershipsService } from './project-memberships.service.js';
+import { Project } from './project.entity.js';
+import { ProjectsService } from './projects.service.js';
+import { type RetentionChange, RetentionService } from './retention.service.js';
+
+@Controller({ path: 'projects', version: '1' })
+@UseGuards(BearerAuthGuard, RolesGuard)
+export class ProjectsController {
+  constructor(
+    private readonly projects: ProjectsService,
+    private readonly memberships: ProjectMembershipsService,
+    private readonly retention: RetentionService,
+  ) {}
+
+  @Get(':id')
+  get(@CurrentUser() actor: User, @Param('id', ParseIdPipe) id: number): Promise<Project> {
+    return this.projects.get(actor, id);
+  }
+
+  @Post(':id/memberships')
+  @Roles(['admin'])
+  @Plannable({
+    operation: 'grant_project_role',
+    show: [ProjectMembership, Project, Subscription, AuditEvent],
+  })
+  grantRole(
+    @CurrentUser() actor: User,
+    @Param('id', ParseIdPipe) id: number,
+    @Body() grant: GrantRoleDto,
+  ): Promise<ProjectMembership> {
+    return this.memberships.grant(actor, id, grant);
+  }
+
+  @Patch(':id/retention')
+  @Roles(['admin'])
+  @Plannable({ operation: 'change_project_retention', show: [Project, StoredObject] })
+  changeRetention(
+    @CurrentUser() actor: User,
+    @Param('id', ParseIdPipe) id: number,
+    @Body() change: ChangeRetentionDto,
+  ): Promise<RetentionChange> {
+    return this.retention.change(actor, id, change);
+  }
+}

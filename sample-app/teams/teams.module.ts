@@ -1,0 +1,15 @@
+import { Module } from '@nestjs/common';
+import { TypeOrmModule } from '@nestjs/typeorm';
+import { BillingModule } from '../billing/billing.module.js';
+import { StorageModule } from '../storage/storage.module.js';
+import { WebhooksModule } from '../webhooks/webhooks.module.js';
+import { Team } from './team.entity.js';
+import { TeamsController } from './teams.controller.js';
+import { TeamsService } from './teams.service.js';
+
+@Module({
+  imports: [TypeOrmModule.forFeature([Team]), BillingModule, StorageModule, WebhooksModule],
+  controllers: [TeamsController],
+  providers: [TeamsService],
+})
+export class TeamsModule {}
