@@ -5,12 +5,13 @@ const config: Config = {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.ts'],
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '\\.ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/test/tsconfig.json' }] },
+  transform: { '\\.c?ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/test/tsconfig.json' }] },
   moduleNameMapper: {
     '^nestjs-plannable$': '<rootDir>/lib/index.ts',
     // Fastify's middleware layer require()s an ESM-only release, which jest cannot load.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
     '^(\\.{1,2}/.*)\\.js$': '$1',
+    '^(\\./exclusions)\\.cjs$': '$1.cts',
   },
   setupFiles: ['reflect-metadata'],
   globalSetup: '<rootDir>/test/support/pglite-template.js',

@@ -1,0 +1,28 @@
+const CREDENTIAL = new RegExp(
+  [
+    '(pass(word|wd|phrase|code)?|pwd|secret|token|credential|jwt|salt|hash|t?otp|pin|cv[cv]|ssn)s?',
+    '(api|private|access|secret|signing|encryption|session|license|auth)_?keys?',
+    '(recovery|backup|verification|confirmation|activation|reset|auth|access|security|invite|mfa)_codes?',
+    String.raw`\w*(password|secret|token)(hash)?`,
+  ]
+    .map((pattern) => `(^|_)${pattern}(_|$)`)
+    .join('|'),
+);
+
+const PASSWORD_HASH = /(^|_)((pass(word|wd)|pwd)(_?(hash|digest|salt))?|salt)$/;
+
+export function snakeCase(name: string): string {
+  return name
+    .replaceAll(/([a-z\d])([A-Z])|([A-Z])([A-Z][a-z])/g, '$1$3_$2$4')
+    .replaceAll(/[^a-z\d]+/gi, '_')
+    .toLowerCase();
+}
+
+export function namesCredential(name: string): boolean {
+  return CREDENTIAL.test(snakeCase(name));
+}
+
+/** Such a column is salted, so it differs from run to run. */
+export function namesPasswordHash(name: string): boolean {
+  return PASSWORD_HASH.test(snakeCase(name));
+}

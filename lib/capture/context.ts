@@ -1,0 +1,36 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Scope } from './scope.js';
+
+/** What the running code is part of. */
+export interface Context {
+  scope?: Scope | undefined;
+  /** The query runner whose `transaction()` callback this is. */
+  readonly transactionOwner?: object;
+  /** Set while an effect is being delivered. */
+  readonly idempotencyKey?: string;
+}
+
+/** The ESM and the CommonJS build can both be loaded, and must agree on this. */
+const STORAGE = Symbol.for('nestjs-plannable.context');
+const storage = ((globalThis as { [STORAGE]?: AsyncLocalStorage<Context> })[STORAGE] ??=
+  new AsyncLocalStorage());
+
+export function currentContext(): Context | undefined {
+  return storage.getStore();
+}
+
+export function currentScope(): Scope | undefined {
+  return storage.getStore()?.scope;
+}
+
+export function inContext<T>(context: Context, work: () => T): T {
+  return storage.run(context, work);
+}
+
+/**
+ * Runs code as if no plan were being previewed or executed. Its writes and effects are real, even in a preview.
+ * It is for starting timers and workers that outlive the request.
+ */
+export function outsideScope<T>(work: () => T): T {
+  return currentContext() ? inContext({}, work) : work();
+}

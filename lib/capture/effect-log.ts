@@ -1,0 +1,53 @@
+import type { EffectCall, EffectItem, EffectSet } from '../plan/capture.js';
+import { canonicalJson, type Json } from '../plan/json.js';
+import type { Budget } from '../plan/limits.js';
+import { entryOf } from '../plan/multimap.js';
+
+/** A call as it was made. The first delivery goes to this very instance, in the request's async context. */
+export interface LiveCall extends EffectCall {
+  readonly invoke: (args: unknown[], idempotencyKey: string) => unknown;
+}
+
+/** The effects of one run, grouped for the plan and in order for the outbox. */
+export class EffectLog {
+  readonly calls: LiveCall[] = [];
+  readonly #sets = new Map<
+    string,
+    Omit<EffectSet, 'items'> & { irreversible: boolean; items: EffectItem[] }
+  >();
+
+  constructor(private readonly budget: Budget) {}
+
+  get sets(): EffectSet[] {
+    return [...this.#sets.values()];
+  }
+
+  derive(type: string, detail: Json, cause: string | null): void {
+    this.#add(
+      { type, kind: 'derived', cause, irreversible: false },
+      { compared: canonicalJson(detail), shown: true },
+    );
+  }
+
+  defer(call: LiveCall, irreversible: boolean, description: Json | undefined): void {
+    const args = JSON.stringify(call.args);
+    this.budget.spend('bytes', args.length);
+    const item =
+      description === undefined
+        ? { compared: args, shown: false }
+        : { compared: canonicalJson(description), shown: true };
+    this.#add({ type: call.type, kind: 'deferred', cause: null, irreversible }, item);
+    this.calls.push(call);
+  }
+
+  #add(kind: Omit<EffectSet, 'items'>, item: EffectItem): void {
+    this.budget.spend('effects', 1);
+    this.budget.spend('bytes', item.compared.length);
+    const set = entryOf(this.#sets, JSON.stringify([kind.kind, kind.type, kind.cause]), () => ({
+      ...kind,
+      items: [],
+    }));
+    set.irreversible ||= kind.irreversible;
+    set.items.push(item);
+  }
+}

@@ -1,0 +1,39 @@
+import { Blocker, type Findings } from '../plan/issue.js';
+
+const NO_RESULT = Symbol.for('nestjs-plannable.no-result');
+
+/** What a deferred effect returns. It may be awaited and passed along, but any look at it blocks the plan. */
+export function noResult(findings: Findings, effect: string): unknown {
+  const used = (): undefined => {
+    findings.refuse(
+      new Blocker(
+        'effect_result_used',
+        `The handler uses the result of ${effect}, which runs only after commit.`,
+        'Make the method return nothing, and move the code that needs the result into it.',
+      ),
+    );
+  };
+  return new Proxy(Object.create(null) as object, {
+    get: (_target, property) => {
+      if (property === NO_RESULT) return true;
+      if (property === 'then') return undefined;
+      used();
+      return property === Symbol.toPrimitive ? () => '' : undefined;
+    },
+    ownKeys: () => used() ?? [],
+    has: () => used() ?? false,
+  });
+}
+
+/** `return this.mailer.send()` is a way to return nothing, as is returning several such results in a list. */
+export function withoutNoResult(value: unknown): unknown {
+  return isNoResult(value)
+    ? undefined
+    : Array.isArray(value) && value.every(isNoResult)
+      ? value.map(() => undefined)
+      : value;
+}
+
+function isNoResult(value: unknown): boolean {
+  return typeof value === 'object' && value !== null && (value as { [NO_RESULT]?: true })[NO_RESULT] === true;
+}

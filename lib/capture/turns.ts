@@ -1,0 +1,84 @@
+/** How long a transaction may sit idle before work that waits for it is taken to be what it is waiting for. */
+export const PATIENCE = 1000;
+
+type Job = () => Promise<void>;
+
+interface Holder {
+  readonly owner: object;
+  /** Work of its own, and work from inside its callback. */
+  readonly own: Job[];
+  /** Work that arrived while it was open, and may come from the code that opened it. */
+  readonly guests: Job[];
+  /** It has a callback, so all work from inside it is known. */
+  enclosed: boolean;
+}
+
+/**
+ * Shares one connection among the query runners of a run. Statements go one at a time, and transactions queue.
+ * Work that an open transaction is itself waiting for joins it, since queueing that would deadlock.
+ */
+export class Turns {
+  readonly #holders: Holder[] = [];
+  readonly #waiting: Job[] = [];
+  #busy = false;
+  #cancelWait: (() => void) | undefined;
+
+  /** `within` is the runner whose transaction callback the work comes from. */
+  take<T>(owner: object, within: object | undefined, work: () => Promise<T> | T): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const top = this.#holders.at(-1);
+      const holder = this.#holderOf(owner) ?? this.#holderOf(within);
+      const queue = holder?.own ?? (top && !top.enclosed ? top.guests : this.#waiting);
+      queue.push(() => Promise.resolve().then(work).then(resolve, reject));
+      this.#next();
+    });
+  }
+
+  hold(owner: object): void {
+    this.#holders.push({ owner, own: [], guests: [], enclosed: false });
+  }
+
+  enclose(owner: object): void {
+    const holder = this.#holderOf(owner);
+    if (holder) holder.enclosed = true;
+  }
+
+  /** Ends the innermost transaction. What was waiting on it moves to the one around it. */
+  release(): void {
+    const { own, guests } = this.#holders.pop()!;
+    const queue = this.#holders.at(-1)?.own ?? this.#waiting;
+    for (const job of [...own, ...guests]) queue.push(job);
+  }
+
+  #holderOf(owner: object | undefined): Holder | undefined {
+    return this.#holders.findLast((holder) => holder.owner === owner);
+  }
+
+  #next(): void {
+    if (this.#busy) return;
+    this.#cancelWait?.();
+    const top = this.#holders.at(-1);
+    const ready = top?.own ?? this.#waiting;
+    if (ready.length > 0) return this.#run(ready);
+    if (!top) return;
+    if (top.guests.length > 0) {
+      const immediate = setImmediate(() => this.#run(top.guests));
+      this.#cancelWait = () => clearImmediate(immediate);
+      return;
+    }
+    const stalled = [
+      ...this.#holders.flatMap(({ own, guests }) => [guests, own]).toReversed(),
+      this.#waiting,
+    ].find((queue) => queue.length > 0);
+    const timer = stalled && setTimeout(() => this.#run(stalled), PATIENCE);
+    this.#cancelWait = () => clearTimeout(timer);
+  }
+
+  #run(queue: Job[]): void {
+    this.#busy = true;
+    void queue.shift()!().then(() => {
+      this.#busy = false;
+      this.#next();
+    });
+  }
+}

@@ -1,0 +1,108 @@
+import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
+import { identifyCaller } from '../lifecycle/caller.js';
+import { execute } from '../lifecycle/execute.js';
+import { manifestOf } from '../lifecycle/manifest.js';
+import { listChanges, listEffects, pageOfChanges, pageOfEffects } from '../lifecycle/paging.js';
+import type { Services } from '../lifecycle/services.js';
+import { currentPlan, findPlan, revoke } from '../lifecycle/status.js';
+import { isRecord } from '../plan/json.js';
+import { refusal } from '../plan/problem.js';
+import type { StoredPlan } from '../store/plans.js';
+import { GATEWAY_HOLDER, type Gateway, type GatewayHolder } from './gateway.js';
+import { PlansGuard } from './plans-guard.js';
+import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { replay } from './replay.js';
+import { sendFailure, sendJson } from './responses.js';
+import type { StoredRequest } from './stored-request.js';
+
+type Request = PlatformRequest & Readonly<{ params: Readonly<{ planId: string }> }>;
+
+/** The endpoints under `/plans`. Parameters are read from the request, out of reach of the app's global pipes. */
+@Controller({ path: 'plans', version: VERSION_NEUTRAL })
+@UseGuards(PlansGuard)
+export class PlansController {
+  constructor(@Inject(GATEWAY_HOLDER) private readonly holder: GatewayHolder) {}
+
+  @Post(':planId/execute')
+  execute(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#answer(request, response, (gateway, caller) => {
+      if (hasBody(request)) {
+        throw refusal(
+          'unexpected_body',
+          'Execute takes no body, since the plan holds the request.',
+          'Send no body. To change the request, preview it again.',
+        );
+      }
+      return execute(gateway.services, request.params.planId, caller, (_operation, input) => {
+        if (isRecord(input)) return replay(gateway, input as StoredRequest, rawRequest(request));
+        throw refusal(
+          'operation_not_found',
+          "The plan is for a provider's method, which has no route.",
+          'Execute it through Planner.',
+        );
+      });
+    });
+  }
+
+  @Get(':planId')
+  get(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, (_services, stored) => currentPlan(stored));
+  }
+
+  @Delete(':planId')
+  revoke(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, revoke);
+  }
+
+  @Get(':planId/changes')
+  changes(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, (services, stored, cursor) =>
+      cursor === undefined ? listChanges(stored) : pageOfChanges(services, stored, cursor),
+    );
+  }
+
+  @Get(':planId/effects')
+  effects(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, (services, stored, cursor) =>
+      cursor === undefined ? listEffects(services, stored) : pageOfEffects(services, stored, cursor),
+    );
+  }
+
+  @Get(':planId/manifest')
+  manifest(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, manifestOf);
+  }
+
+  #withPlan(
+    request: Request,
+    response: PlatformResponse,
+    use: (services: Services, stored: StoredPlan, cursor?: string) => unknown,
+  ): Promise<void> {
+    const cursor = new URLSearchParams(rawRequest(request).url!.split('?')[1]).get('cursor') || undefined;
+    return this.#answer(request, response, async ({ services }, caller) =>
+      use(services, await findPlan(services, request.params.planId, caller), cursor),
+    );
+  }
+
+  async #answer(
+    request: Request,
+    response: PlatformResponse,
+    work: (gateway: Gateway, caller: string) => unknown,
+  ): Promise<void> {
+    const gateway = this.holder.gateway!;
+    try {
+      const body = await work(gateway, identifyCaller(await gateway.callerOf(request)));
+      sendJson(rawResponse(response), 200, body, response.getHeaders());
+    } catch (error) {
+      sendFailure(rawResponse(response), error, 'execution_failed', response.getHeaders());
+    }
+  }
+}
+
+/** Many clients send `{}` when they have nothing to send. */
+function hasBody(request: Request): boolean {
+  const { headers } = rawRequest(request);
+  const sent = Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
+  const isEmptyObject = isRecord(request.body) && Object.keys(request.body).length === 0;
+  return sent && !(isEmptyObject && /json/i.test(headers['content-type'] ?? ''));
+}

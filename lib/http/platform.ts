@@ -1,0 +1,16 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+
+/** Express extends Node's request and response, and Fastify wraps them. */
+export type PlatformRequest = (IncomingMessage | Readonly<{ raw: IncomingMessage }>) &
+  Readonly<{ body?: unknown }>;
+
+export type PlatformResponse =
+  ServerResponse | Readonly<{ raw: ServerResponse; getHeaders(): OutgoingHttpHeaders }>;
+
+export function rawRequest(request: PlatformRequest): IncomingMessage {
+  return 'raw' in request && 'headers' in request.raw ? request.raw : (request as IncomingMessage);
+}
+
+export function rawResponse(response: PlatformResponse): ServerResponse {
+  return 'raw' in response ? response.raw : response;
+}

@@ -1,0 +1,51 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { preview } from '../lifecycle/preview.js';
+import type { Gateway, GatewayHolder } from './gateway.js';
+import { replay } from './replay.js';
+import { sendFailure, sendJson } from './responses.js';
+import { storeRequest, toPreviewRequest } from './stored-request.js';
+import { Ticket } from './ticket.js';
+
+type Middleware = (request: IncomingMessage, response: ServerResponse, next: () => void) => void;
+
+/**
+ * Answers `VERB <route>/plan` ahead of all routing and body parsing. The app's pipeline then runs once, for the
+ * replay, and no route with a parameter in that place can take the request.
+ */
+export function previewMiddleware(holder: GatewayHolder): Middleware {
+  return (request, response, next) => {
+    const { gateway } = holder;
+    const { method = '', url = '' } = request;
+    if (gateway && url.startsWith(`${gateway.services.plansPath}/`))
+      response.setHeader('cache-control', 'no-store');
+    const previewed = gateway?.routes.previewedUrl(method, url);
+    if (previewed === undefined || Ticket.of(request.socket)) next();
+    else void answer(gateway!, request, response, previewed);
+  };
+}
+
+async function answer(
+  gateway: Gateway,
+  request: IncomingMessage,
+  response: ServerResponse,
+  url: string,
+): Promise<void> {
+  let headers: OutgoingHttpHeaders = {};
+  try {
+    const stored = await storeRequest(request, url, gateway.storedHeaders, gateway.services.limits);
+    const admission = await replay(gateway, stored, request);
+    headers = Object.fromEntries(
+      Object.entries(admission.headers).filter(
+        ([name]) => !/^(content-(type|disposition|encoding)|location|etag)$/.test(name),
+      ),
+    );
+    sendJson(
+      response,
+      200,
+      await preview(gateway.services, admission, toPreviewRequest(stored, admission.parsedBody)),
+      headers,
+    );
+  } catch (error) {
+    sendFailure(response, error, 'preview_failed', headers);
+  }
+}

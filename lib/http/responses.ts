@@ -1,0 +1,90 @@
+import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { Logger } from '@nestjs/common';
+import type { Reply } from '../plan/plan.js';
+import { PlanError, problem, type ProblemCode } from '../plan/problem.js';
+
+const logger = new Logger('Plannable');
+
+/** Headers of one connection or one body, which mean nothing on another response. */
+const OF_THE_MESSAGE = /^(connection|keep-alive|transfer-encoding|date|content-length)$/;
+
+export interface RawResponse {
+  readonly status: number;
+  readonly headers: IncomingHttpHeaders;
+  readonly body: Buffer;
+}
+
+/** The app's own refusal, such as a guard's, on its way to the client unchanged. */
+export class PassedThrough extends Error {
+  override readonly name = 'PassedThrough';
+
+  constructor(readonly response: RawResponse) {
+    super(`The app answered ${response.status}.`);
+  }
+}
+
+export function toReply({ status, headers, body }: RawResponse): Reply {
+  const type = headers['content-type'] ?? '';
+  return {
+    status,
+    headers: portable(headers) as Reply['headers'],
+    body: body.length === 0 ? null : decodeBody(type, body),
+  };
+}
+
+export function sendJson(
+  response: ServerResponse,
+  status: number,
+  body: unknown,
+  headers: OutgoingHttpHeaders = {},
+): void {
+  send(
+    response,
+    status,
+    { 'content-type': 'application/json; charset=utf-8', ...headers },
+    Buffer.from(JSON.stringify(body)),
+  );
+}
+
+export function sendFailure(
+  response: ServerResponse,
+  error: unknown,
+  otherwise: ProblemCode,
+  headers: OutgoingHttpHeaders = {},
+): void {
+  if (error instanceof PassedThrough)
+    return send(response, error.response.status, portable(error.response.headers), error.response.body);
+  if (!(error instanceof PlanError)) logger.error(error instanceof Error ? error.stack : String(error));
+  const refused =
+    error instanceof PlanError
+      ? error.problem
+      : problem(otherwise, 'The request failed unexpectedly.', "See the server's log, then try again.");
+  sendJson(response, refused.status, refused, {
+    ...headers,
+    'content-type': 'application/problem+json; charset=utf-8',
+    ...(refused.code === 'busy' && { 'retry-after': '1' }),
+    ...(refused.code === 'body_too_large' && { connection: 'close' }),
+  });
+}
+
+/** Written on the bare response, so that no envelope or serializer of the app reshapes the wire format. */
+function send(response: ServerResponse, status: number, headers: OutgoingHttpHeaders, body: Buffer): void {
+  for (const [name, value] of Object.entries(headers))
+    if (value !== undefined) response.setHeader(name, value);
+  response.setHeader('cache-control', 'no-store').setHeader('content-length', body.length);
+  response.statusCode = status;
+  response.end(body);
+}
+
+function portable(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !OF_THE_MESSAGE.test(name)));
+}
+
+function decodeBody(type: string, body: Buffer): unknown {
+  if (!/^text\/|json|xml/.test(type) && type !== '') return { $base64: body.toString('base64') };
+  try {
+    return type.includes('json') ? JSON.parse(body.toString()) : body.toString();
+  } catch {
+    return body.toString();
+  }
+}

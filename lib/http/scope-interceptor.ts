@@ -1,0 +1,60 @@
+import type { ServerResponse } from 'node:http';
+import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
+import { from, mergeMap, Observable } from 'rxjs';
+import { outsideScope } from '../capture/context.js';
+import { withoutNoResult } from '../capture/no-result.js';
+import type { Scope } from '../capture/scope.js';
+import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { Ticket } from './ticket.js';
+
+/** Stands outside all other interceptors. It holds a replayed request until there is a scope, and runs the rest in it. */
+export class ScopeInterceptor implements NestInterceptor {
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const ticket =
+      context.getType() === 'http'
+        ? Ticket.of(rawRequest(context.getArgByIndex<PlatformRequest>(0)).socket)
+        : undefined;
+    if (!ticket) return next.handle();
+
+    const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
+    keepListenersOutside(response);
+    ticket.arrive(context);
+    return from(ticket.clearance).pipe(mergeMap((scope) => inScope(scope, ticket, next, response)));
+  }
+}
+
+function inScope(
+  scope: Scope,
+  ticket: Ticket,
+  next: CallHandler,
+  response: ServerResponse,
+): Observable<unknown> {
+  return new Observable((subscriber) =>
+    scope.enter(() =>
+      next.handle().subscribe({
+        next: (value: unknown) => subscriber.next(withoutNoResult(value)),
+        complete: () => subscriber.complete(),
+        error: (exception: unknown) => {
+          ticket.exception = exception;
+          // Nest would log such an exception with the statement's values in it.
+          if (scope.accountsFor(exception)) {
+            response.statusCode = 500;
+            return void response.end();
+          }
+          ticket.context.scope = scope;
+          subscriber.error(exception);
+        },
+      }),
+    ),
+  );
+}
+
+/** Middleware runs as for any request, also the part of it that waits for the response to end. */
+function keepListenersOutside(response: ServerResponse): void {
+  for (const event of ['finish', 'close']) {
+    const listeners = response.rawListeners(event);
+    response.removeAllListeners(event);
+    for (const listener of listeners)
+      response.on(event, (...args: unknown[]) => outsideScope((): unknown => listener.apply(response, args)));
+  }
+}

@@ -1,0 +1,37 @@
+export { outsideScope } from './capture/context.js';
+export type { Shown } from './capture/table-views.js';
+export type { CallerId } from './lifecycle/caller.js';
+export type { Manifest, ManifestRead } from './lifecycle/manifest.js';
+export type { PlannableOptions } from './lifecycle/operation.js';
+export type { DeliveredGroup } from './lifecycle/paging.js';
+export { Effect, type EffectOptions } from './nest/effect.js';
+export { PlannableModule, type PlannableModuleAsyncOptions } from './nest/module.js';
+export type { AuthenticatedRequest, PlannableModuleOptions } from './nest/options.js';
+export { PlanContext, type BlockInput } from './nest/plan-context.js';
+export { Plannable } from './nest/plannable.js';
+export { Planner, type CallerOptions } from './nest/planner.js';
+export type { DeliveryOptions } from './outbox/courier.js';
+export type { DeliveryState } from './outbox/outbox.js';
+export type { Assumption, Issue, IssueInput, Severity } from './plan/issue.js';
+export type { Json } from './plan/json.js';
+export type { Limits } from './plan/limits.js';
+export type {
+  Action,
+  Cause,
+  ChangedRow,
+  ChangeGroup,
+  EffectGroup,
+  EffectKind,
+  Execution,
+  IsolationClass,
+  Plan,
+  PlanStatus,
+  Reply,
+  Revision,
+  Value,
+  Values,
+} from './plan/plan.js';
+export { PlanError, type Conflict, type Problem, type ProblemCode } from './plan/problem.js';
+export { renderPlan, type RenderOptions } from './plan/render.js';
+export type { TriggerDeclaration } from './postgres/triggers.js';
+export { migrationSql } from './store/migrations.js';

@@ -1,0 +1,45 @@
+import type { Scope } from '../capture/scope.js';
+import type { Visibility } from '../capture/table-views.js';
+import type { IssueInput } from '../plan/issue.js';
+import type { Plan, Reply } from '../plan/plan.js';
+import type { ViewOf } from '../postgres/reads.js';
+
+export interface PlannableOptions extends Visibility {
+  /** Its name in plans. By default it is made from the class and method names. */
+  readonly operation?: string;
+  /** How long a plan can be executed, in milliseconds. Default 5 minutes. */
+  readonly ttl?: number;
+  /** One line for people. It is given the redacted plan, and only one that is not blocked. */
+  readonly summary?: (plan: Plan) => string;
+}
+
+export interface Operation {
+  readonly name: string;
+  /** `Class.method`, for messages. */
+  readonly handler: string;
+  readonly options: PlannableOptions;
+  readonly viewOf: ViewOf;
+}
+
+/** How a handler ended. */
+export interface Answer {
+  readonly reply: Reply;
+  /** What was wrong with the request, when the status is 4xx. */
+  readonly issues: readonly IssueInput[];
+  /** What to throw to pass a failure on to the caller as it is. */
+  readonly failure: unknown;
+}
+
+/** A request that has passed its guards, and waits just short of its handler. */
+export interface Admission {
+  readonly operation: Operation;
+  readonly caller: string;
+  run(scope: Scope): Promise<Answer>;
+  /** Lets go of the request, whether or not it ran. */
+  close(): void;
+}
+
+/** These are about the caller and not about the plan, so they pass through. */
+export function deniesAccess({ status }: Reply): boolean {
+  return status === 401 || status === 403 || status === 429;
+}

@@ -1,0 +1,90 @@
+import type { DeliveryState } from '../outbox/outbox.js';
+import type { ChangeSet, EffectSet } from '../plan/capture.js';
+import type { ChangeGroup, EffectGroup } from '../plan/plan.js';
+import { refusal, type PlanError } from '../plan/problem.js';
+import { Redactor } from '../plan/redactor.js';
+import { PAGE_ITEMS, pageName, type Page, type Section } from '../store/pages.js';
+import type { StoredPlan } from '../store/plans.js';
+import { changeGroup, effectGroup, linkTo, parseCursor } from './groups.js';
+import type { Services } from './services.js';
+
+/** Deferred effects of an executed plan also say how delivery stands: in all, and for each listed item. */
+export interface DeliveredGroup extends EffectGroup {
+  readonly delivery?: Readonly<Record<DeliveryState, number>>;
+  readonly states?: readonly DeliveryState[];
+}
+
+export function listChanges({ plan }: StoredPlan): { changes: readonly ChangeGroup[]; next: null } {
+  return { changes: plan.changes, next: null };
+}
+
+export async function pageOfChanges(
+  services: Services,
+  stored: StoredPlan,
+  cursor: string,
+): Promise<ChangeGroup> {
+  const { set, redactor, count, next } = await open<ChangeSet>(services, stored, 'changes', cursor);
+  return changeGroup(set, redactor, count, next);
+}
+
+export async function listEffects(
+  { outbox }: Services,
+  { id, plan, outcome }: StoredPlan,
+): Promise<{ effects: readonly DeliveredGroup[]; next: null }> {
+  if (outcome?.status !== 'executed') return { effects: plan.effects, next: null };
+  const states = await outbox.states(id);
+  return { effects: outcome.execution.effects.map((group) => withDelivery(group, states, 0)), next: null };
+}
+
+export async function pageOfEffects(
+  services: Services,
+  stored: StoredPlan,
+  cursor: string,
+): Promise<DeliveredGroup> {
+  const { set, redactor, count, next } = await open<EffectSet>(services, stored, 'effects', cursor);
+  const { phase, offset } = parseCursor(cursor)!;
+  const group = effectGroup(set, redactor, count, next);
+  return phase === 'executed' ? withDelivery(group, await services.outbox.states(stored.id), offset) : group;
+}
+
+export function invalidCursor(): PlanError {
+  return refusal(
+    'invalid_cursor',
+    'The cursor belongs to no page of this plan.',
+    'Follow a next link exactly as it was given.',
+  );
+}
+
+async function open<Set extends ChangeSet | EffectSet>(
+  { plans, keyring }: Services,
+  { id, plan }: StoredPlan,
+  section: Section,
+  text: string,
+): Promise<{ set: Set; redactor: Redactor; count: number; next: string | null }> {
+  const cursor = parseCursor(text);
+  const page =
+    cursor &&
+    ((await plans.page(id, pageName(cursor.phase, section, cursor.group, cursor.offset))) as
+      Page<Set> | undefined);
+  if (!cursor || !page) throw invalidCursor();
+  const items = page.set.items.slice(cursor.offset % PAGE_ITEMS);
+  const offset = cursor.offset + items.length;
+  return {
+    set: { ...page.set, items },
+    redactor: new Redactor(page.standIns, keyring.digest),
+    count: page.count,
+    next: offset < page.count ? linkTo(plan.links!.self, section, { ...cursor, offset }) : null,
+  };
+}
+
+function withDelivery(
+  group: EffectGroup,
+  byType: ReadonlyMap<string, readonly DeliveryState[]>,
+  offset: number,
+): DeliveredGroup {
+  const states = group.kind === 'deferred' ? byType.get(group.type) : undefined;
+  if (!states) return group;
+  const delivery = { pending: 0, delivered: 0, dead: 0 };
+  for (const state of states) delivery[state]++;
+  return { ...group, delivery, states: states.slice(offset, offset + group.items.length) };
+}

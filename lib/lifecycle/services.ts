@@ -1,0 +1,27 @@
+import type { DataSource } from 'typeorm';
+import type { Courier, EffectTargets } from '../outbox/courier.js';
+import type { Outbox } from '../outbox/outbox.js';
+import type { Limits } from '../plan/limits.js';
+import type { CatalogCache } from '../postgres/catalog/catalog.js';
+import type { Database } from '../postgres/database.js';
+import type { TriggerDeclarations } from '../postgres/triggers.js';
+import type { Keyring } from '../store/keyring.js';
+import type { Outcomes } from '../store/outcomes.js';
+import type { Plans } from '../store/plans.js';
+
+/** What one app gives the life cycle to work with. */
+export interface Services {
+  readonly dataSource: DataSource;
+  readonly database: Database;
+  readonly catalog: CatalogCache;
+  readonly keyring: Keyring;
+  readonly plans: Plans;
+  readonly outcomes: Outcomes;
+  readonly outbox: Outbox;
+  readonly courier: Courier;
+  readonly targets: EffectTargets;
+  readonly limits: Limits;
+  readonly triggers: TriggerDeclarations;
+  /** Where the plan endpoints are mounted, such as `/api/plans`. */
+  readonly plansPath: string;
+}

@@ -1,0 +1,45 @@
+import type { Plan } from '../plan/plan.js';
+import { problem, refusal, type PlanError } from '../plan/problem.js';
+import type { StoredPlan } from '../store/plans.js';
+import type { Services } from './services.js';
+
+export function planNotFound(): PlanError {
+  return refusal(
+    'plan_not_found',
+    'This caller has no such plan.',
+    'Check the plan id and the credentials, or preview the request again.',
+  );
+}
+
+/** Another caller's plan is not found, so that its existence is no more known than its contents. */
+export async function findPlan({ plans }: Services, id: string, caller: string): Promise<StoredPlan> {
+  const stored = /^plan_[\da-f]{32}$/.test(id) ? await plans.find(id) : undefined;
+  if (stored?.caller !== caller) throw planNotFound();
+  return stored;
+}
+
+export function isExpired({ expires_at }: Plan): boolean {
+  return Date.parse(expires_at!) <= Date.now();
+}
+
+/** The plan with its present status. Its reads are not checked again. */
+export function currentPlan({ plan, outcome }: StoredPlan): Plan {
+  const status = outcome?.status ?? (isExpired(plan) ? 'expired' : plan.status);
+  return { ...plan, status, executable: status === 'ready' };
+}
+
+export async function revoke(services: Services, { id, caller }: StoredPlan): Promise<Plan> {
+  const revoked = problem(
+    'plan_revoked',
+    'The plan was revoked.',
+    'Preview the request again if it is still wanted.',
+  );
+  await services.outcomes.refuse(id, { status: 'revoked', problem: revoked });
+  const plan = currentPlan(await findPlan(services, id, caller));
+  if (plan.status !== 'executed') return plan;
+  throw refusal(
+    'plan_executed',
+    'The plan has been executed, so it cannot be revoked.',
+    'Plan a request that undoes it.',
+  );
+}

@@ -1,0 +1,56 @@
+import type { Capture } from '../plan/capture.js';
+import { compare } from '../plan/compare.js';
+import { diverged, explain, stale } from '../plan/explain.js';
+import type { Blocker } from '../plan/issue.js';
+import type { Reply } from '../plan/plan.js';
+import { PlanError, problem, refusal } from '../plan/problem.js';
+import type { Redactor } from '../plan/redactor.js';
+import { violationOf } from '../postgres/errors.js';
+import { deniesAccess, type Operation } from './operation.js';
+import type { Recorded } from './recording.js';
+
+/** Returns the handler's reply if it succeeded and did just what was planned. Otherwise throws the refusal. */
+export function judge(
+  operation: Operation,
+  planned: Capture,
+  { answer, scope, capture }: Recorded,
+  redactor: Redactor,
+): Reply {
+  if (!answer) throw busy('The execution ran out of time.');
+  const { reply, issues, failure } = answer;
+  if (deniesAccess(reply)) throw failure;
+  if (scope.findings.refusal) throw divergence(operation, scope.findings.refusal);
+
+  if (reply.status >= 400) {
+    const violation = violationOf(scope.options.session.lastError);
+    const reasons = reply.status < 500 ? issues : violation ? [violation] : [];
+    if (reasons.length === 0) {
+      const detail = `The handler failed with status ${reply.status}. Nothing was committed, and the plan is still ready.`;
+      throw new PlanError(
+        problem('execution_failed', detail, "See the server's log, then execute the plan again."),
+        { cause: failure },
+      );
+    }
+    throw new PlanError(
+      stale(
+        reasons.map(({ code, message }) => ({
+          resource: operation.name,
+          reason: 'changed',
+          message: `The request is now refused (${code}): ${message}`,
+        })),
+      ),
+    );
+  }
+
+  const mismatches = compare(planned, capture);
+  if (mismatches.length > 0) throw new PlanError(explain(mismatches, redactor, operation.handler));
+  return reply;
+}
+
+export function divergence({ name }: Operation, { message, repair }: Blocker): PlanError {
+  return new PlanError(diverged([{ resource: name, reason: 'differs', message }], repair));
+}
+
+export function busy(reason: string): PlanError {
+  return refusal('busy', `${reason} The plan is unchanged.`, 'Execute the same plan again in a moment.');
+}

@@ -1,0 +1,102 @@
+import { stale } from '../plan/explain.js';
+import type { Revision } from '../plan/plan.js';
+import { PlanError, type Conflict } from '../plan/problem.js';
+import type { Redactor } from '../plan/redactor.js';
+import { isTransient, sqlState } from '../postgres/errors.js';
+import { readByKey } from '../postgres/observe/confirm.js';
+import type { Result } from '../postgres/pipeline.js';
+import { digestOf, rerun, sampleOf, type ViewOf } from '../postgres/reads.js';
+import type { Run } from '../postgres/run.js';
+import type { Script } from '../store/plans.js';
+
+type StoredRead = Script['reads'][number];
+
+/** Takes the locks that the handler asked for, and then holds still the rows that the plan changes. */
+export async function takeLocks(
+  { connection, catalog }: Run,
+  { reads, capture, footprint }: Script,
+): Promise<void> {
+  await rerun(
+    connection,
+    reads.filter(({ locks }) => locks),
+  );
+  await catalog.resolve(footprint);
+  const tables = footprint.flatMap((oid) => catalog.relation(oid)?.table ?? []);
+  for (const { table: planned, action, items } of capture.changes) {
+    const table = tables.find(({ name }) => name === planned.name);
+    if (action === 'insert' || !table?.key.length || table.columns.length !== planned.columns.length)
+      continue;
+    await readByKey(
+      connection,
+      table,
+      items.map(({ before }) => before!),
+      'FOR NO KEY UPDATE',
+    );
+  }
+}
+
+/** Refuses the plan unless every read still gives what it gave. */
+export async function verifyReads(
+  run: Run,
+  { reads }: Script,
+  redactor: Redactor,
+  viewOf: ViewOf,
+): Promise<void> {
+  const checked = reads.filter(({ digest }) => digest !== null);
+  const results = await rerun(run.connection, checked).catch((error: unknown) => {
+    if (isTransient(error) || !/^(42|22|21)/.test(sqlState(error) ?? '')) throw error;
+    throw new PlanError(
+      stale([{ resource: 'schema', reason: 'changed', message: 'A read of the plan now fails.' }]),
+    );
+  });
+  const moved = checked.flatMap((read, at) =>
+    digestOf(results[at]!, read.ignoredFields) === read.digest ? [] : [{ read, result: results[at]! }],
+  );
+  if (moved.length === 0) return;
+
+  await run.catalog.resolve(moved.flatMap(({ result }) => result.fields.map(({ tableID }) => tableID)));
+  const revisionsIn = (result: Result): Revision[] =>
+    sampleOf(run.catalog, result, viewOf).map(({ table, row }) => redactor.revision(table, row));
+  const conflicts = moved.flatMap(({ read, result }) => conflictsOf(read, revisionsIn(result)));
+  throw new PlanError(
+    stale([...new Map(conflicts.map((conflict) => [conflict.message, conflict])).values()]),
+  );
+}
+
+/** Names the rows that moved where the samples can tell, and otherwise the tables. */
+function conflictsOf({ revisions, tables, fullySampled }: StoredRead, now: readonly Revision[]): Conflict[] {
+  const byResource = (list: readonly Revision[]): Map<string, string> =>
+    new Map(
+      list
+        .filter(({ resource }) => resource.includes('/'))
+        .map(({ resource, revision }) => [resource, revision]),
+    );
+  const [before, after] = [byResource(revisions), byResource(now)];
+  const rows = [...new Set([...before.keys(), ...after.keys()])].flatMap((resource): Conflict[] => {
+    if (before.get(resource) === after.get(resource)) return [];
+    if (before.has(resource) && after.has(resource))
+      return [{ resource, reason: 'changed', message: `${resource} changed after the preview.` }];
+    if (!fullySampled) return [];
+    return before.has(resource)
+      ? [
+          {
+            resource,
+            reason: 'disappeared',
+            message: `${resource} no longer matches a query that the plan depends on.`,
+          },
+        ]
+      : [
+          {
+            resource,
+            reason: 'appeared',
+            message: `${resource} now matches a query that the plan depends on.`,
+          },
+        ];
+  });
+  if (rows.length > 0) return rows;
+  return (tables.length > 0 ? tables : ['query']).map((resource) => ({
+    resource,
+    reason: 'changed',
+    message: `A query on ${resource} that the plan depends on now gives other rows.`,
+  }));
+}

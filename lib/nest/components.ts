@@ -1,0 +1,61 @@
+import type { Type } from '@nestjs/common';
+import { ContextIdFactory, ModuleRef, type ModulesContainer } from '@nestjs/core';
+
+type Module = ModulesContainer extends Map<string, infer Value> ? Value : never;
+type Wrapper = Module['providers'] extends Map<unknown, infer Value> ? Value : never;
+
+/** A provider or controller of the app, in whichever module and injection scope it lives. */
+export class Component {
+  constructor(
+    readonly module: Module,
+    private readonly wrapper: Wrapper,
+  ) {}
+
+  /** The name of its injection token. */
+  get name(): string {
+    return String(this.wrapper.name);
+  }
+
+  /** Undefined for a provider that is not an instance of a class. */
+  get type(): Type | undefined {
+    const { singleton, wrapper } = this;
+    if (!wrapper.inject && typeof wrapper.metatype === 'function') return wrapper.metatype as Type;
+    return singleton && (Object.getPrototypeOf(singleton) as { constructor?: Type } | null)?.constructor;
+  }
+
+  /** Undefined if it is request-scoped or transient. */
+  get singleton(): object | undefined {
+    const instance: unknown = this.wrapper.instance;
+    const isStatic = this.wrapper.isDependencyTreeStatic() && !this.wrapper.isTransient;
+    return isStatic && typeof instance === 'object' && instance !== null ? instance : undefined;
+  }
+
+  async instance(): Promise<object> {
+    return (
+      this.singleton ??
+      moduleRefOf(this.module).resolve<object>(this.wrapper.token, ContextIdFactory.create())
+    );
+  }
+
+  async call(method: string, args: unknown[]): Promise<unknown> {
+    const instance = (await this.instance()) as Record<string, (...args: unknown[]) => unknown>;
+    return instance[method]!(...args);
+  }
+}
+
+export function moduleRefOf(module: Module): ModuleRef {
+  return module.getProviderByKey<ModuleRef>(ModuleRef).instance;
+}
+
+/** An instance that is provided under several tokens is listed once. */
+export function componentsOf(modules: ModulesContainer, kind: 'providers' | 'controllers'): Component[] {
+  const all = [...modules.values()].flatMap((module) =>
+    [...module[kind].values()]
+      .filter((wrapper) => !wrapper.isAlias)
+      .map((wrapper) => new Component(module, wrapper as Wrapper)),
+  );
+  const distinct = new Map(
+    all.toReversed().map((component) => [component.singleton ?? component, component]),
+  );
+  return [...distinct.values()].toReversed().filter(({ type }) => type?.prototype !== undefined);
+}

@@ -1,0 +1,51 @@
+import type { DataSource } from 'typeorm';
+import { openDatabase } from '../capture/data-source.js';
+import { installTypeormSeam } from '../capture/typeorm-seam.js';
+import type { Services } from '../lifecycle/services.js';
+import { Courier, DEFAULT_DELIVERY, type EffectTargets } from '../outbox/courier.js';
+import { Outbox } from '../outbox/outbox.js';
+import { DEFAULT_LIMITS } from '../plan/limits.js';
+import { CatalogCache } from '../postgres/catalog/catalog.js';
+import { loadParser } from '../postgres/syntax/statement.js';
+import { Keyring } from '../store/keyring.js';
+import { migrate } from '../store/migrations.js';
+import { Outcomes } from '../store/outcomes.js';
+import { Plans } from '../store/plans.js';
+import type { PlannableModuleOptions } from './options.js';
+
+/** Prepares the database, and puts together what the life cycle works with. */
+export async function createServices(
+  options: PlannableModuleOptions,
+  dataSource: DataSource,
+  targets: EffectTargets,
+  plansPath: string,
+): Promise<Services> {
+  const { database, serverVersion } = await openDatabase(dataSource);
+  await Promise.all([migrate(database), loadParser()]);
+  installTypeormSeam(dataSource);
+
+  const keyring = new Keyring([options.secret!].flat());
+  const delivery = withDefaults(DEFAULT_DELIVERY, options.delivery);
+  const outbox = new Outbox(database, keyring, delivery.lease);
+  return {
+    dataSource,
+    database,
+    keyring,
+    outbox,
+    targets,
+    plansPath,
+    catalog: new CatalogCache(serverVersion),
+    plans: new Plans(database, keyring),
+    outcomes: new Outcomes(database, keyring),
+    courier: new Courier(outbox, targets, delivery),
+    limits: withDefaults(DEFAULT_LIMITS, options.limits),
+    triggers: options.triggers ?? {},
+  };
+}
+
+function withDefaults<Options extends object>(defaults: Options, given: Partial<Options> = {}): Options {
+  return {
+    ...defaults,
+    ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
+  };
+}

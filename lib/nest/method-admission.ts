@@ -1,0 +1,48 @@
+import { isObservable, lastValueFrom } from 'rxjs';
+import { withoutNoResult } from '../capture/no-result.js';
+import type { Admission, Answer } from '../lifecycle/operation.js';
+import { requestIssues, thrownBody } from '../lifecycle/request-issues.js';
+import { isRecord, toJson, type Json } from '../plan/json.js';
+import { decode } from '../plan/plain-data.js';
+import { refusal } from '../plan/problem.js';
+import type { Operations } from './operations.js';
+
+/** A call to a `@Plannable` provider method. It gets its arguments as plain data in both runs. */
+export function admitCall(operations: Operations, name: string, args: Json, caller: string): Admission {
+  const operation = operations.named(name);
+  if (operation?.isRoute) {
+    const detail = `${name} is a route, and Planner would skip its guards.`;
+    throw refusal(
+      'operation_not_found',
+      detail,
+      "Use its /plan route, or put @Plannable on a provider's method.",
+    );
+  }
+  if (!operation) {
+    const known = operations.all.filter(({ isRoute }) => !isRoute).map((other) => other.name);
+    const repair =
+      known.length > 0 ? `Use one of: ${known.join(', ')}.` : "Put @Plannable on a provider's method.";
+    throw refusal('operation_not_found', `There is no operation called ${name}.`, repair);
+  }
+
+  const call = async (): Promise<Answer> => {
+    const returned = withoutNoResult(
+      await operation.component.call(operation.method, decode(args) as unknown[]),
+    );
+    const body = toJson(
+      isObservable(returned) ? await lastValueFrom(returned, { defaultValue: null }) : returned,
+    );
+    return { reply: { status: 200, headers: {}, body }, issues: [], failure: undefined };
+  };
+  return { operation, caller, run: (scope) => scope.enter(call).catch(failed), close: () => {} };
+}
+
+function failed(failure: unknown): Answer {
+  const status =
+    isRecord(failure) && typeof failure.getStatus === 'function' ? Number(failure.getStatus()) : 500;
+  return {
+    reply: { status, headers: {}, body: null },
+    issues: requestIssues(status, thrownBody(failure)),
+    failure,
+  };
+}

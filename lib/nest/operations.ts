@@ -1,0 +1,81 @@
+import type { ExecutionContext } from '@nestjs/common';
+import type { DataSource } from 'typeorm';
+import { snakeCase } from '../capture/column-names.js';
+import { tableViews } from '../capture/table-views.js';
+import type { Operation } from '../lifecycle/operation.js';
+import type { Component } from './components.js';
+import { plannableMethods } from './plannable.js';
+import { isRoute } from './route-table.js';
+import { validateOperationOptions } from './validation.js';
+
+export interface AppOperation extends Operation {
+  readonly component: Component;
+  readonly method: string;
+  readonly isRoute: boolean;
+}
+
+/** The app's `@Plannable` methods. Its constructor refuses options that could not work. */
+export class Operations {
+  readonly #byName = new Map<string, AppOperation>();
+
+  constructor(components: readonly Component[], dataSource: DataSource) {
+    for (const component of components) {
+      for (const method of plannableMethods.of(component.type!.prototype as object).keys()) {
+        this.#add(describe(component, method, dataSource));
+      }
+    }
+  }
+
+  get all(): AppOperation[] {
+    return [...this.#byName.values()];
+  }
+
+  named(name: string): AppOperation | undefined {
+    return this.#byName.get(name);
+  }
+
+  /** The operation whose route a request has reached. */
+  at(context: ExecutionContext): AppOperation | undefined {
+    const [type, handler] = [context.getClass(), context.getHandler()];
+    return this.all.find(({ component, method }) => {
+      const holder = (component.singleton ?? type.prototype) as Record<string, unknown>;
+      return component.type === type && holder[method] === handler;
+    });
+  }
+
+  #add(operation: AppOperation): void {
+    const rival = this.#byName.get(operation.name);
+    // One class can be provided by several modules.
+    if (rival?.component.type === operation.component.type && rival?.method === operation.method) return;
+    if (rival) {
+      throw new Error(
+        `Duplicate operation name "${operation.name}": both ${rival.handler} and ${operation.handler} have it. ` +
+          "Give each a unique one with @Plannable({ operation: '...' }).",
+      );
+    }
+    this.#byName.set(operation.name, operation);
+  }
+}
+
+function describe(component: Component, method: string, dataSource: DataSource): AppOperation {
+  const type = component.type!;
+  const handler = `${type.name}.${method}`;
+  const options = plannableMethods.of(type.prototype as object).get(method)!;
+  try {
+    validateOperationOptions(options);
+    const name =
+      options.operation ??
+      snakeCase(`${type.name.replace(/(?<=.)(Controller|Service|Resolver)$/, '')}_${method}`);
+    return {
+      name,
+      handler,
+      options,
+      component,
+      method,
+      isRoute: isRoute(type, method),
+      viewOf: tableViews(dataSource, options),
+    };
+  } catch (cause) {
+    throw new Error(`@Plannable on ${handler}: ${(cause as Error).message}`, { cause });
+  }
+}

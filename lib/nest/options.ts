@@ -1,0 +1,33 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import type { CanActivate, Type } from '@nestjs/common';
+import type { CallerId } from '../lifecycle/caller.js';
+import type { DeliveryOptions } from '../outbox/courier.js';
+import type { Limits } from '../plan/limits.js';
+import type { TriggerDeclarations } from '../postgres/triggers.js';
+
+/** A request after the guards. Annotate the parameter of `caller` to use your own type instead. */
+export interface AuthenticatedRequest {
+  readonly headers: IncomingHttpHeaders;
+  readonly user?: Readonly<{ id?: string | number; sub?: string | number }>;
+}
+
+export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
+  /** At least 32 characters. It encrypts what is stored. A list rotates keys, newest first. */
+  readonly secret: string | readonly string[] | undefined;
+  /** Who is asking. It must be unique across tenants: only the caller who made a plan can see or execute it. */
+  readonly caller: (request: Request) => CallerId | null | undefined | Promise<CallerId | null | undefined>;
+  /** Guards for the plan endpoints. Global guards apply as usual. */
+  readonly guards?: readonly (Type<CanActivate> | CanActivate)[];
+  /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
+  readonly triggers?: TriggerDeclarations;
+  /** Headers that are part of the request, such as a tenant id, and so are stored and replayed. */
+  readonly replayHeaders?: readonly string[];
+  /** A prefix for the plan endpoints: `'agent'` gives `/agent/plans`. */
+  readonly basePath?: string;
+  /** The name of the TypeORM data source, if it is not the default one. */
+  readonly dataSource?: string;
+  readonly limits?: Partial<Limits>;
+  readonly delivery?: Partial<DeliveryOptions>;
+}
+
+export const OPTIONS = Symbol.for('nestjs-plannable.options');

@@ -1,0 +1,85 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { currentScope } from '../capture/context.js';
+import { identifyCaller, type CallerId } from '../lifecycle/caller.js';
+import { execute } from '../lifecycle/execute.js';
+import { pageOfChanges, pageOfEffects, type DeliveredGroup } from '../lifecycle/paging.js';
+import { preview } from '../lifecycle/preview.js';
+import type { Services } from '../lifecycle/services.js';
+import { currentPlan, findPlan, revoke } from '../lifecycle/status.js';
+import { Blocker } from '../plan/issue.js';
+import { encode } from '../plan/plain-data.js';
+import type { ChangeGroup, Execution, Plan } from '../plan/plan.js';
+import type { StoredPlan } from '../store/plans.js';
+import { admitCall } from './method-admission.js';
+import { Runtime, type Started } from './runtime.js';
+
+export interface CallerOptions {
+  /** Who is asking. Only the caller who made a plan can see or execute it. */
+  readonly caller: CallerId;
+}
+
+/** Previews and executes `@Plannable` provider methods, with no HTTP. A refusal is thrown as a `PlanError`. */
+@Injectable()
+export class Planner {
+  constructor(@Inject(Runtime) private readonly runtime: Runtime) {}
+
+  async preview(operation: string, args: readonly unknown[], { caller }: CallerOptions): Promise<Plan> {
+    const { services, operations } = await this.#started();
+    if (!Array.isArray(args))
+      throw new TypeError("Planner.preview takes the method's arguments as an array.");
+    const input = encode(args);
+    return preview(services, admitCall(operations, operation, input, identifyCaller(caller)), {
+      input,
+      text: () => JSON.stringify(input),
+    });
+  }
+
+  /** The method's return value is in `result.body`, as JSON. */
+  async execute<Body = unknown>(planId: string, options: CallerOptions): Promise<Execution<Body>> {
+    const { services, operations } = await this.#started();
+    const caller = identifyCaller(options.caller);
+    const execution = await execute(services, planId, caller, (operation, args) =>
+      Promise.resolve(admitCall(operations, operation, args, caller)),
+    );
+    return execution as Execution<Body>;
+  }
+
+  get(planId: string, options: CallerOptions): Promise<Plan> {
+    return this.#withPlan(planId, options, (_services, stored) => currentPlan(stored));
+  }
+
+  revoke(planId: string, options: CallerOptions): Promise<Plan> {
+    return this.#withPlan(planId, options, revoke);
+  }
+
+  /** The page of a group of changes that its `next` points to. */
+  changes(planId: string, next: string, options: CallerOptions): Promise<ChangeGroup> {
+    return this.#withPlan(planId, options, (services, stored) => pageOfChanges(services, stored, next));
+  }
+
+  /** The page of a group of effects that its `next` points to. */
+  effects(planId: string, next: string, options: CallerOptions): Promise<DeliveredGroup> {
+    return this.#withPlan(planId, options, (services, stored) => pageOfEffects(services, stored, next));
+  }
+
+  async #withPlan<T>(
+    planId: string,
+    { caller }: CallerOptions,
+    use: (services: Services, stored: StoredPlan) => T | Promise<T>,
+  ): Promise<T> {
+    const { services } = await this.#started();
+    return use(services, await findPlan(services, planId, identifyCaller(caller)));
+  }
+
+  #started(): Promise<Started> {
+    const scope = currentScope();
+    if (!scope) return this.runtime.start();
+    throw scope.findings.refuse(
+      new Blocker(
+        'nested_plan',
+        'Planner was used inside a plannable handler.',
+        'Call the other method directly, and it becomes part of this plan.',
+      ),
+    );
+  }
+}

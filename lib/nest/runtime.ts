@@ -1,0 +1,113 @@
+import type { Server } from 'node:http';
+import {
+  Inject,
+  Injectable,
+  VersioningType,
+  type OnApplicationBootstrap,
+  type OnModuleDestroy,
+  type OnModuleInit,
+} from '@nestjs/common';
+import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
+import { getDataSourceToken } from '@nestjs/typeorm';
+import type { DataSource } from 'typeorm';
+import { keepFieldErrors } from '../http/field-errors.js';
+import type { Gateway, GatewayHolder } from '../http/gateway.js';
+import { Loopback } from '../http/loopback.js';
+import { previewMiddleware } from '../http/preview-middleware.js';
+import { PlanRoutes, type Route } from '../http/routes.js';
+import { ScopeInterceptor } from '../http/scope-interceptor.js';
+import { REQUEST_HEADERS } from '../http/stored-request.js';
+import type { Services } from '../lifecycle/services.js';
+import { componentsOf } from './components.js';
+import { createServices } from './create-services.js';
+import { findEffectTargets } from './effect-targets.js';
+import { resolveGuards } from './guards.js';
+import { Operations } from './operations.js';
+import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
+import { routeTable } from './route-table.js';
+
+export interface Started {
+  readonly services: Services;
+  readonly operations: Operations;
+}
+
+/** Joins the library to one app, from start-up to shutdown. */
+@Injectable()
+export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootstrap, OnModuleDestroy {
+  gateway: Gateway | undefined;
+  #starting: Promise<Started> | undefined;
+
+  constructor(
+    @Inject(OPTIONS) private readonly options: PlannableModuleOptions,
+    @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
+    @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+  ) {
+    // Both must come before the app's own, which are added after its providers have been made.
+    config.getGlobalInterceptors().unshift(new ScopeInterceptor());
+    host.init$.subscribe(() => host.httpAdapter?.use(previewMiddleware(this)));
+  }
+
+  /** Another module's start-up hook may need this before its own has run. */
+  start(): Promise<Started> {
+    return (this.#starting ??= this.#start());
+  }
+
+  async onModuleInit(): Promise<void> {
+    await this.start();
+  }
+
+  async onApplicationBootstrap(): Promise<void> {
+    (await this.start()).services.courier.start();
+  }
+
+  async onModuleDestroy(): Promise<void> {
+    const started = await this.#starting?.catch(() => undefined);
+    await started?.services.courier.stop();
+  }
+
+  async #start(): Promise<Started> {
+    const dataSource = this.#dataSource();
+    const controllers = componentsOf(this.modules, 'controllers');
+    const components = [...controllers, ...componentsOf(this.modules, 'providers')];
+    const routes = routeTable(controllers, this.modules, this.config);
+    const plansPath = routes.find(({ role }) => role === 'library')!.path.replace(/\/:planId.*/, '');
+
+    const services = await createServices(this.options, dataSource, findEffectTargets(components), plansPath);
+    const operations = new Operations(components, dataSource);
+    if (this.host.httpAdapter) this.gateway = await this.#openGateway({ services, operations }, routes);
+    return { services, operations };
+  }
+
+  async #openGateway({ services, operations }: Started, routes: readonly Route[]): Promise<Gateway> {
+    const { caller, guards = [], replayHeaders = [] } = this.options;
+    const versioning = this.config.getVersioning();
+    const versionHeader = versioning?.type === VersioningType.HEADER ? [versioning.header] : [];
+    keepFieldErrors();
+    return {
+      services,
+      routes: new PlanRoutes(routes),
+      loopback: new Loopback(this.host.httpAdapter.getHttpServer() as Server),
+      storedHeaders: [...REQUEST_HEADERS, ...versionHeader, ...replayHeaders].map((name) =>
+        name.toLowerCase(),
+      ),
+      callerOf: (request) => caller(request as AuthenticatedRequest),
+      operationAt: (context) => operations.at(context),
+      guardsFor: await resolveGuards(guards, this.modules, this.moduleRef),
+    };
+  }
+
+  #dataSource(): DataSource {
+    const name = this.options.dataSource;
+    try {
+      return this.moduleRef.get<DataSource>(getDataSourceToken(name), { strict: false });
+    } catch (cause) {
+      throw new Error(
+        `PlannableModule found no ${name ? `data source named "${name}"` : 'default data source'}. ` +
+          'Import TypeOrmModule.forRoot(), and if it has a name, pass the same one as the dataSource option.',
+        { cause },
+      );
+    }
+  }
+}

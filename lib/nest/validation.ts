@@ -1,0 +1,81 @@
+import type { PlannableOptions } from '../lifecycle/operation.js';
+import { DEFAULT_DELIVERY } from '../outbox/courier.js';
+import { DEFAULT_LIMITS } from '../plan/limits.js';
+import type { PlannableModuleOptions } from './options.js';
+
+const SECRET_LENGTH = 32;
+const LONGEST_TIMER = 2 ** 31 - 1;
+
+type Keys<Options> = Record<keyof Options, true>;
+
+const MODULE_KEYS: Keys<PlannableModuleOptions> = {
+  secret: true,
+  caller: true,
+  guards: true,
+  triggers: true,
+  replayHeaders: true,
+  basePath: true,
+  dataSource: true,
+  limits: true,
+  delivery: true,
+};
+
+const OPERATION_KEYS: Keys<PlannableOptions> = {
+  operation: true,
+  show: true,
+  volatile: true,
+  ignoreReads: true,
+  ttl: true,
+  summary: true,
+};
+
+export function validateModuleOptions(options: PlannableModuleOptions): void {
+  const secrets = [options.secret].flat();
+  if (
+    secrets.length === 0 ||
+    secrets.some((secret) => typeof secret !== 'string' || secret.length < SECRET_LENGTH)
+  ) {
+    throw new Error(
+      `PlannableModule's secret is ${secrets[0] ? 'too short' : 'missing'}: it must be a string of at least ${SECRET_LENGTH} characters. ` +
+        'Make one with "openssl rand -base64 32", and pass it as secret: process.env.PLAN_SECRET.',
+    );
+  }
+  if (typeof options.caller !== 'function') {
+    throw new Error("PlannableModule's caller option is missing. Add caller: (request) => request.user?.id.");
+  }
+  const credential = options.replayHeaders?.find((name) => /^((proxy-)?authorization|cookie)$/i.test(name));
+  if (credential) {
+    throw new Error(
+      `Remove "${credential}" from replayHeaders. Credentials are never stored: execute uses those of its own request.`,
+    );
+  }
+  assertKnown('PlannableModule', options, MODULE_KEYS);
+  for (const [name, known] of [
+    ['limits', DEFAULT_LIMITS],
+    ['delivery', DEFAULT_DELIVERY],
+  ] as const) {
+    assertKnown(name, options[name] ?? {}, known);
+    for (const [key, value] of Object.entries(options[name] ?? {}))
+      assertPositive(`${name}.${key}`, value, key === 'bytes' ? Infinity : LONGEST_TIMER);
+  }
+}
+
+export function validateOperationOptions(options: PlannableOptions): void {
+  assertKnown('@Plannable', options, OPERATION_KEYS);
+  assertPositive('ttl', options.ttl, Number.MAX_SAFE_INTEGER / 2);
+}
+
+/** An option that is silently ignored could be one that someone relies on for safety. */
+function assertKnown(owner: string, options: object, known: object): void {
+  const unknown = Object.keys(options).find((key) => !Object.hasOwn(known, key));
+  if (unknown)
+    throw new Error(`${owner} has no option "${unknown}". Use one of: ${Object.keys(known).join(', ')}.`);
+}
+
+function assertPositive(name: string, value: unknown, max: number): void {
+  if (value === undefined || (Number.isInteger(value) && (value as number) > 0 && (value as number) <= max))
+    return;
+  throw new Error(
+    `${name} must be a whole number from 1${max === LONGEST_TIMER ? ` to ${max}` : ' up'}, and is ${JSON.stringify(value)}.`,
+  );
+}

@@ -1,0 +1,144 @@
+import { Logger } from '@nestjs/common';
+import { inContext, outsideScope } from '../capture/context.js';
+import type { LiveCall } from '../capture/effect-log.js';
+import { decode } from '../plan/plain-data.js';
+import type { Lease, Outbox } from './outbox.js';
+
+export interface DeliveryOptions {
+  /** Tries before an effect becomes a dead letter. Default 16, which spans about two hours. */
+  readonly attempts: number;
+  /** Milliseconds before the first retry. It doubles each time, up to an hour. Default 250. */
+  readonly backoff: number;
+  /** Milliseconds between looks for effects that other instances left. Default 1,000. */
+  readonly pollInterval: number;
+  /** Milliseconds after which an instance that has gone silent loses its effect to another. Default 15,000. */
+  readonly lease: number;
+}
+
+export const DEFAULT_DELIVERY: DeliveryOptions = {
+  attempts: 16,
+  backoff: 250,
+  pollInterval: 1000,
+  lease: 15_000,
+};
+
+/** The `@Effect` methods of this app, by the names that the outbox stores. */
+export interface EffectTargets {
+  readonly names: readonly string[];
+  nameOf(instance: object, method: string): string | undefined;
+  call(name: string, args: unknown[]): Promise<unknown>;
+}
+
+const LONGEST_BACKOFF = 3_600_000;
+const CONCURRENT_PLANS = 64;
+const logger = new Logger('Plannable');
+
+/** Delivers effects at least once, and in order within a plan. Plans do not wait for each other. */
+export class Courier {
+  readonly #rounds = new Set<Promise<void>>();
+  readonly #timers = new Set<NodeJS.Timeout>();
+  #stopped = false;
+
+  constructor(
+    private readonly outbox: Outbox,
+    private readonly targets: EffectTargets,
+    private readonly options: DeliveryOptions,
+  ) {}
+
+  start(): void {
+    if (this.targets.names.length === 0 || this.#stopped) return;
+    void this.#poll().then(() => this.#after(this.options.pollInterval, () => this.start()));
+  }
+
+  /** Lets the calls under way end. What is left stays in the outbox. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    for (const timer of this.#timers) clearTimeout(timer);
+    await within(this.options.lease, Promise.all(this.#rounds));
+  }
+
+  /** Delivers a plan that has just committed. Resolves when each effect has been tried, or one must be retried. */
+  dispatch(planId: string, calls: readonly LiveCall[]): Promise<void> {
+    return this.#watch(async () => this.#deliver(await this.outbox.leaseFirst(planId), calls));
+  }
+
+  #poll(): Promise<void> {
+    return this.#watch(async () => {
+      const room = CONCURRENT_PLANS - this.#rounds.size;
+      const leases = room > 0 && !this.#stopped ? await this.outbox.leaseDue(this.targets.names, room) : [];
+      const rounds = leases.map((lease) => this.#watch(() => this.#deliver(lease, [])));
+      if (leases.length === room && room > 0) void Promise.race(rounds).then(() => this.#poll());
+    });
+  }
+
+  async #deliver(first: Lease | undefined, calls: readonly LiveCall[]): Promise<void> {
+    for (let lease = first; lease;) {
+      if (this.#stopped) return this.outbox.postpone(lease, 0);
+      const error = await this.#attempt(lease, calls[lease.position]);
+      if (error !== undefined && lease.attempts < this.options.attempts)
+        return this.#retryLater(lease, error);
+      if (error !== undefined)
+        logger.error(
+          `The effect ${lease.type} of ${lease.planId} failed ${lease.attempts} times, and is now a dead letter.`,
+        );
+      lease = await this.outbox.finish(lease, error);
+    }
+  }
+
+  /** Returns the error, which is kept encrypted and never logged, since it may quote the arguments. */
+  async #attempt(lease: Lease, live: LiveCall | undefined): Promise<string | undefined> {
+    const renew = (): void => void this.#watch(() => this.outbox.postpone(lease, this.options.lease));
+    const heartbeat = setInterval(renew, this.options.lease / 3).unref();
+    try {
+      if (lease.args === undefined)
+        throw new Error('Its arguments were encrypted with a secret that this app does not have.');
+      const args = decode(lease.args) as unknown[];
+      const idempotencyKey = `${lease.planId}-${lease.position}`;
+      await (live
+        ? live.invoke(args, idempotencyKey)
+        : inContext({ idempotencyKey }, () => this.targets.call(lease.target, args)));
+      return undefined;
+    } catch (error) {
+      return String(error);
+    } finally {
+      clearInterval(heartbeat);
+    }
+  }
+
+  async #retryLater(lease: Lease, error: string): Promise<void> {
+    const delay = Math.round(
+      Math.min(this.options.backoff * 2 ** (lease.attempts - 1), LONGEST_BACKOFF) *
+        (0.75 + Math.random() / 2),
+    );
+    logger.warn(
+      `The effect ${lease.type} of ${lease.planId} failed on attempt ${lease.attempts}. The next is in ${delay} ms.`,
+    );
+    await this.outbox.postpone(lease, delay, error);
+    if (delay < this.options.pollInterval) this.#after(delay + 1, () => void this.#poll());
+  }
+
+  /** A failure of the outbox itself loses nothing: the lease runs out, and the effect is taken up again. */
+  #watch(work: () => Promise<void>): Promise<void> {
+    const round: Promise<void> = outsideScope(work)
+      .catch((error: unknown) => logger.warn(`The outbox could not be reached: ${String(error)}`))
+      .finally(() => this.#rounds.delete(round));
+    this.#rounds.add(round);
+    return round;
+  }
+
+  #after(delay: number, work: () => void): void {
+    if (this.#stopped) return;
+    const timer = setTimeout(() => {
+      this.#timers.delete(timer);
+      work();
+    }, delay).unref();
+    this.#timers.add(timer);
+  }
+}
+
+/** Waits for a promise, but no longer than this. */
+export async function within(milliseconds: number, promise: Promise<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  await Promise.race([promise, new Promise((resolve) => (timer = setTimeout(resolve, milliseconds)))]);
+  clearTimeout(timer);
+}

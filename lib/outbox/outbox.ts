@@ -1,0 +1,131 @@
+import type { EffectCall } from '../plan/capture.js';
+import type { Json } from '../plan/json.js';
+import type { Row } from '../plan/table.js';
+import type { Connection } from '../postgres/connection.js';
+import type { Database } from '../postgres/database.js';
+import type { Parameter } from '../postgres/pipeline.js';
+import { arrayOf } from '../postgres/sql.js';
+import type { Keyring } from '../store/keyring.js';
+import { WITHOUT_FSYNC } from '../store/plans.js';
+
+export type DeliveryState = 'pending' | 'delivered' | 'dead';
+
+/** An effect that this instance has leased. `attempts` fences out an earlier holder whose lease ran out. */
+export interface Lease {
+  readonly planId: string;
+  readonly position: number;
+  readonly attempts: number;
+  readonly type: string;
+  readonly target: string;
+  /** Undefined if no present secret can open them. */
+  readonly args: Json | undefined;
+}
+
+const LEASE = `due_at = now() + $1 * interval '1 ms', attempts = attempts + 1`;
+const LEASED = 'RETURNING plan_id, position, attempts, type, target, args';
+const HELD = `plan_id = $2 AND position = $3 AND attempts = $4 AND state = 'pending'`;
+
+/** The instance that committed gets a moment to make the first delivery itself. */
+const ENQUEUE = `
+  INSERT INTO plannable.outbox (plan_id, position, type, target, args, due_at)
+  SELECT $1, n - 1, type, target, decode(args, 'base64'), CASE WHEN n = 1 THEN clock_timestamp() + interval '1 s' END
+  FROM unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY AS calls(type, target, args, n)`;
+
+const LEASE_FIRST = `UPDATE plannable.outbox SET ${LEASE} WHERE plan_id = $2 AND position = 0 AND attempts = 0 ${LEASED}`;
+
+const LEASE_DUE = `
+  WITH due AS MATERIALIZED (
+    SELECT plan_id, position FROM plannable.outbox WHERE due_at <= now() AND target = ANY ($2::text[])
+    ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
+  UPDATE plannable.outbox SET ${LEASE} WHERE (plan_id, position) IN (TABLE due) ${LEASED}`;
+
+const FINISH = `
+  WITH finished AS (
+    UPDATE plannable.outbox SET state = $5, due_at = NULL, last_error = $6, args = CASE WHEN $5 = 'dead' THEN args END
+    WHERE ${HELD} RETURNING position)
+  UPDATE plannable.outbox SET ${LEASE}
+  WHERE plan_id = $2 AND due_at IS NULL AND EXISTS (TABLE finished) AND position = (
+    SELECT min(position) FROM plannable.outbox WHERE plan_id = $2 AND position > $3 AND state = 'pending')
+  ${LEASED}`;
+
+const POSTPONE = `UPDATE plannable.outbox SET due_at = now() + $1 * interval '1 ms', last_error = coalesce($5, last_error) WHERE ${HELD}`;
+
+/** Effects waiting for delivery. Only the first pending one of a plan has a `due_at`, which keeps them in order. */
+export class Outbox {
+  constructor(
+    private readonly database: Database,
+    private readonly keyring: Keyring,
+    private readonly leaseTime: number,
+  ) {}
+
+  enqueue(connection: Connection, planId: string, calls: readonly EffectCall[]): void {
+    if (calls.length === 0) return;
+    const args = calls.map((call, position) =>
+      this.keyring.seal(`${planId}/effect.${position}`, call.args).toString('base64'),
+    );
+    connection.defer(ENQUEUE, [
+      planId,
+      arrayOf(calls.map(({ type }) => type)),
+      arrayOf(calls.map(({ target }) => target)),
+      arrayOf(args),
+    ]);
+  }
+
+  async leaseFirst(planId: string): Promise<Lease | undefined> {
+    return (await this.#update(LEASE_FIRST, this.leaseTime, planId))[0];
+  }
+
+  /** Effects for providers that this app lacks are left to the apps that have them. */
+  leaseDue(targets: Iterable<string>, limit: number): Promise<Lease[]> {
+    return this.#update(LEASE_DUE, this.leaseTime, arrayOf(targets), String(limit));
+  }
+
+  /** Records a delivery, or a dead letter with its error, and leases the plan's next effect. */
+  async finish(lease: Lease, error?: string): Promise<Lease | undefined> {
+    const state = error === undefined ? 'delivered' : 'dead';
+    return (
+      await this.#update(FINISH, this.leaseTime, ...held(lease), state, this.#sealError(lease, error))
+    )[0];
+  }
+
+  async postpone(lease: Lease, delay: number, error?: string): Promise<void> {
+    await this.#update(POSTPONE, delay, ...held(lease), this.#sealError(lease, error));
+  }
+
+  /** The state of each of a plan's effects, by type and in order. */
+  async states(planId: string): Promise<Map<string, DeliveryState[]>> {
+    const { rows } = await this.database.query(
+      `SELECT type, string_agg(state, ',' ORDER BY position) FROM plannable.outbox WHERE plan_id = $1 GROUP BY type`,
+      [planId],
+    );
+    return new Map(rows.map(([type, states]) => [type!, states!.split(',') as DeliveryState[]]));
+  }
+
+  /** Progress that a crash loses only means another delivery, so it need not wait for disk. */
+  async #update(text: string, delay: number, ...values: Parameter[]): Promise<Lease[]> {
+    const { rows } = await this.database.use((connection) => {
+      connection.defer(WITHOUT_FSYNC);
+      return connection.query(text, [String(delay), ...values]);
+    });
+    return rows.map((row) => this.#toLease(row));
+  }
+
+  #toLease([planId, position, attempts, type, target, args]: Row): Lease {
+    return {
+      planId: planId!,
+      position: Number(position),
+      attempts: Number(attempts),
+      type: type!,
+      target: target!,
+      args: this.keyring.open(`${planId}/effect.${position}`, args!) as Json | undefined,
+    };
+  }
+
+  #sealError({ planId, position }: Lease, error: string | undefined): Buffer | null {
+    return error === undefined ? null : this.keyring.seal(`${planId}/error.${position}`, error);
+  }
+}
+
+function held({ planId, position, attempts }: Lease): string[] {
+  return [planId, String(position), String(attempts)];
+}

@@ -1,0 +1,73 @@
+import type { Json } from './json.js';
+import type { Action, Cause, EffectKind } from './plan.js';
+import type { Row, TableShape, TableView } from './table.js';
+
+/** An insert has no `before`, and a delete has no `after`. */
+export interface RowChange {
+  readonly before: Row | null;
+  readonly after: Row | null;
+  /** The positions in `after` that only execution decides. */
+  readonly unknown?: readonly number[];
+}
+
+/** What one statement, or one foreign-key action, did to one table. */
+export interface Write {
+  readonly table: TableShape;
+  readonly cause: Cause;
+  readonly assigned: readonly number[];
+  /** For an assigned column, the columns of the old row that its value is computed from. */
+  readonly sources?: ReadonlyMap<number, readonly number[]>;
+  readonly rows: readonly RowChange[];
+}
+
+export interface ChangeSet {
+  readonly table: TableView;
+  readonly action: Action;
+  readonly softDelete: boolean;
+  readonly cause: Cause;
+  readonly columns: readonly number[];
+  readonly items: readonly RowChange[];
+}
+
+export interface EffectItem {
+  /** The `describe` output, or else the arguments. */
+  readonly compared: string;
+  readonly shown: boolean;
+}
+
+export interface EffectSet {
+  readonly type: string;
+  readonly kind: EffectKind;
+  readonly cause: string | null;
+  readonly irreversible: boolean;
+  readonly items: readonly EffectItem[];
+}
+
+/** A call to an `@Effect` method, to be made after commit. */
+export interface EffectCall {
+  readonly type: string;
+  readonly target: string;
+  readonly args: Json;
+}
+
+/** A write statement and how it went. Equal statements with unequal outcomes mean that the data moved. */
+export interface Trace {
+  readonly table: string;
+  readonly statement: string;
+  readonly parameters: string;
+  /** Its values come from other rows, so they can move with them. */
+  readonly readsRows: boolean;
+  /** The number of rows changed, or the error code. */
+  readonly outcome: number | string;
+}
+
+/** Everything that one run of a handler did, unredacted. */
+export interface Capture {
+  readonly changes: readonly ChangeSet[];
+  readonly effects: readonly EffectSet[];
+  readonly traces: readonly Trace[];
+  /** Values that stand in for ones that execution generates, each with its label. */
+  readonly standIns: Readonly<Record<string, string>>;
+  readonly startedAt: number;
+  readonly endedAt: number;
+}

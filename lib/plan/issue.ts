@@ -1,0 +1,77 @@
+export type Severity = 'error' | 'warning' | 'info';
+
+export interface Issue {
+  readonly severity: Severity;
+  readonly code: string;
+  /** A JSON Pointer into the request, when one field is at fault. */
+  readonly path: string | null;
+  readonly message: string;
+  readonly blocks_execution: boolean;
+  readonly repair: string | null;
+}
+
+export interface IssueInput {
+  readonly code: string;
+  readonly message: string;
+  readonly path?: string | null;
+  readonly repair?: string | null;
+}
+
+/** Something the plan depends on and could not check. */
+export interface Assumption {
+  readonly dependency: string;
+  readonly message: string;
+  readonly required: boolean;
+}
+
+export function issue(severity: Severity, { code, message, path = null, repair = null }: IssueInput): Issue {
+  return { severity, code, path, message, blocks_execution: severity === 'error', repair };
+}
+
+/** The library's refusal to go on with a run. It stays on the plan even if the handler catches it. */
+export class Blocker extends Error implements IssueInput {
+  override readonly name = 'Blocker';
+
+  constructor(
+    readonly code: string,
+    message: string,
+    readonly repair: string,
+  ) {
+    super(message);
+  }
+}
+
+/** The issues and assumptions of one run, each listed once. */
+export class Findings {
+  readonly #issues = new Map<string, Issue>();
+  readonly #assumptions = new Map<string, Assumption>();
+  #refusal: Blocker | undefined;
+
+  get issues(): Issue[] {
+    return [...this.#issues.values()];
+  }
+
+  get assumptions(): Assumption[] {
+    return [...this.#assumptions.values()];
+  }
+
+  /** The first refusal by the library, if there was one. */
+  get refusal(): Blocker | undefined {
+    return this.#refusal;
+  }
+
+  add(severity: Severity, input: IssueInput): void {
+    const found = issue(severity, input);
+    this.#issues.set(JSON.stringify(found), found);
+  }
+
+  refuse(blocker: Blocker): Blocker {
+    this.#refusal ??= blocker;
+    this.add('error', blocker);
+    return blocker;
+  }
+
+  assume(dependency: string, message: string, required = true): void {
+    this.#assumptions.set(`${dependency}\n${message}`, { dependency, message, required });
+  }
+}

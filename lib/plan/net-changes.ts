@@ -1,0 +1,139 @@
+import type { ChangeSet, RowChange, Write } from './capture.js';
+import { entryOf, groupBy } from './multimap.js';
+import type { Action, Cause } from './plan.js';
+import { identify, positionsWhere, type Row, type TableShape, type TableView } from './table.js';
+
+/** One row's story so far. */
+interface History {
+  readonly table: TableView;
+  before: Row | null;
+  after: Row | null;
+  cause: Cause;
+  assigned: readonly number[];
+  unknown: readonly number[];
+}
+
+const NONE: readonly number[] = [];
+
+/** Folds a run's writes into what differs at its end: insert then update is an insert, then delete is nothing. */
+export function netChanges(writes: readonly Write[], viewOf: (table: TableShape) => TableView): ChangeSet[] {
+  const histories = [...groupBy(writes, (write) => write.table.name).values()].flatMap((ofTable) =>
+    mergeReplaced(follow(viewOf(ofTable[0]!.table), ofTable)).filter(isChange),
+  );
+  const groups = groupBy(histories, (row) => {
+    const from = row.cause.type === 'cascade' ? row.cause.from : '';
+    return `${row.table.name}\n${actionOf(row)}\n${from}\n${isSoftDelete(row)}`;
+  });
+  return [...groups.values()].map(toChangeSet);
+}
+
+export function actionOf({ before, after }: RowChange): Action {
+  return before === null ? 'insert' : after === null ? 'delete' : 'update';
+}
+
+/** Whether an update changes a column, or may. */
+export function changesColumn({ before, after, unknown }: RowChange, position: number): boolean {
+  return before?.[position] !== after?.[position] || unknown?.includes(position) === true;
+}
+
+function follow(table: TableView, writes: readonly Write[]): History[] {
+  const histories: History[] = [];
+  const live = new Map<string, History[]>();
+  const volatile = positionsWhere(table, (column) => column.volatile);
+  const generated = positionsWhere(table, (column) => column.inputs.length > 0);
+
+  for (const write of writes) {
+    const random = volatile.filter((position) => write.assigned.includes(position));
+    // Every old key is looked up before any new one is filed, since one statement can swap keys.
+    const earlier = write.rows.map(({ before }) =>
+      before && live.size > 0 ? live.get(identify(table, before))?.pop() : undefined,
+    );
+    write.rows.forEach((row, index) => {
+      let history = earlier[index];
+      if (!history) {
+        history = {
+          table,
+          before: row.before,
+          after: null,
+          cause: write.cause,
+          assigned: NONE,
+          unknown: NONE,
+        };
+        histories.push(history);
+      }
+      history.after = row.after;
+      history.assigned = union(history.assigned, write.assigned);
+      history.unknown = union(union(stillUnknown(history.unknown, write), row.unknown ?? NONE), random);
+      history.unknown = union(history.unknown, computedFrom(history.unknown, generated, table));
+      if (!row.after) history.cause = write.cause;
+      else if (write !== writes.at(-1)) entryOf(live, identify(table, row.after), () => []).push(history);
+    });
+  }
+  return histories;
+}
+
+function stillUnknown(unknown: readonly number[], { assigned, sources }: Write): readonly number[] {
+  if (unknown.length === 0) return unknown;
+  return [
+    ...unknown.filter((position) => !assigned.includes(position)),
+    ...assigned.filter((position) => sources?.get(position)?.some((source) => unknown.includes(source))),
+  ];
+}
+
+function computedFrom(unknown: readonly number[], generated: readonly number[], table: TableView): number[] {
+  return generated.filter((position) =>
+    table.columns[position]!.inputs.some((input) => unknown.includes(input)),
+  );
+}
+
+function union(a: readonly number[], b: readonly number[]): readonly number[] {
+  return a.length === 0 ? b : b.length === 0 ? a : [...new Set([...a, ...b])];
+}
+
+/** A row deleted and inserted again under the same key is one update. */
+function mergeReplaced(histories: History[]): History[] {
+  const inserted = histories.filter((row) => !row.before && row.after);
+  if (inserted.length === 0) return histories;
+  const deleted = groupBy(
+    histories.filter((row) => row.before && !row.after),
+    (row) => identify(row.table, row.before!),
+  );
+  for (const row of deleted.size > 0 ? inserted : []) {
+    const replaced = deleted.get(identify(row.table, row.after!))?.pop();
+    if (replaced) [row.before, replaced.before] = [replaced.before, null];
+  }
+  return histories;
+}
+
+function isChange(row: History): boolean {
+  if (!row.before || !row.after) return row.before !== row.after;
+  return row.after.some((_cell, position) => changesColumn(row, position));
+}
+
+function isSoftDelete({ table, before, after }: History): boolean {
+  const position = table.columns.findIndex((column) => column.role === 'deletedAt');
+  return position >= 0 && before?.[position] === null && typeof after?.[position] === 'string';
+}
+
+function toChangeSet(rows: readonly History[]): ChangeSet {
+  const first = rows[0]!;
+  const action = actionOf(first);
+  // Whether a hidden column changed would tell a guesser its value, so those are listed when assigned.
+  const columns = positionsWhere(first.table, (column, position) =>
+    rows.some((row) => {
+      if (action === 'delete') return false;
+      const assigned = row.assigned.includes(position);
+      return action === 'insert' ? assigned : changesColumn(row, position) || (assigned && !column.shown);
+    }),
+  );
+  return {
+    table: first.table,
+    action,
+    softDelete: isSoftDelete(first),
+    cause: first.cause,
+    columns,
+    items: rows.map(({ before, after, unknown }) =>
+      after && unknown.length > 0 ? { before, after, unknown } : { before, after },
+    ),
+  };
+}

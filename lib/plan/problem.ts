@@ -1,0 +1,69 @@
+/** One thing that is no longer as the plan found or predicted it. */
+export interface Conflict {
+  readonly resource: string;
+  readonly reason: 'changed' | 'appeared' | 'disappeared' | 'differs';
+  readonly columns?: readonly string[];
+  readonly message: string;
+}
+
+const STATUS = {
+  unexpected_body: 400,
+  invalid_cursor: 400,
+  caller_unknown: 401,
+  plan_not_found: 404,
+  operation_not_found: 404,
+  plan_stale: 409,
+  plan_diverged: 409,
+  plan_revoked: 409,
+  plan_executed: 409,
+  plan_expired: 410,
+  body_too_large: 413,
+  unsupported_body: 415,
+  preview_failed: 500,
+  execution_failed: 500,
+  busy: 503,
+} as const;
+
+export type ProblemCode = keyof typeof STATUS;
+
+/** A refusal, as RFC 9457 problem details. */
+export interface Problem {
+  readonly type: string;
+  readonly title: string;
+  readonly status: number;
+  readonly code: ProblemCode;
+  readonly detail: string;
+  readonly repair: string;
+  readonly conflicts?: readonly Conflict[];
+}
+
+export function problem(
+  code: ProblemCode,
+  detail: string,
+  repair: string,
+  conflicts?: readonly Conflict[],
+): Problem {
+  const title = code.replaceAll('_', ' ').replace(/^./, (first) => first.toUpperCase());
+  const type = `urn:nestjs-plannable:${code}`;
+  return { type, title, status: STATUS[code], code, detail, repair, ...(conflicts && { conflicts }) };
+}
+
+/** A refusal as an exception. Nothing was written. */
+export class PlanError extends Error {
+  override readonly name = 'PlanError';
+  readonly code: ProblemCode;
+  readonly status: number;
+
+  constructor(
+    readonly problem: Problem,
+    options?: ErrorOptions,
+  ) {
+    super(`${problem.detail} ${problem.repair}`, options);
+    this.code = problem.code;
+    this.status = problem.status;
+  }
+}
+
+export function refusal(...args: Parameters<typeof problem>): PlanError {
+  return new PlanError(problem(...args));
+}

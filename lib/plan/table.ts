@@ -1,0 +1,65 @@
+/** A value in the database's own text form, which loses nothing. */
+export type Cell = string | null;
+
+/** One cell for each column of a table, in order. */
+export type Row = readonly Cell[];
+
+export type ValueKind = 'boolean' | 'number' | 'json' | 'timestamp' | 'text';
+
+export interface ColumnShape {
+  readonly name: string;
+  /** How a cell, or each element of an array, is written as JSON. */
+  readonly kind: ValueKind;
+  readonly array: boolean;
+  /** Its default comes from a sequence. */
+  readonly serial: boolean;
+  /** It is part of a foreign key. */
+  readonly references: boolean;
+  /** The positions of the columns that a generated column is computed from. */
+  readonly inputs: readonly number[];
+}
+
+/** What the database says about a table. */
+export interface TableShape {
+  readonly name: string;
+  readonly columns: readonly ColumnShape[];
+  /** The positions of the primary key's columns. Empty when there is none. */
+  readonly key: readonly number[];
+}
+
+export interface ColumnView extends ColumnShape {
+  readonly shown: boolean;
+  readonly volatile: boolean;
+  /** A change to it by someone else does not make a plan stale. */
+  readonly ignored: boolean;
+  /** How the operation's options name it: `Entity.property`, or `table.column`. */
+  readonly path: string;
+  readonly role: 'version' | 'deletedAt' | null;
+}
+
+/** A table as one operation sees it. */
+export interface TableView extends TableShape {
+  readonly columns: readonly ColumnView[];
+  /** How `show` names it, or null when the operation lists it already. */
+  readonly unlisted: string | null;
+}
+
+export function pick(row: Row, positions: readonly number[]): Row {
+  return positions.map((position) => row[position] ?? null);
+}
+
+/** Identifies a row by its key. In a table without one, equal rows are interchangeable. */
+export function identify(table: TableShape, row: Row): string {
+  return JSON.stringify(table.key.length > 0 ? pick(row, table.key) : row);
+}
+
+export function differsIn(positions: readonly number[], a: Row, b: Row): boolean {
+  return positions.some((position) => a[position] !== b[position]);
+}
+
+export function positionsWhere<Column>(
+  table: Readonly<{ columns: readonly Column[] }>,
+  test: (column: Column, position: number) => unknown,
+): number[] {
+  return table.columns.flatMap((column, position) => (test(column, position) ? [position] : []));
+}

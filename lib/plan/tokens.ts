@@ -1,0 +1,46 @@
+const UUID = String.raw`[\da-f]{8}-[\da-f]{4}-[\da-f]{4}-[\da-f]{4}-[\da-f]{12}`;
+const PASSWORD_HASH = String.raw`\$(?:2[abxy]|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]*)\$[\w$./+=,-]+`;
+const RANDOM = String.raw`${UUID}|${PASSWORD_HASH}|[\da-f]{32,}`;
+const TIMESTAMP = String.raw`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-]\d\d(?::\d\d)?)?`;
+
+const TOKEN = new RegExp(`(${RANDOM}|${TIMESTAMP.replaceAll(/\((?!\?)/g, '(?:')}|\\d+)`, 'i');
+const WHOLE_RANDOM = new RegExp(`^(?:${RANDOM})$`, 'i');
+const WHOLE_TIMESTAMP = new RegExp(`^${TIMESTAMP}$`);
+const WHOLE_PASSWORD_HASH = new RegExp(`^${PASSWORD_HASH}$`);
+const TEN_YEARS = 10 * 366 * 86_400_000;
+
+/** Cuts text around the parts that can differ between runs. Those are at the odd positions. */
+export function tokenize(text: string): string[] {
+  return text.split(TOKEN);
+}
+
+/** Whether a value is so unlikely to recur that finding it elsewhere means it was copied there. */
+export function isDistinctive(text: string): boolean {
+  return WHOLE_RANDOM.test(text);
+}
+
+export function isPasswordHash(text: string): boolean {
+  return WHOLE_PASSWORD_HASH.test(text);
+}
+
+/** Whether the text is a UUID of a version that is made from randomness or the clock. */
+export function isRandomUuid(text: string): boolean {
+  return text.length === 36 && '1467'.includes(text[14]!) && isDistinctive(text);
+}
+
+/** A timestamp in ISO 8601, in UTC if it has a zone, with every digit kept. Other text comes back as it is. */
+export function toIsoTimestamp(text: string): string {
+  const [, date, time, fraction = '', zone] = WHOLE_TIMESTAMP.exec(text) ?? [];
+  if (!date) return text;
+  const decimals = fraction.padEnd(3, '0');
+  if (!zone) return `${date}T${time}.${decimals}`;
+  const instant = new Date(`${date}T${time}${zone.length === 3 ? `${zone}:00` : zone}`);
+  return Number.isNaN(instant.getTime()) ? text : `${instant.toISOString().slice(0, -5)}.${decimals}Z`;
+}
+
+/** The instant that a token names: a timestamp, or seconds or milliseconds since 1970 within ten years of now. */
+export function instantOf(token: string, now: number): number | undefined {
+  if (WHOLE_TIMESTAMP.test(token)) return Date.parse(toIsoTimestamp(token));
+  const instant = Number(token) * (token.length === 10 ? 1000 : 1);
+  return Math.abs(instant - now) < TEN_YEARS ? instant : undefined;
+}

@@ -1,0 +1,129 @@
+import type { FuncCall } from 'libpg-query';
+import type { Connection } from '../connection.js';
+import { parse, type Statement } from '../syntax/statement.js';
+import type { Description } from './describe.js';
+import { functionName, loadRoutines, type Behaviour, type Routine } from './functions.js';
+import { loadTable } from './load-table.js';
+import { loadStatuses, type RelationStatus } from './relations.js';
+import type { Table } from './table.js';
+
+/** What runs have learnt about one database. An entry is used only under the stamp that it was made with. */
+export class CatalogCache {
+  readonly tables = new Map<number, Readonly<{ stamp: string; table: Table }>>();
+  readonly builtIns = new Map<string, Routine>();
+  /** The relations that each operation used last time, so that one query can check them all. */
+  readonly habits = new Map<string, ReadonlySet<string>>();
+  descriptions = new WeakMap<Statement, Readonly<{ stamp: string; description: Description }>>();
+
+  constructor(readonly serverVersion: number) {}
+
+  clear(): void {
+    this.tables.clear();
+    this.descriptions = new WeakMap();
+  }
+}
+
+export interface Relation extends RelationStatus {
+  readonly table?: Table | undefined;
+  readonly view?: Statement | undefined;
+}
+
+/** The schema as one run finds it. `admit` and `resolve` look things up; the other methods answer from that. */
+export class Catalog {
+  readonly #relations = new Map<string, Relation | undefined>();
+  readonly #routines = new Map<string, Routine | undefined>();
+  readonly #used = new Set<string>();
+  #expected: Iterable<string>;
+
+  constructor(
+    private readonly connection: Connection,
+    readonly cache: CatalogCache,
+    operation: string,
+  ) {
+    this.#expected = cache.habits.get(operation) ?? [];
+    cache.habits.set(operation, this.#used);
+  }
+
+  /** Looks up what a statement names, and what its views name. Returns it with those views' queries. */
+  async admit(statement: Statement, ...others: string[]): Promise<Statement[]> {
+    const { relations, calls } = statement.references;
+    await this.resolve([...relations.map(({ name }) => name), ...others]);
+    await this.#resolveRoutines(calls.map(functionName));
+    const statements = [statement];
+    for (const { name } of relations) {
+      const view = this.relation(name)?.view;
+      if (view) statements.push(...(await this.admit(view)));
+    }
+    return statements;
+  }
+
+  /** Takes quoted names or OIDs. */
+  async resolve(relations: readonly (string | number)[]): Promise<void> {
+    const names = relations.map(String);
+    for (const name of names) this.#used.add(name);
+    const missing = names.filter((name) => !this.#relations.has(name));
+    if (missing.length === 0) return;
+
+    const wanted = new Set([...missing, ...this.#expected]);
+    this.#expected = [];
+    const statuses = await loadStatuses(this.connection, wanted);
+    for (const name of wanted) {
+      const status = statuses.get(name);
+      const relation = status && {
+        ...status,
+        table: status.isTable ? await this.#tableAt(status) : undefined,
+        view: status.viewQuery === null ? undefined : parse(status.viewQuery),
+      };
+      this.#relations.set(name, relation);
+      if (relation) this.#relations.set(String(relation.oid), relation);
+    }
+  }
+
+  relation(name: string | number): Relation | undefined {
+    return this.#relations.get(String(name));
+  }
+
+  table(oid: number): Table {
+    return this.relation(oid)!.table!;
+  }
+
+  behaviourOf(call: FuncCall): Behaviour {
+    return this.#routines.get(functionName(call))?.behaviour ?? 'pure';
+  }
+
+  /** Changes whenever anything that these statements name does. */
+  stampOf(statements: readonly Statement[], ...others: string[]): string {
+    const names = statements.flatMap(({ references }) => references.relations.map(({ name }) => name));
+    const calls = statements.flatMap(({ references }) => references.calls.map(functionName));
+    return [
+      ...[...names, ...others].map((name) => this.relation(name)?.stamp),
+      ...calls.map((name) => this.#routines.get(name)?.stamp),
+    ].join();
+  }
+
+  /** Names mean something else once the search path or the role has changed. */
+  forgetNames(): void {
+    for (const name of this.#relations.keys()) if (name.startsWith('"')) this.#relations.delete(name);
+    this.#routines.clear();
+  }
+
+  async #tableAt({ oid, stamp }: RelationStatus): Promise<Table> {
+    const cached = this.cache.tables.get(oid);
+    if (cached?.stamp === stamp) return cached.table;
+    const table = await loadTable(this.connection, oid);
+    this.cache.tables.set(oid, { stamp, table });
+    return table;
+  }
+
+  async #resolveRoutines(names: readonly string[]): Promise<void> {
+    const { builtIns } = this.cache;
+    const missing = [...new Set(names)].filter((name) => !this.#routines.has(name));
+    const unknown = missing.filter((name) => !builtIns.has(name));
+    const loaded = unknown.length > 0 ? await loadRoutines(this.connection, unknown) : undefined;
+    for (const name of missing) {
+      const routine = builtIns.get(name) ?? loaded?.get(name);
+      this.#routines.set(name, routine);
+      if (routine?.stamp === null) builtIns.set(name, routine);
+    }
+  }
+}

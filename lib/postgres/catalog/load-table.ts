@@ -1,0 +1,63 @@
+import type { Connection } from '../connection.js';
+import { quote } from '../sql.js';
+import { parseExpression } from '../syntax/statement.js';
+import { columnNames } from '../syntax/tree.js';
+import { TABLE_QUERY } from './table-query.js';
+import { positionsNamed, positionsOf, type Check, type Column, type Index, type Table } from './table.js';
+
+/** What the query gives. The rest of a `Table` is worked out from it. */
+interface Description extends Omit<Table, 'columns' | 'checks' | 'indexes'> {
+  readonly keyColumns: number[];
+  readonly columns: Omit<Column, 'serial' | 'references' | 'inputs'>[];
+  readonly checks: Omit<Check, 'columns'>[];
+  readonly indexes: (Omit<Index, 'keys'> & {
+    keys: (Index['keys'][number] & { columnName: string | null })[];
+  })[];
+}
+
+const NEXT_VALUE = /^nextval\('(?:[^']|'')+'::regclass\)$/;
+
+export async function loadTable(connection: Connection, oid: number): Promise<Table> {
+  // The catalog prints a name without its schema when the search path finds it, and a later run may have another path.
+  connection.defer('SAVEPOINT plannable_catalog');
+  connection.defer('SET LOCAL search_path = pg_catalog');
+  const loading = connection.query(TABLE_QUERY, [String(oid)]);
+  connection.defer('ROLLBACK TO plannable_catalog');
+  connection.defer('RELEASE plannable_catalog');
+  return complete(oid, JSON.parse((await loading).rows[0]![0]!) as Description);
+}
+
+function complete(oid: number, { keyColumns, ...described }: Description): Table {
+  const { schema, relation, outgoing } = described;
+  const draft = described as unknown as Table;
+  const mentioned = (...expressions: (string | null)[]): number[] =>
+    positionsNamed(
+      draft,
+      expressions.flatMap((expression) =>
+        expression ? [...columnNames(parseExpression(expression).node)] : [],
+      ),
+    );
+
+  return {
+    ...described,
+    oid,
+    name: schema === 'public' ? relation : `${schema}.${relation}`,
+    sql: quote(schema, relation),
+    key: positionsOf(draft, keyColumns),
+    columns: described.columns.map((column) => ({
+      ...column,
+      serial: column.identity || NEXT_VALUE.test(column.default ?? ''),
+      references: outgoing.some((key) => key.childColumns.includes(column.number)),
+      inputs: mentioned(column.generated),
+    })),
+    checks: described.checks.map((check) => ({ ...check, columns: mentioned(check.expression) })),
+    indexes: described.indexes.map((index) => ({
+      ...index,
+      keys: index.keys.map(({ columnName, ...key }) => ({
+        ...key,
+        column: columnName === null ? null : positionsNamed(draft, [columnName])[0]!,
+      })),
+      columns: mentioned(index.predicate, ...index.keys.map((key) => key.expression)),
+    })),
+  };
+}

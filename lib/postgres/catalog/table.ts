@@ -1,0 +1,147 @@
+import type { Action } from '../../plan/plan.js';
+import { positionsWhere, type ColumnShape, type Row, type TableShape } from '../../plan/table.js';
+import { toIsoTimestamp } from '../../plan/tokens.js';
+import { quote } from '../sql.js';
+
+export interface Column extends ColumnShape {
+  /** Its `attnum`. */
+  readonly number: number;
+  readonly type: string;
+  /** Without domains, lengths or scales. */
+  readonly baseType: string;
+  /** For the types that an explicit cast would truncate and an assignment would refuse. */
+  readonly length: Readonly<{ type: string; modifier: number }> | null;
+  readonly collation: string | null;
+  readonly notNull: boolean;
+  readonly default: string | null;
+  readonly generated: string | null;
+  readonly identity: boolean;
+  /** Its sequence has passed the range that provisional values usually come from. */
+  readonly highSequence: boolean;
+  /** Set when two values are equal exactly if their text is. */
+  readonly equality: 'integer' | 'uuid' | 'text' | null;
+  readonly groupable: boolean;
+}
+
+export interface Check {
+  readonly name: string;
+  readonly expression: string;
+  readonly columns: readonly number[];
+}
+
+/** A unique index or an exclusion constraint. */
+export interface Index {
+  readonly name: string;
+  readonly exclusion: boolean;
+  readonly keys: readonly Readonly<{
+    label: string;
+    expression: string;
+    operator: string;
+    column: number | null;
+  }>[];
+  readonly predicate: string | null;
+  readonly columns: readonly number[];
+  readonly nullsEqual: boolean;
+  readonly deferrable: boolean;
+  readonly deferred: boolean;
+}
+
+export type KeyAction = 'no action' | 'restrict' | 'cascade' | 'set null' | 'set default';
+
+/** Tables and columns go by OID and `attnum`, which a rename of the other table leaves true. */
+export interface ForeignKey {
+  readonly name: string;
+  readonly child: number;
+  readonly childColumns: readonly number[];
+  readonly parent: number;
+  readonly parentColumns: readonly number[];
+  readonly operators: readonly string[];
+  readonly onDelete: KeyAction;
+  readonly onUpdate: KeyAction;
+  /** The columns that `ON DELETE SET NULL` or `SET DEFAULT` sets. */
+  readonly deleteSets: readonly number[];
+  readonly matchFull: boolean;
+  readonly deferrable: boolean;
+  readonly deferred: boolean;
+}
+
+export interface Trigger {
+  readonly name: string;
+  readonly events: readonly Action[];
+  readonly perRow: boolean;
+  /** The names in `UPDATE OF`. */
+  readonly columns: readonly string[];
+}
+
+export interface Partition {
+  readonly schema: string;
+  readonly relation: string;
+  readonly bound: string;
+  /** The partition's own name for each index of the whole table. */
+  readonly indexes: Readonly<Record<string, string>>;
+}
+
+export interface Table extends TableShape {
+  readonly oid: number;
+  readonly schema: string;
+  readonly relation: string;
+  /** The quoted, qualified name. */
+  readonly sql: string;
+  readonly columns: readonly Column[];
+  readonly checks: readonly Check[];
+  readonly indexes: readonly Index[];
+  readonly outgoing: readonly ForeignKey[];
+  /** In the order that PostgreSQL acts on them. */
+  readonly incoming: readonly ForeignKey[];
+  readonly triggers: readonly Trigger[];
+  readonly rules: readonly Action[];
+  readonly partitions: readonly Partition[] | null;
+  /** For a partition, the condition that its rows meet. */
+  readonly bound: string | null;
+  /** The top of its partition or inheritance tree. Tables with one root share rows. */
+  readonly root: number;
+  /** Why writes to it cannot be predicted. */
+  readonly obstacle: string | null;
+}
+
+export function positionsOf(table: Table, numbers: readonly number[]): number[] {
+  return numbers.map((number) => table.columns.findIndex((column) => column.number === number));
+}
+
+export function positionsNamed(table: Table, names: Iterable<string>): number[] {
+  const wanted = new Set(names);
+  return positionsWhere(table, ({ name }) => wanted.has(name));
+}
+
+/** The assigned columns, and the generated ones that follow from them. */
+export function affectedBy(table: Table, assigned: readonly number[]): number[] {
+  return positionsWhere(
+    table,
+    ({ inputs }, at) => assigned.includes(at) || inputs.some((input) => assigned.includes(input)),
+  );
+}
+
+export function columnList(table: Table, alias?: string): string {
+  return table.columns.map(({ name }) => quote(alias, name)).join(', ');
+}
+
+/** SQL for a whole row as one text, which `parseRows` reads. */
+export function rowText(table: Table, alias?: string): string {
+  return `ROW(${columnList(table, alias)})::text`;
+}
+
+/** SQL for where a stored row lies. It identifies the row for as long as one snapshot lasts, key or no key. */
+export function rowId(table: Table, alias?: string): string {
+  const place = `${quote(alias, 'ctid')}::text`;
+  return table.partitions ? `${quote(alias, 'tableoid')}::text || ${place}` : place;
+}
+
+/** A row whose text does not depend on the time zone of the moment. */
+export function inUtc(table: Table, row: Row): Row {
+  const isLocal = (cell: string | null, at: number): cell is string =>
+    cell !== null && table.columns[at]!.baseType === 'timestamp with time zone' && !cell.endsWith('+00');
+  if (!row.some(isLocal)) return row;
+  return row.map((cell, at) =>
+    isLocal(cell, at) ? toIsoTimestamp(cell).replace(/T(.{8})(?:(\.\d*[1-9])0*|\.0+)Z$/, ' $1$2+00') : cell,
+  );
+}

@@ -1,0 +1,73 @@
+import type { ClientBase } from 'pg';
+import { ConnectionLost, sqlState } from './errors.js';
+import { Pipeline, type Parameter, type Result, type Sql } from './pipeline.js';
+
+interface Queued {
+  readonly sql: Sql;
+  readonly resolve?: (result: Result) => void;
+  readonly reject?: (error: Error) => void;
+}
+
+/** One database connection. Statements issued together, as in `Promise.all`, share a round trip. */
+export class Connection {
+  #queue: Queued[] = [];
+  #busy = false;
+  #closed = false;
+
+  constructor(private readonly client: ClientBase) {}
+
+  query(sql: Sql | string, values?: readonly Parameter[]): Promise<Result> {
+    if (this.#closed) return Promise.reject(new Error('The connection has been returned to its pool.'));
+    return new Promise((resolve, reject) => {
+      this.#queue.push({ sql: typeof sql === 'string' ? { text: sql, values } : sql, resolve, reject });
+      if (this.#busy) return;
+      this.#busy = true;
+      queueMicrotask(() => this.#flush());
+    });
+  }
+
+  /** Sends a statement ahead of the next query, which fails if it does. */
+  defer(text: string, values?: readonly Parameter[]): void {
+    this.#queue.push({ sql: { text, values } });
+  }
+
+  /** Rolls back whatever is open, in whatever state it is. Deferred statements are dropped. */
+  async rollback(): Promise<void> {
+    for (const { reject } of this.#queue.splice(0)) reject?.(new Error('The transaction was rolled back.'));
+    await this.query('ROLLBACK');
+  }
+
+  /** Rows as the driver would give them to the app, through its own type parsers. */
+  toObjects({ fields, rows }: Result): Record<string, unknown>[] {
+    const parsers = fields.map(
+      ({ dataTypeID }) => this.client.getTypeParser(dataTypeID) as (text: string) => unknown,
+    );
+    const blank = Object.fromEntries(fields.map(({ name }) => [name, null]));
+    return rows.map((row) => {
+      const object: Record<string, unknown> = { ...blank };
+      for (let at = 0; at < fields.length; at++) {
+        const cell = row[at] ?? null;
+        object[fields[at]!.name] = cell === null ? null : parsers[at]!(cell);
+      }
+      return object;
+    });
+  }
+
+  close(): void {
+    this.#closed = true;
+  }
+
+  #flush(): void {
+    this.#busy = this.#queue.some(({ resolve }) => resolve);
+    if (!this.#busy) return;
+    const batch = this.#queue.splice(0, this.#queue.findLastIndex(({ resolve }) => resolve) + 1);
+    const statements = batch.map(({ sql }) => sql);
+    this.client.query(
+      new Pipeline(statements, (error, results) => {
+        const failure = error && sqlState(error) === undefined ? new ConnectionLost(error) : error;
+        batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
+        queueMicrotask(() => this.#flush());
+      }),
+    );
+  }
+}

@@ -1,0 +1,62 @@
+import pg, { type DatabaseError } from 'pg';
+import { isRecord } from '../plan/json.js';
+import { Blocker, type IssueInput } from '../plan/issue.js';
+
+type Details = Partial<Pick<DatabaseError, 'schema' | 'table' | 'column' | 'constraint' | 'detail'>>;
+
+const CONDITIONS: Readonly<Record<string, string>> = {
+  '21000': 'cardinality_violation',
+  '22001': 'string_data_right_truncation',
+  '22003': 'numeric_value_out_of_range',
+  '22P02': 'invalid_text_representation',
+  '23001': 'foreign_key_violation',
+  '23502': 'not_null_violation',
+  '23503': 'foreign_key_violation',
+  '23505': 'unique_violation',
+  '23514': 'check_violation',
+  '23P01': 'exclusion_violation',
+};
+
+/** The error that the driver would raise. */
+export function databaseError(code: string, message: string, details: Details = {}): DatabaseError {
+  return Object.assign(new pg.DatabaseError(message, 0, 'error'), { severity: 'ERROR', code }, details);
+}
+
+/** The SQLSTATE of an error from the server. */
+export function sqlState(error: unknown): string | undefined {
+  return isRecord(error) && 'severity' in error && typeof error.code === 'string' ? error.code : undefined;
+}
+
+export class ConnectionLost extends Error {
+  override readonly name = 'ConnectionLost';
+
+  constructor(cause: Error) {
+    super(`The database connection was lost: ${cause.message}`, { cause });
+  }
+}
+
+/** Whether the same transaction may succeed if it is tried again. */
+export function isTransient(error: unknown): boolean {
+  return error instanceof ConnectionLost || /^(40001|40P01|55P03|08(?!P01)|57P)/.test(sqlState(error) ?? '');
+}
+
+/** The database's refusal of the data, in words that hold none of it. Undefined for any other error. */
+export function violationOf(error: unknown): IssueInput | undefined {
+  const state = sqlState(error);
+  if (!state || !/^2[123]/.test(state)) return undefined;
+  const { table, column, constraint } = error as DatabaseError;
+  const code = CONDITIONS[state] ?? 'data_exception';
+  const place = [constraint, table && `on ${table}${column ? `.${column}` : ''}`].filter(Boolean).join(' ');
+  return {
+    code,
+    message: `The database refuses this request: ${code.replaceAll('_', ' ')}${place && ` (${place})`}.`,
+    repair: 'Change the request so that the data is valid.',
+  };
+}
+
+export function unsupported(
+  what: string,
+  repair = 'Rewrite the statement, or call this operation without a plan.',
+): Blocker {
+  return new Blocker('unsupported_statement', `${what} cannot be previewed.`, repair);
+}

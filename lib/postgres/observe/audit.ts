@@ -1,0 +1,85 @@
+import { Blocker } from '../../plan/issue.js';
+import { actionOf } from '../../plan/net-changes.js';
+import type { Row } from '../../plan/table.js';
+import type { Batch } from '../journal.js';
+import type { Run } from '../run.js';
+import { arrayOf, quote } from '../sql.js';
+
+/** A row that moves between partitions counts as a delete and an insert, which changes neither of these sums. */
+const COUNTERS = `
+  SELECT whole, whole::regclass AS name,
+    sum(pg_stat_get_xact_tuples_inserted(part) - pg_stat_get_xact_tuples_deleted(part)) AS added,
+    sum(pg_stat_get_xact_tuples_updated(part) + pg_stat_get_xact_tuples_deleted(part)) AS replaced
+  FROM unnest($1::oid[]) whole,
+    LATERAL (SELECT whole UNION SELECT relid FROM pg_partition_tree(whole)) parts(part)
+  WHERE current_setting('track_counts')::boolean
+  GROUP BY whole ORDER BY whole`;
+
+const OTHERS_WRITTEN = `
+  SELECT c.oid::regclass FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
+  WHERE l.pid = pg_backend_pid() AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'SIReadLock')
+    AND c.relkind IN ('r', 'p', 'f') AND c.relnamespace <> 'plannable'::regnamespace
+    AND NOT ARRAY(SELECT c.oid UNION SELECT relid::oid FROM pg_partition_ancestors(c.oid)
+      UNION SELECT relid::oid FROM pg_partition_tree(c.oid)) && $1::oid[]`;
+
+export interface Accounted {
+  readonly batches: readonly Batch[];
+  /** For each table, how many more updates the server may have made to rows that are already in `batches`. */
+  readonly overlaps?: ReadonlyMap<number, number>;
+}
+
+/** Asks the server what the transaction wrote, so that nothing is committed that was not observed. */
+export class Audit {
+  readonly #declared = new Set<number>();
+
+  constructor(private readonly run: Run) {}
+
+  /** Exempts the tables that a fired trigger is declared to write. */
+  async allow(tables: readonly string[]): Promise<void> {
+    const names = tables.map((table) => quote(...table.split('.')));
+    await this.run.catalog.resolve(names);
+    for (const name of names) this.#declared.add(this.run.catalog.relation(name)?.oid ?? 0);
+  }
+
+  /** Runs a statement between two readings of the row counters. Returns its result and a check for them. */
+  async count<T>(send: () => Promise<T>): Promise<[T, (accounted: Accounted) => void]> {
+    const { connection, footprint } = this.run;
+    const tables = [arrayOf(footprint)];
+    const [before, result, after] = await Promise.all([
+      connection.query(COUNTERS, tables),
+      send(),
+      connection.query(COUNTERS, tables),
+    ]);
+    return [
+      result,
+      (accounted) => after.rows.forEach((row, at) => this.#reconcile(before.rows[at]!, row, accounted)),
+    ];
+  }
+
+  /** The counters cover the tables in the footprint. Write locks give away any other. */
+  async finish(): Promise<void> {
+    const { connection, footprint } = this.run;
+    const { rows } = await connection.query(OTHERS_WRITTEN, [arrayOf([...footprint, ...this.#declared])]);
+    if (rows[0]) throw unaccounted(rows[0][0]!);
+  }
+
+  #reconcile(before: Row, after: Row, { batches, overlaps }: Accounted): void {
+    const oid = Number(after[0]);
+    if (this.#declared.has(oid)) return;
+    const counts = { insert: 0, update: 0, delete: 0 };
+    for (const { table, rows } of batches)
+      if (table.oid === oid) for (const row of rows) counts[actionOf(row)]++;
+    const [added, replaced] = [2, 3].map((at) => Number(after[at]) - Number(before[at]));
+    const surplus = replaced! - counts.update - counts.delete;
+    if (added !== counts.insert - counts.delete || surplus > (overlaps?.get(oid) ?? 0))
+      throw unaccounted(after[1]!);
+  }
+}
+
+export function unaccounted(table: string): Blocker {
+  return new Blocker(
+    'undeclared_write',
+    `The database changed rows of ${table} that the plan does not account for.`,
+    `If a trigger does that, add '${table.replaceAll('"', '')}' to its writes under triggers in PlannableModule's options.`,
+  );
+}

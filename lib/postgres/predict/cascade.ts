@@ -1,0 +1,129 @@
+import { limitExceeded } from '../../plan/limits.js';
+import { differsIn, pick, positionsWhere, type Row } from '../../plan/table.js';
+import { inUtc, positionsOf, type ForeignKey, type KeyAction } from '../catalog/table.js';
+import { parseRows, quote } from '../sql.js';
+import type { Match } from './lookup.js';
+import { admitDefaults, assign, defaultOf, defaultVaries, givenColumns, newRows } from './new-row.js';
+import type { Change, Firing, PredictedBatch, Prediction } from './prediction.js';
+import { ORDINAL, Query } from './query.js';
+import { Reference } from './reference.js';
+
+/** One foreign key's answer to parent rows that were all deleted, or all given a new key. */
+export interface Reaction {
+  readonly reference: Reference;
+  readonly action: KeyAction;
+  readonly deleted: boolean;
+  readonly parents: readonly Change[];
+  readonly rank: number;
+}
+
+export interface Child extends Firing {
+  readonly id: string;
+  readonly row: Row;
+}
+
+export function changesRows(action: KeyAction): boolean {
+  return action !== 'no action' && action !== 'restrict';
+}
+
+/** The foreign keys that these changes set off, in the order that PostgreSQL acts on them. */
+export async function reactionsTo(
+  { catalog }: Prediction,
+  batches: readonly PredictedBatch[],
+): Promise<Reaction[]> {
+  const due = batches.flatMap(({ table, rows }) =>
+    table.incoming.flatMap((key: ForeignKey, rank) => {
+      const columns = positionsOf(table, key.parentColumns);
+      const parents = rows.filter(
+        ({ before, after }) =>
+          before && (!after || differsIn(columns, before, after)) && !pick(before, columns).includes(null),
+      );
+      return parents.length > 0 ? [{ key, rank, parents, deleted: !parents[0]!.after }] : [];
+    }),
+  );
+  await catalog.resolve(due.flatMap(({ key }) => [key.parent, key.child]));
+  return due.map(({ key, ...reaction }) => ({
+    ...reaction,
+    reference: new Reference(catalog, key),
+    action: reaction.deleted ? key.onDelete : key.onUpdate,
+  }));
+}
+
+/** The rows that reference a reaction's parents. More than the run has room for means too many to act on. */
+export async function childrenOf(
+  prediction: Prediction,
+  { reference, parents, rank, action }: Reaction,
+): Promise<Child[]> {
+  const { journal, budget } = prediction;
+  const matches: Match[] = await reference.children(
+    prediction,
+    parents.map(({ before }) => before!),
+    journal.room,
+  );
+  if (matches.length > journal.room && changesRows(action)) throw limitExceeded(budget.limits, 'rows');
+  return matches.map(({ probe, id, row }) => ({ parent: parents[probe]!, rank, id, row: row! }));
+}
+
+/** A child as it is now, unless another foreign key has since deleted it or pointed it elsewhere. */
+export function stillAttached(
+  { overlay }: Prediction,
+  { child }: Reference,
+  { id, row }: Child,
+): Row | undefined {
+  const pending = overlay.get(child.table, id);
+  const current = pending ? pending.current : row;
+  return current && !differsIn(child.columns, current, row) ? current : undefined;
+}
+
+/** What `CASCADE`, `SET NULL` or `SET DEFAULT` does to these children. */
+export async function react(
+  prediction: Prediction,
+  reaction: Reaction,
+  found: readonly Child[],
+): Promise<PredictedBatch> {
+  const { reference, action, deleted } = reaction;
+  const { key, parent, child } = reference;
+  const { table } = child;
+  const cause = { type: 'cascade', from: parent.table.name } as const;
+  const children = found.flatMap((origin) => {
+    const before = stillAttached(prediction, reference, origin);
+    return before ? [{ id: origin.id, before, origin }] : [];
+  });
+  if (action === 'cascade' && deleted)
+    return { table, cause, rows: children.map((row) => ({ ...row, after: null })) };
+
+  const updated = positionsOf(table, deleted ? key.deleteSets : key.childColumns);
+  if (children.length === 0) return { table, cause, updated, rows: [] };
+  const defaults = action === 'set default' ? updated.map((at) => table.columns[at]!) : [];
+  await admitDefaults(prediction, defaults);
+  const query = new Query(prediction);
+  const values = givenColumns(table).map((column) => {
+    const at = table.columns.indexOf(column);
+    if (!updated.includes(at)) return quote('child', column.name);
+    if (action !== 'cascade')
+      return assign(column, action === 'set null' ? 'NULL' : defaultOf(query, column));
+    return assign(
+      column,
+      quote('parent', parent.table.columns[parent.columns[child.columns.indexOf(at)]!]!.name),
+    );
+  });
+  const parents = children.map(({ origin }) => (origin.parent.after ?? origin.parent.before)!);
+  const given = `SELECT ${values.join(', ')}
+    FROM ${query.rows(
+      table,
+      children.map(({ before }) => before),
+    )} AS child
+    JOIN ${query.rows(parent.table, parents, parent.columns)} AS parent USING (${ORDINAL}) ORDER BY ${ORDINAL}`;
+  const { rows } = await query.run(newRows(table, given, 'changed'));
+
+  const unknown = positionsWhere(
+    table,
+    (column) => defaults.includes(column) && defaultVaries(prediction, column),
+  );
+  return {
+    table,
+    cause,
+    updated,
+    rows: children.map((row, at) => ({ ...row, after: inUtc(table, parseRows(rows[at]![0]!)[0]!), unknown })),
+  };
+}

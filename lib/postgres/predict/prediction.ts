@@ -1,0 +1,36 @@
+import type { RowChange } from '../../plan/capture.js';
+import type { Batch, Journal } from '../journal.js';
+import type { Run, Selection } from '../run.js';
+import type { Overlay } from './overlay.js';
+import type { Provisional } from './provisional.js';
+
+/** A run, with the state that only predicting needs. */
+export interface Prediction extends Run {
+  readonly overlay: Overlay;
+  readonly provisional: Provisional;
+  readonly journal: Journal;
+  /** Those of the statement in hand. */
+  readonly selections: Selection[];
+}
+
+/** One foreign key acting on one changed parent row. */
+export interface Firing {
+  readonly parent: Change;
+  /** The key's place among those that reference the parent's table. */
+  readonly rank: number;
+}
+
+export interface Change extends RowChange {
+  readonly id: string;
+  /** What caused it, if the statement did not name it. */
+  readonly origin?: Firing;
+}
+
+export interface PredictedBatch extends Batch<Change> {
+  /** The rows are in the order that PostgreSQL takes them, which an `UPDATE` does not promise. */
+  readonly ordered?: boolean;
+  /** Columns that took a new sequence value in every row, and so collide with nothing. */
+  readonly fresh?: readonly number[];
+  /** Columns that a trigger sets, so that no constraint on them can be judged. */
+  readonly triggered?: readonly number[];
+}

@@ -1,0 +1,141 @@
+import { describe, type Description } from '../catalog/describe.js';
+import type { Table } from '../catalog/table.js';
+import { unsupported } from '../errors.js';
+import type { Journal } from '../journal.js';
+import type { Call, Engine, ReadResult, Run, WriteResult } from '../run.js';
+import { targetOf } from '../syntax/clauses.js';
+import { callsAny } from '../volatility.js';
+import { Consequences, withTriggers } from './consequences.js';
+import { Deferrals } from './deferrals.js';
+import { predictInsert } from './insert.js';
+import { runLateChecks } from './late-constraints.js';
+import { predictModify } from './modify.js';
+import { Overlay } from './overlay.js';
+import type { Prediction } from './prediction.js';
+import { Provisional } from './provisional.js';
+import { Query } from './query.js';
+import { Rewriter } from './rewriter.js';
+import { checkRows } from './row-constraints.js';
+import { resolveConflicts } from './upsert.js';
+import { WriteStatement, type Outcome } from './write.js';
+
+/** Answers statements as PostgreSQL would, using only `SELECT`. The server evaluates; this keeps the books. */
+export class Predictor implements Engine {
+  readonly #prediction: Prediction;
+  readonly #deferrals = new Deferrals();
+
+  constructor(run: Run, journal: Journal) {
+    this.#prediction = {
+      ...run,
+      journal,
+      selections: [],
+      overlay: new Overlay(),
+      provisional: new Provisional(),
+    };
+  }
+
+  get provisionalValues(): ReadonlySet<string> {
+    return this.#prediction.provisional.values;
+  }
+
+  async read(call: Call): Promise<ReadResult> {
+    const { statement, values } = call;
+    if (!this.#needsRewriting(call)) return this.#prediction.connection.query(statement.text, values);
+    const { parameterTypes, fields } = await this.#describe(call);
+    const rewriter = new Rewriter(new Query(this.#prediction, values, parameterTypes), statement, values);
+    const result = await rewriter.query.run(rewriter.render(), Infinity);
+    return { ...result, fields, sawPending: rewriter.sawPending };
+  }
+
+  async write(call: Call): Promise<WriteResult> {
+    const { name } = targetOf(call.statement);
+    const description = await this.#describe(call, name);
+    const { batch, returned } = await this.#direct(call, description, true);
+    await new Consequences(this.#prediction, this.#deferrals).follow(batch);
+    const command = call.statement.type.slice(0, -'Stmt'.length).toUpperCase();
+    const { fields } = description;
+    const selections = this.#prediction.selections.splice(0);
+    return {
+      command,
+      rowCount: batch.rows.length,
+      fields,
+      rows: fields.length > 0 ? returned : [],
+      selections,
+    };
+  }
+
+  /** The rows that a write will reach if it succeeds. The server is left to say whether it does. */
+  async foresee(call: Call): Promise<Consequences> {
+    const description = await this.#describe(call, targetOf(call.statement).name);
+    const consequences = new Consequences(this.#prediction);
+    await consequences.follow((await this.#direct(call, description, false)).batch);
+    return consequences;
+  }
+
+  /** A preview takes no lock. The request is recorded, and execution takes it. */
+  lockTables(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  async setConstraints({ statement }: Call, names: readonly string[], deferred: boolean): Promise<void> {
+    await this.#prediction.connection.query(statement.text);
+    await runLateChecks(this.#prediction, this.#deferrals.set(names, deferred));
+  }
+
+  settle(): Promise<void> {
+    return runLateChecks(this.#prediction, this.#deferrals.end());
+  }
+
+  checkpoint(): () => void {
+    const undos = [this.#prediction.overlay.checkpoint(), this.#deferrals.checkpoint()];
+    return () => undos.forEach((undo) => undo());
+  }
+
+  async #direct(call: Call, description: Description, checked: boolean): Promise<Outcome> {
+    const prediction = this.#prediction;
+    const write = new WriteStatement(prediction, writtenTable(prediction, call), call, description);
+    if (call.statement.type !== 'InsertStmt') {
+      const { batch, returned } = await predictModify(write);
+      return { returned, batch: withTriggers(prediction, batch, [batch.updated ? 'update' : 'delete']) };
+    }
+    const proposed = await predictInsert(write);
+    const inserts = withTriggers(prediction, proposed.batch, ['insert']);
+    if (!write.node.onConflictClause) return { ...proposed, batch: inserts };
+
+    // A proposed row must be valid in itself even if it then conflicts.
+    if (checked) await checkRows(prediction, inserts, []);
+    const { batch, returned } = await resolveConflicts(write, inserts);
+    return { returned, batch: withTriggers(prediction, batch, batch.updated ? ['update'] : []) };
+  }
+
+  #needsRewriting({ parts }: Call): boolean {
+    const { catalog, overlay } = this.#prediction;
+    const isChanged = ({ name }: { name: string }): boolean => {
+      const table = catalog.relation(name)?.table;
+      return table !== undefined && overlay.changedThrough(table) !== undefined;
+    };
+    return (
+      parts.some(({ references }) => references.locksRows || references.relations.some(isChanged)) ||
+      callsAny(catalog, parts, 'nextval', 'lock', 'try lock') ||
+      (!overlay.isEmpty && callsAny(catalog, parts, 'user stable'))
+    );
+  }
+
+  async #describe({ statement, values, parts }: Call, ...others: string[]): Promise<Description> {
+    const { catalog, connection } = this.#prediction;
+    const stamp = catalog.stampOf(parts, ...others);
+    const known = catalog.cache.descriptions.get(statement);
+    if (known?.stamp === stamp && known.description.parameterTypes.length === values.length)
+      return known.description;
+    const description = await describe(connection, statement, values);
+    catalog.cache.descriptions.set(statement, { stamp, description });
+    return description;
+  }
+}
+
+export function writtenTable({ catalog }: Run, { statement }: Call): Table {
+  const { name } = targetOf(statement);
+  const table = catalog.relation(name)?.table;
+  if (!table) throw unsupported(`A write to ${name}, which is not a table,`, 'Write to the table behind it.');
+  return table;
+}

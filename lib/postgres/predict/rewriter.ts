@@ -1,0 +1,138 @@
+import type { FuncCall } from 'libpg-query';
+import { functionName } from '../catalog/functions.js';
+import { columnList, rowId, type Table } from '../catalog/table.js';
+import { unsupported } from '../errors.js';
+import type { Parameter } from '../pipeline.js';
+import { quote } from '../sql.js';
+import type { RelationReference } from '../syntax/references.js';
+import type { Statement } from '../syntax/statement.js';
+import type { Edits, Span } from '../syntax/tokens.js';
+import { namesOf } from '../syntax/tree.js';
+import { assumeRowSecurity } from '../triggers.js';
+import { filtersOf } from './filters.js';
+import { completeGrouping } from './grouping.js';
+import type { PendingRow } from './overlay.js';
+import { ID, type Query } from './query.js';
+
+/** Renders parts of a statement so that they read through the overlay, take no lock and use no sequence. */
+export class Rewriter {
+  #edits: Edits | undefined;
+  #sawPending = false;
+
+  constructor(
+    readonly query: Query,
+    private readonly statement: Statement,
+    private readonly values: readonly Parameter[] = [],
+  ) {}
+
+  get sawPending(): boolean {
+    return this.#sawPending;
+  }
+
+  render(span: Span = this.statement.tokens.all): string {
+    return this.statement.tokens.render(span, (this.#edits ??= this.#findEdits()));
+  }
+
+  /** The table being written, as an item of `FROM`, with SQL for the id of each of its rows. */
+  target(reference: RelationReference, table: Table): { from: string; id: string } {
+    const alias = quote(reference.alias);
+    const pending = this.#pending(reference, table);
+    if (pending.length === 0) return { from: `${table.sql} AS ${alias}`, id: rowId(table, reference.alias) };
+    return {
+      from: exposed(table, this.query.through(table, pending), '#target', reference.alias),
+      id: `"#target".${ID}`,
+    };
+  }
+
+  #pending(reference: RelationReference, table: Table): PendingRow[] {
+    const { overlay } = this.query.prediction;
+    if (!reference.range.inh && table.partitions) throw unsupported(`ONLY ${table.name}`);
+    const pending = overlay.changedThrough(table)
+      ? overlay.rows(table, filtersOf(reference, table, this.values))
+      : [];
+    if (pending.length > 0) assumeRowSecurity(this.query.prediction, table);
+    this.#sawPending ||= pending.length > 0;
+    return pending;
+  }
+
+  #findEdits(): Edits {
+    const { tokens, references } = this.statement;
+    const edits: Edits = new Map();
+    const replace = (start: number, end: number, text: () => string): void =>
+      void edits.set(start, { end, text });
+    const replaced = new Set<string>();
+
+    for (const reference of references.relations) {
+      const source = this.#sourceOf(reference);
+      if (!source) continue;
+      const name = tokens.at(reference.range.location);
+      const alias = reference.range.alias ? '' : ` AS ${quote(reference.alias)}`;
+      replace(tokens.is(name - 1, 'only') ? name - 1 : name, tokens.afterName(name), () => source + alias);
+      replaced.add(reference.alias);
+      const table = this.query.prediction.catalog.relation(reference.name)?.table;
+      if (table) completeGrouping(tokens, reference, table, edits);
+    }
+    // A subquery has no schema to be qualified by, and the table being written may have become one.
+    for (const { fields, location } of references.qualifiedColumns) {
+      if (this.statement.type === 'SelectStmt' && !replaced.has(namesOf(fields).at(-2)!)) continue;
+      replace(tokens.at(location), tokens.at(location) + 2 * (fields!.length - 2), () => '');
+    }
+    for (const call of references.calls) {
+      const standIn = this.#standIn(call);
+      if (standIn)
+        replace(tokens.at(call.location), tokens.after(tokens.afterName(tokens.at(call.location))), standIn);
+    }
+    if (references.locksRows)
+      for (const [start, end] of tokens.lockingClauses()) replace(start, end, () => '');
+    return edits;
+  }
+
+  /** What to read in place of a relation, if the run has changed any rows behind it. */
+  #sourceOf(reference: RelationReference): string | undefined {
+    const { catalog, overlay } = this.query.prediction;
+    const { table, view } = catalog.relation(reference.name) ?? {};
+    if (view) {
+      const inner = new Rewriter(this.query, view);
+      const text = inner.render();
+      this.#sawPending ||= inner.sawPending;
+      return inner.#edits!.size > 0 ? `(${text})` : undefined;
+    }
+    if (!table) return undefined;
+    const columns = columnList(table);
+    const whole = overlay.changedThrough(table);
+    if (whole?.partitions && whole.oid === table.root && whole.oid !== table.oid) {
+      this.#sawPending = true;
+      return `(SELECT ${columns} FROM ${this.query.through(whole, overlay.rows(whole))} AS t WHERE ${table.bound ?? 'true'})`;
+    }
+    const pending = this.#pending(reference, table);
+    return pending.length > 0
+      ? `(SELECT ${columns} FROM ${this.query.through(table, pending)} AS t)`
+      : undefined;
+  }
+
+  #standIn(call: FuncCall): (() => string) | undefined {
+    const { catalog, overlay, findings } = this.query.prediction;
+    const behaviour = catalog.behaviourOf(call);
+    if (behaviour === 'user stable' && !overlay.isEmpty) {
+      const name = functionName(call);
+      findings.assume(
+        `function:${name}`,
+        `The function ${name}() reads no row that this request has changed.`,
+      );
+    }
+    if (behaviour === 'nextval') return () => this.query.draw('usual');
+    if (behaviour === 'lock') return () => 'pg_catalog.pg_sleep(0)';
+    return behaviour === 'try lock' ? () => 'pg_catalog.bool(1)' : undefined;
+  }
+}
+
+/**
+ * Puts a subquery of one leading column and a table's columns into `FROM` twice: as `inner`, for that leading
+ * column, and as `alias`, with the table's columns alone, so that `alias.*` is what the app expects.
+ */
+export function exposed(table: Table, subquery: string, inner: string, alias: string): string {
+  const renamed = table.columns.map((_column, at) => `"#${at}"`);
+  const restored = table.columns.map(({ name }, at) => `${quote(inner)}.${renamed[at]} AS ${quote(name)}`);
+  return `${subquery} AS ${quote(inner)}(${ID}, ${renamed.join(', ')})
+    CROSS JOIN LATERAL (SELECT ${restored.join(', ')}) AS ${quote(alias)}`;
+}

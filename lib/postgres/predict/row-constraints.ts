@@ -1,0 +1,125 @@
+import { differsIn, positionsWhere } from '../../plan/table.js';
+import type { Index } from '../catalog/table.js';
+import { unsupported } from '../errors.js';
+import { findCollisions, findRivalries } from './collisions.js';
+import type { Change, PredictedBatch, Prediction } from './prediction.js';
+import { ORDINAL, Query } from './query.js';
+import { duplicate, failedCheck, notNull, outOfBounds, raise, type Violation } from './violations.js';
+
+interface Fault {
+  readonly change: Change;
+  readonly violation: Violation;
+  /** It happens only if PostgreSQL takes the rows in an unlucky order. */
+  readonly uncertain?: Index;
+}
+
+/** Raises what PostgreSQL would while storing these rows: the first fault of the first row that has one. */
+export async function checkRows(
+  prediction: Prediction,
+  batch: PredictedBatch,
+  indexes = immediateIndexes(batch),
+): Promise<void> {
+  const rows = batch.rows.filter(({ after }) => after);
+  if (rows.length === 0) return;
+  const found = await Promise.all([
+    valueFault(prediction, batch, rows),
+    ...indexes.map((index) => indexFault(prediction, batch, index)),
+  ]);
+  const faults = found.filter((fault) => fault !== undefined);
+  const [first] = faults
+    .filter(({ uncertain }) => !uncertain)
+    .toSorted((a, b) => rows.indexOf(a.change) - rows.indexOf(b.change));
+  if (first) await raise(prediction, batch.table, first.change.after!, first.violation);
+  if (faults[0]) {
+    throw unsupported(
+      `An update that gives one row another's old value in ${faults[0].uncertain!.name}, and so depends on row order,`,
+      'Make the constraint DEFERRABLE, or update the rows one by one.',
+    );
+  }
+}
+
+/** The rows whose values in these columns are new, and known well enough to be judged. */
+export function rowsToCheck({ rows, triggered }: PredictedBatch, columns: readonly number[]): Change[] {
+  if (columns.some((at) => triggered?.includes(at))) return [];
+  return rows.filter(({ before, after }) => after && (!before || differsIn(columns, before, after)));
+}
+
+function immediateIndexes({ table }: PredictedBatch): Index[] {
+  return table.indexes.filter(({ deferrable }) => !deferrable);
+}
+
+async function valueFault(
+  prediction: Prediction,
+  { table, triggered = [] }: PredictedBatch,
+  rows: readonly Change[],
+): Promise<Fault | undefined> {
+  const checks = table.checks.filter(({ columns }) => !columns.some((at) => triggered.includes(at)));
+  const routed = table.partitions && (table.partitions.map(({ bound }) => bound).join(' OR ') || 'false');
+  const tests = [
+    ...(routed ? [{ test: `(${routed}) IS TRUE`, violation: outOfBounds(table) }] : []),
+    ...checks.map((check) => ({ test: check.expression, violation: failedCheck(check) })),
+    ...(table.bound && !routed ? [{ test: table.bound, violation: outOfBounds(table) }] : []),
+  ];
+  const required = positionsWhere(table, (column, at) => column.notNull && !triggered.includes(at));
+  const firstNull = rows.findIndex(({ after }) => required.some((at) => after![at] === null));
+
+  if (tests.length > 0) {
+    const query = new Query(prediction);
+    const columns =
+      routed || table.bound ? undefined : [...new Set(checks.flatMap((check) => check.columns))];
+    const reached = rows
+      .slice(0, firstNull < 0 ? undefined : firstNull + (routed ? 1 : 0))
+      .map(({ after }) => after!);
+    const cases = tests.map(({ test }, at) => `WHEN (${test}) IS FALSE THEN ${at}`);
+    const { rows: failures } = await query.run(
+      `SELECT * FROM (SELECT ${ORDINAL}, CASE ${cases.join(' ')} END AS failed FROM ${query.rows(table, reached, columns)} AS r) AS results
+       WHERE failed IS NOT NULL LIMIT 1`,
+    );
+    const [at, failed] = failures[0]?.map(Number) ?? [];
+    // A row is routed to its partition before its nulls are looked at, and checked after.
+    if (at !== undefined && (at !== firstNull || failed === 0))
+      return { change: rows[at]!, violation: tests[failed!]!.violation };
+  }
+  const change = rows[firstNull];
+  return (
+    change && {
+      change,
+      violation: notNull(table.columns[required.find((at) => change.after![at] === null)!]!),
+    }
+  );
+}
+
+async function indexFault(
+  prediction: Prediction,
+  batch: PredictedBatch,
+  index: Index,
+): Promise<Fault | undefined> {
+  const { table, fresh, ordered } = batch;
+  if (!index.exclusion && index.keys.some(({ column }) => column !== null && fresh?.includes(column)))
+    return undefined;
+  const changes = rowsToCheck(batch, index.columns);
+  const rows = changes.map(({ after }) => after!);
+  const [collisions, claims] = await Promise.all([
+    findCollisions(prediction, table, index, rows),
+    findRivalries(prediction, table, index, rows),
+  ]);
+  if (collisions.length === 0 && claims.size === 0) return undefined;
+
+  // A collision with a row of the same batch is with its old value, which is gone once that row has had its turn.
+  const turns = new Map(changes.map(({ id }, at) => [id, at]));
+  const others = collisions.filter(({ probe, id }) => turns.get(id) !== probe);
+  const certain = others.find(({ probe, id }) => !turns.has(id) || (ordered && turns.get(id)! > probe));
+  const at = Math.min(certain?.probe ?? Infinity, firstRival(claims));
+  const uncertain = at === Infinity && !ordered ? others[0] : undefined;
+  const change = changes[uncertain?.probe ?? at];
+  return change && { change, violation: duplicate(index, change.after!), uncertain: uncertain && index };
+}
+
+function firstRival(claims: ReadonlyMap<number, readonly string[]>): number {
+  const claimed = new Set<string>();
+  for (const [at, own] of [...claims].toSorted(([a], [b]) => a - b)) {
+    if (own.some((claim) => claimed.has(claim))) return at;
+    for (const claim of own) claimed.add(claim);
+  }
+  return Infinity;
+}

@@ -1,0 +1,164 @@
+import { createHash } from 'node:crypto';
+import type { Cell, Row, TableShape, TableView } from '../plan/table.js';
+import type { Catalog } from './catalog/catalog.js';
+import type { Connection } from './connection.js';
+import type { Parameter, Result, Sql } from './pipeline.js';
+import type { Call, ReadResult, Run, Selection } from './run.js';
+import { applySettings, readSettings, type SettingValues } from './settings.js';
+import { callsAny, isRepeatable } from './volatility.js';
+
+const SAMPLED_ROWS = 20;
+
+/** A statement that a preview ran, in a form that can be stored and run again. */
+export interface Read {
+  readonly text: string;
+  readonly values: readonly (Cell | Readonly<{ base64: string }>)[];
+  readonly types: readonly number[];
+  readonly settings: SettingValues;
+  readonly tables: readonly string[];
+  /** Null when only the writes that follow from it can be checked. */
+  readonly digest: string | null;
+  readonly ignoredFields: readonly number[];
+  /** The result was small enough for every row of it to be sampled. */
+  readonly fullySampled: boolean;
+  readonly locks: boolean;
+  readonly at: number;
+}
+
+/** The columns of a stored row that a query returned, among them its key. */
+export interface SampledRow {
+  readonly table: TableView;
+  readonly row: Row;
+}
+
+export type ViewOf = (table: TableShape) => TableView;
+
+interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks'> {
+  readonly sql: Sql;
+  /** Given only if running the statement again must give the same. */
+  readonly result: Result | undefined;
+  readonly incidentalFields?: readonly number[];
+}
+
+/** What a preview read, each distinct statement once. */
+export class ReadLog {
+  readonly #reads = new Map<string, { read: Read; sample: SampledRow[] }>();
+  readonly #selections: Reading[] = [];
+
+  constructor(
+    private readonly run: Run,
+    private readonly viewOf: ViewOf,
+  ) {}
+
+  get entries(): { read: Read; sample: SampledRow[] }[] {
+    return [...this.#reads.values()];
+  }
+
+  /** No result means `LOCK TABLE`. */
+  record({ statement, values, parts }: Call, settings: SettingValues, result?: ReadResult): void {
+    const { catalog, budget } = this.run;
+    const locks =
+      !result ||
+      parts.some(({ references }) => references.locksRows) ||
+      callsAny(catalog, parts, 'lock', 'try lock');
+    const names = parts.flatMap(({ references }) => references.relations.map(({ name }) => name));
+    if (names.length === 0 && !locks && !callsAny(catalog, parts, 'user stable')) return;
+    const size = this.#add({
+      sql: { text: statement.text, values },
+      settings,
+      locks,
+      tables: [...new Set(names.flatMap((name) => catalog.relation(name)?.table?.name ?? []))],
+      result: !result?.sawPending && isRepeatable(catalog, parts) ? result : undefined,
+    });
+    budget.spend('bytes', size);
+  }
+
+  recordSelections(selections: readonly Selection[], settings: SettingValues): void {
+    for (const { table, ...selection } of selections)
+      this.#selections.push({ ...selection, settings, tables: [table.name], locks: false });
+  }
+
+  /**
+   * Has the rows that writes took checked ahead of the handler too. The comparison after it would catch their
+   * moving, so this is worth its cost only where the handler does something that a rollback does not undo.
+   */
+  includeSelections(): void {
+    for (const selection of this.#selections) this.#add(selection);
+  }
+
+  /** Returns the bytes that it added. */
+  #add({ sql: { text, values = [], types = [] }, result, incidentalFields = [], ...facts }: Reading): number {
+    const stored = values.map((value) =>
+      Buffer.isBuffer(value) ? { base64: value.toString('base64') } : value,
+    );
+    const key = text + JSON.stringify([stored, facts.settings, !result]);
+    if (this.#reads.has(key)) return 0;
+    const ignoredFields = result ? [...incidentalFields, ...this.#ignoredFields(result)] : [];
+    const read: Read = {
+      ...facts,
+      text,
+      values: stored,
+      types,
+      digest: result ? digestOf(result, ignoredFields) : null,
+      ignoredFields,
+      fullySampled: (result?.rows.length ?? 0) < SAMPLED_ROWS,
+      at: Date.now(),
+    };
+    this.#reads.set(key, { read, sample: result ? sampleOf(this.run.catalog, result, this.viewOf) : [] });
+    return key.length;
+  }
+
+  #ignoredFields({ fields }: Result): number[] {
+    return fields.flatMap(({ tableID, columnID }, at) => {
+      const table = this.run.catalog.relation(tableID)?.table;
+      const position = table?.columns.findIndex(({ number }) => number === columnID) ?? -1;
+      return table && this.viewOf(table).columns[position]?.ignored ? [at] : [];
+    });
+  }
+}
+
+/** Rows are digested as a multiset, since an unrelated update can reorder a query that asks for no order. */
+export function digestOf({ rows }: Result, ignoredFields: readonly number[]): string {
+  const kept =
+    ignoredFields.length === 0
+      ? rows
+      : rows.map((row) => row.filter((_cell, at) => !ignoredFields.includes(at)));
+  const hash = createHash('sha256');
+  for (const line of kept.map((row) => JSON.stringify(row)).toSorted()) hash.update(line);
+  return hash.digest('base64url');
+}
+
+/** The first rows of each table whose whole key a result holds. */
+export function sampleOf(catalog: Catalog, { fields, rows }: Result, viewOf: ViewOf): SampledRow[] {
+  return [...new Set(fields.map(({ tableID }) => tableID))].flatMap((oid) => {
+    const table = catalog.relation(oid)?.table;
+    if (!table?.key.length) return [];
+    const places = table.columns.map(({ number }) =>
+      fields.findIndex(({ tableID, columnID }) => tableID === oid && columnID === number),
+    );
+    return rows
+      .slice(0, SAMPLED_ROWS)
+      .map((row) => ({ table: viewOf(table), row: places.map((at) => row[at] ?? null) }))
+      .filter(({ row }) => table.key.every((at) => row[at] !== null));
+  });
+}
+
+/** Runs reads again, in one round trip, each under the settings that it had. */
+export async function rerun(connection: Connection, reads: readonly Read[]): Promise<Result[]> {
+  const names = [...new Set(reads.flatMap(({ settings }) => Object.keys(settings)))];
+  const original = names.length > 0 ? await readSettings(connection, names) : {};
+  return Promise.all(
+    reads.map(({ text, values, types, settings }) => {
+      const parameters = values.map((value): Parameter =>
+        typeof value === 'object' && value ? Buffer.from(value.base64, 'base64') : value,
+      );
+      applySettings(connection, settings);
+      const result = connection.query({ text, values: parameters, types });
+      applySettings(
+        connection,
+        Object.fromEntries(Object.keys(settings).map((name) => [name, original[name]!])),
+      );
+      return result;
+    }),
+  );
+}

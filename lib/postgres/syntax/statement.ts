@@ -1,0 +1,73 @@
+import { createHash } from 'node:crypto';
+import { loadModule, normalizeSync, parseSync, type Node } from 'libpg-query';
+import { unsupported } from '../errors.js';
+import { findReferences, type References } from './references.js';
+import { Tokens } from './tokens.js';
+import type { NodeType } from './tree.js';
+
+/** Syntax trees are some thirty times the size of their text. */
+const CACHED_CHARACTERS = 1_000_000;
+
+const cache = new Map<string, Statement>();
+let cachedCharacters = 0;
+
+/** One parsed statement. It depends on its text alone, so every run shares it. */
+export class Statement {
+  readonly type: NodeType;
+  readonly references: Readonly<References>;
+  #tokens: Tokens | undefined;
+  #fingerprint: string | undefined;
+
+  constructor(
+    /** Without any final semicolon. */
+    readonly text: string,
+    readonly node: Node,
+  ) {
+    this.type = Object.keys(node)[0] as NodeType;
+    this.references = findReferences(node);
+  }
+
+  get tokens(): Tokens {
+    return (this.#tokens ??= new Tokens(this.text));
+  }
+
+  get fingerprint(): string {
+    return (this.#fingerprint ??= createHash('sha256').update(this.text).digest('base64url').slice(0, 16));
+  }
+}
+
+export function loadParser(): Promise<void> {
+  return loadModule();
+}
+
+export function parse(text: string): Statement {
+  const statement = cache.get(text) ?? parseAnew(text);
+  if (!cache.delete(text)) cachedCharacters += text.length;
+  cache.set(text, statement);
+  for (const oldest of cache.keys()) {
+    if (cachedCharacters <= CACHED_CHARACTERS) break;
+    cache.delete(oldest);
+    cachedCharacters -= oldest.length;
+  }
+  return statement;
+}
+
+/** An expression from the catalog, as the statement `SELECT <expression>`. */
+export function parseExpression(expression: string): Statement {
+  return parse(`SELECT ${expression}`);
+}
+
+/** A statement with placeholders for its literals and without comments, since either can hold a value. */
+export function withoutLiterals(text: string): string {
+  const tokens = new Tokens(normalizeSync(text));
+  return tokens.render(tokens.all).trim();
+}
+
+function parseAnew(text: string): Statement {
+  const [first, ...others] = parseSync(text).stmts ?? [];
+  if (!first?.stmt) throw unsupported('An empty statement');
+  if (others.length > 0)
+    throw unsupported('A call with several statements', 'Send one statement in each call.');
+  const end = first.stmt_len && (first.stmt_location ?? 0) + first.stmt_len;
+  return new Statement(end ? Buffer.from(text).toString('utf8', 0, end) : text, first.stmt);
+}

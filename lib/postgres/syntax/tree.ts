@@ -1,0 +1,70 @@
+import type { ColumnRef, Node } from 'libpg-query';
+
+type Keys<T> = T extends unknown ? keyof T : never;
+
+export type NodeType = Keys<Node>;
+
+export type NodeOf<Type extends NodeType> = Extract<Node, Record<Type, unknown>>[Type];
+
+/** The content of a node, if it is of that type. */
+export function unwrap<Type extends NodeType>(node: Node | undefined, type: Type): NodeOf<Type> | undefined {
+  return (node as Partial<Record<Type, NodeOf<Type>>> | undefined)?.[type];
+}
+
+export function unwrapAll<Type extends NodeType>(
+  nodes: readonly Node[] | undefined,
+  type: Type,
+): NodeOf<Type>[] {
+  return (nodes ?? []).flatMap((node) => unwrap(node, type) ?? []);
+}
+
+/** Every node of one type in a tree, except under the properties in `skip`. */
+export function collect<Type extends NodeType>(
+  tree: unknown,
+  type: Type,
+  skip?: ReadonlySet<string>,
+): NodeOf<Type>[] {
+  const found: NodeOf<Type>[] = [];
+  const visit = (value: unknown): void => {
+    if (typeof value !== 'object' || value === null) return;
+    for (const key in value) {
+      const child = (value as Record<string, unknown>)[key];
+      if (key === type) found.push(child as NodeOf<Type>);
+      if (!skip?.has(key)) visit(child);
+    }
+  };
+  visit(tree);
+  return found;
+}
+
+/** The parts of a dotted name, with `*` for a star. */
+export function namesOf(nodes: readonly Node[] | undefined): string[] {
+  return (nodes ?? []).map((node) => unwrap(node, 'String')?.sval ?? '*');
+}
+
+export function columnName({ fields }: ColumnRef): string {
+  return namesOf(fields).at(-1)!;
+}
+
+/** The names of the columns that a tree mentions. */
+export function columnNames(tree: unknown): Set<string> {
+  return new Set(collect(tree, 'ColumnRef').map(columnName));
+}
+
+/** The text of a literal or a parameter. Undefined for anything that needs evaluating. */
+export function constantOf(node: Node | undefined, values: readonly unknown[]): string | undefined {
+  const parameter = unwrap(node, 'ParamRef');
+  if (parameter) {
+    const value = values[parameter.number! - 1];
+    return typeof value === 'string' ? value : undefined;
+  }
+  const cast = unwrap(node, 'TypeCast');
+  if (cast) {
+    const exact = /^(int[248]|uuid|text|varchar|bool)$/.test(namesOf(cast.typeName?.names).at(-1)!);
+    return exact && !cast.typeName?.typmods ? constantOf(cast.arg, values) : undefined;
+  }
+  const { sval, ival, fval, boolval } = unwrap(node, 'A_Const') ?? {};
+  if (sval) return sval.sval ?? '';
+  if (ival) return String(ival.ival ?? 0);
+  return boolval ? String(boolval.boolval ?? false) : fval?.fval;
+}

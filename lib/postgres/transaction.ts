@@ -1,0 +1,35 @@
+import type { Limits } from '../plan/limits.js';
+import type { Connection } from './connection.js';
+import { unsupported } from './errors.js';
+import type { Run } from './run.js';
+
+/** Lowers the statement timeout to the run's limit, and spares one-off queries the cost of JIT compilation. */
+const LIMIT_RUN = `
+  SELECT set_config('jit', 'off', true), set_config('statement_timeout',
+    least($1::int8, nullif(extract(epoch FROM current_setting('statement_timeout')::interval) * 1000, 0)::int8)::text, true)`;
+
+const STILL_READ_ONLY = `SELECT current_setting('transaction_read_only') = 'on' AND pg_current_xact_id_if_assigned() IS NULL`;
+
+export type IsolationLevel = 'SERIALIZABLE' | 'READ COMMITTED';
+
+export function beginPreview(connection: Connection, { duration }: Limits): void {
+  connection.defer('BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY');
+  connection.defer(LIMIT_RUN, [String(Math.ceil(duration))]);
+}
+
+/** Always rolls back. READ ONLY is no sandbox, so it first makes sure that nothing got round it. */
+export async function endPreview({ connection, findings }: Run): Promise<void> {
+  const [{ rows }] = await Promise.all([connection.query(STILL_READ_ONLY), connection.query('ROLLBACK')]);
+  if (rows[0]![0] !== 't') findings.refuse(unsupported('A function that gets round READ ONLY'));
+}
+
+export function beginExecution(connection: Connection, level: IsolationLevel, { duration }: Limits): void {
+  connection.defer(`BEGIN ISOLATION LEVEL ${level}`);
+  connection.defer(LIMIT_RUN, [String(Math.ceil(duration))]);
+}
+
+/** `COMMIT` of a failed transaction raises nothing, and only answers `ROLLBACK`. */
+export async function commit(connection: Connection): Promise<void> {
+  const { command } = await connection.query('COMMIT');
+  if (command !== 'COMMIT') throw new Error('The transaction had failed, and was rolled back.');
+}

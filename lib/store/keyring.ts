@@ -1,0 +1,56 @@
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
+
+const FORMAT = 1;
+const [KEY_ID, SALT, IV, TAG] = [4, 16, 12, 16];
+const HEADER = 1 + KEY_ID + SALT + IV;
+
+interface Key {
+  readonly id: Buffer;
+  readonly encryption: Buffer;
+  readonly digest: Buffer;
+}
+
+/** Encrypts and digests with the newest secret, and decrypts with whichever one sealed the data. */
+export class Keyring {
+  readonly #keys: readonly Key[];
+
+  constructor(secrets: readonly string[]) {
+    this.#keys = secrets.map((secret) => {
+      const derive = (purpose: string, length: number): Buffer =>
+        Buffer.from(hkdfSync('sha256', secret, 'nestjs-plannable', purpose, length));
+      return { id: derive('id', KEY_ID), encryption: derive('encryption', 32), digest: derive('digest', 32) };
+    });
+  }
+
+  readonly digest = (text: string): string =>
+    createHmac('sha256', this.#keys[0]!.digest).update(text).digest('hex').slice(0, 32);
+
+  /**
+   * Format byte, key id, salt, nonce, AES-256-GCM ciphertext of the JSON, tag. `place` says where the data
+   * belongs, so that it opens nowhere else.
+   */
+  seal(place: string, data: unknown): Buffer {
+    const key = this.#keys[0]!;
+    const header = Buffer.concat([Buffer.of(FORMAT), key.id, randomBytes(SALT + IV)]);
+    const cipher = createCipheriv('aes-256-gcm', ...cipherInputs(key, header)).setAAD(Buffer.from(place));
+    return Buffer.concat([header, cipher.update(JSON.stringify(data)), cipher.final(), cipher.getAuthTag()]);
+  }
+
+  /** Takes a `bytea` as text. Undefined if no present secret sealed it. */
+  open(place: string, bytea: string): unknown {
+    const sealed = Buffer.from(bytea.slice('\\x'.length), 'hex');
+    const key = this.#keys.find(({ id }) => id.equals(sealed.subarray(1, 1 + KEY_ID)));
+    if (!key || sealed[0] !== FORMAT) return undefined;
+    const decipher = createDecipheriv('aes-256-gcm', ...cipherInputs(key, sealed), { authTagLength: TAG });
+    decipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG));
+    return JSON.parse(
+      Buffer.concat([decipher.update(sealed.subarray(HEADER, -TAG)), decipher.final()]).toString(),
+    );
+  }
+}
+
+/** Each message gets a key of its own, since one key is safe for only 2^32 random nonces. */
+function cipherInputs({ encryption }: Key, header: Buffer): [key: Buffer, nonce: Buffer] {
+  const salt = header.subarray(1 + KEY_ID, HEADER - IV);
+  return [createHmac('sha256', encryption).update(salt).digest(), header.subarray(HEADER - IV, HEADER)];
+}

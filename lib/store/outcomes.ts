@@ -1,0 +1,47 @@
+import type { Execution } from '../plan/plan.js';
+import type { Problem } from '../plan/problem.js';
+import type { Connection } from '../postgres/connection.js';
+import type { Database } from '../postgres/database.js';
+import { sqlState } from '../postgres/errors.js';
+import type { Keyring } from './keyring.js';
+
+export type Refused = Readonly<{ status: 'stale' | 'failed' | 'revoked'; problem: Problem }>;
+
+export type Outcome = Refused | Readonly<{ status: 'executed'; execution: Execution }>;
+
+export class AlreadyDecided extends Error {
+  override readonly name = 'AlreadyDecided';
+}
+
+/** A plan has at most one outcome. Its primary key settles every race to execute, revoke or refuse. */
+export class Outcomes {
+  constructor(
+    private readonly database: Database,
+    private readonly keyring: Keyring,
+  ) {}
+
+  /** The first write of an execution. It waits for any other that is under way. */
+  async claim(connection: Connection, id: string): Promise<void> {
+    try {
+      await connection.query(`INSERT INTO plannable.outcome (plan_id, status) VALUES ($1, 'executed')`, [id]);
+    } catch (error) {
+      throw sqlState(error) === '23505' ? new AlreadyDecided() : error;
+    }
+  }
+
+  complete(connection: Connection, execution: Execution): void {
+    const id = execution.plan_id;
+    connection.defer('INSERT INTO plannable.execution VALUES ($1, $2)', [
+      id,
+      this.keyring.seal(`${id}/execution`, execution),
+    ]);
+  }
+
+  /** Does nothing if the plan has an outcome already. */
+  async refuse(id: string, { status, problem }: Refused): Promise<void> {
+    await this.database.query(
+      'INSERT INTO plannable.outcome (plan_id, status, problem) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING',
+      [id, status, this.keyring.seal(`${id}/problem`, problem)],
+    );
+  }
+}

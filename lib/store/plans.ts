@@ -1,0 +1,118 @@
+import type { Capture } from '../plan/capture.js';
+import type { Json } from '../plan/json.js';
+import type { Execution, Plan, Revision } from '../plan/plan.js';
+import type { Problem } from '../plan/problem.js';
+import type { Connection } from '../postgres/connection.js';
+import type { Database } from '../postgres/database.js';
+import type { Read } from '../postgres/reads.js';
+import type { Keyring } from './keyring.js';
+import type { Outcome } from './outcomes.js';
+import { paginate, reassemble, type Page } from './pages.js';
+
+/** The part of a plan that its caller may see, and who that is. */
+export interface PlanRecord {
+  readonly plan: Plan;
+  readonly caller: string;
+}
+
+/** All that execution needs, unredacted. */
+export interface Script {
+  /** The request to replay, or the arguments to call with. */
+  readonly input: Json;
+  readonly capture: Capture;
+  readonly reads: readonly (Read & Readonly<{ revisions: readonly Revision[] }>)[];
+  readonly stable: Readonly<Record<string, Json>>;
+  readonly footprint: readonly number[];
+  /** The handler asked for `REPEATABLE READ` or `SERIALIZABLE`. */
+  readonly wantsSnapshot: boolean;
+}
+
+export interface StoredPlan extends PlanRecord {
+  readonly id: string;
+  readonly outcome: Outcome | undefined;
+}
+
+const FIND = `
+  SELECT p.record, o.status, o.problem, e.record
+  FROM plannable.plan p
+  LEFT JOIN plannable.outcome o ON o.plan_id = p.id
+  LEFT JOIN plannable.execution e ON e.plan_id = p.id
+  WHERE p.id = $1`;
+
+const INSERT = `INSERT INTO plannable.plan (id, operation, expires_at, record, script) VALUES ($1, $2, $3, $4, $5)`;
+
+/** A plan lost in a crash is only previewed again, and executing it flushes it first, so it need not wait for disk. */
+export const WITHOUT_FSYNC = `SELECT set_config('synchronous_commit', 'off', true)`;
+
+export class Plans {
+  constructor(
+    private readonly database: Database,
+    private readonly keyring: Keyring,
+  ) {}
+
+  async save(id: string, record: PlanRecord, script: Script): Promise<void> {
+    const { rest, pages } = paginate(script.capture, 'planned');
+    const sealed = [
+      this.keyring.seal(`${id}/record`, record),
+      this.keyring.seal(`${id}/script`, { ...script, capture: rest }),
+    ];
+    await this.database.use(async (connection) => {
+      connection.defer(WITHOUT_FSYNC);
+      this.addPages(connection, id, pages);
+      await connection.query(INSERT, [id, record.plan.operation, record.plan.expires_at, ...sealed]);
+    });
+  }
+
+  addPages(connection: Connection, id: string, pages: ReadonlyMap<string, Page>): void {
+    for (const [name, page] of pages) {
+      connection.defer('INSERT INTO plannable.page VALUES ($1, $2, $3)', [
+        id,
+        name,
+        this.keyring.seal(`${id}/${name}`, page),
+      ]);
+    }
+  }
+
+  async find(id: string): Promise<StoredPlan | undefined> {
+    const [sealed, status, problem, execution] = (await this.database.query(FIND, [id])).rows[0] ?? [];
+    const record = this.#open(id, 'record', sealed) as PlanRecord | undefined;
+    const outcome = status && {
+      status,
+      problem: this.#open(id, 'problem', problem) as Problem | undefined,
+      execution: this.#open(id, 'execution', execution) as Execution | undefined,
+    };
+    return record && { ...record, id, outcome: (outcome ?? undefined) as Outcome | undefined };
+  }
+
+  /** Without `withPages`, the long groups of its capture are empty. */
+  async script(id: string, { withPages }: { withPages: boolean }): Promise<Script | undefined> {
+    const [{ rows }, pageRows] = await this.database.use((connection) =>
+      Promise.all([
+        connection.query('SELECT script FROM plannable.plan WHERE id = $1', [id]),
+        withPages
+          ? connection.query(
+              `SELECT name, contents FROM plannable.page WHERE plan_id = $1 AND name LIKE 'planned.%'`,
+              [id],
+            )
+          : undefined,
+      ]),
+    );
+    const script = this.#open(id, 'script', rows[0]?.[0]) as Script | undefined;
+    const pages = new Map(
+      pageRows?.rows.map(([name, contents]) => [name!, this.#open(id, name!, contents) as Page]),
+    );
+    return script && { ...script, capture: reassemble(script.capture, pages) };
+  }
+
+  async page(id: string, name: string): Promise<Page | undefined> {
+    const { rows } = await this.database.query(
+      'SELECT contents FROM plannable.page WHERE plan_id = $1 AND name = $2',
+      [id, name],
+    );
+    return this.#open(id, name, rows[0]?.[0]) as Page | undefined;
+  }
+
+  #open(id: string, part: string, sealed: string | null | undefined): unknown {
+    return sealed ? this.keyring.open(`${id}/${part}`, sealed) : undefined;
+  }
+}
