@@ -1,13 +1,9 @@
+import type { DeliveredGroup } from 'nestjs-plannable';
 import { setTimeout } from 'node:timers/promises';
 
 export interface Answer<Body> {
   readonly status: number;
   readonly body: Body;
-}
-
-export interface EffectDelivery {
-  readonly type: string;
-  readonly delivery?: Readonly<{ pending: number; delivered: number; dead: number }> | null;
 }
 
 const DELIVERY_TIMEOUT_MS = 30_000;
@@ -38,15 +34,15 @@ export class ApiClient {
   }
 
   /** Waits until none of an executed plan's effects is pending. */
-  async waitForDelivery(planId: string): Promise<EffectDelivery[]> {
+  async waitForDelivery(planId: string): Promise<void> {
     const deadline = Date.now() + DELIVERY_TIMEOUT_MS;
     while (Date.now() < deadline) {
-      const { effects } = await this.expect<{ effects: EffectDelivery[] }>(
+      const { effects } = await this.expect<{ effects: DeliveredGroup[] }>(
         200,
         'GET',
         `/plans/${planId}/effects`,
       );
-      if (effects.every(({ delivery }) => !delivery?.pending)) return effects;
+      if (effects.every(({ delivery }) => !delivery?.pending)) return;
       await setTimeout(25);
     }
     throw new Error(`The effects of ${planId} were still pending after ${DELIVERY_TIMEOUT_MS} ms.`);

@@ -48,7 +48,7 @@ function faultsOf(file) {
 }
 
 for (const file of readdirSync(root, { recursive: true, encoding: 'utf8' })) {
-  if (!file.endsWith('.ts')) continue;
+  if (!/\.[cm]?ts$/.test(file)) continue;
   for (const fault of faultsOf(file)) {
     console.error(`${path.join(root, file)}: ${fault}`);
     process.exitCode = 1;

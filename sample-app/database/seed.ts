@@ -1,4 +1,4 @@
-import type { DataSource, DeepPartial, EntityManager } from 'typeorm';
+import type { DataSource, EntityManager } from 'typeorm';
 import { hashToken } from '../auth/token-hash.js';
 import { Subscription } from '../billing/subscription.entity.js';
 import { Group } from '../groups/group.entity.js';
@@ -96,12 +96,7 @@ async function seedFullTeam(manager: EntityManager, now: Date): Promise<void> {
   );
 }
 
-function addUser(
-  manager: EntityManager,
-  team: Team,
-  name: string,
-  rest: DeepPartial<User> = {},
-): Promise<User> {
+function addUser(manager: EntityManager, team: Team, name: string, rest: Partial<User> = {}): Promise<User> {
   const email = `${name.toLowerCase().replace(' ', '')}@example.com`;
   return manager.save(manager.create(User, { teamId: team.id, name, email, ...rest }));
 }
