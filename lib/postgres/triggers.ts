@@ -2,6 +2,7 @@ import { Blocker } from '../plan/issue.js';
 import type { Action } from '../plan/plan.js';
 import { affectedBy, positionsNamed, type Table } from './catalog/table.js';
 import { unsupported } from './errors.js';
+import { wholeOf } from './partitions.js';
 import type { Run } from './run.js';
 
 export interface TriggerDeclaration {
@@ -33,7 +34,7 @@ export function vetWrite(
       'Replace the rule with a trigger, and declare that.',
     );
   }
-  run.footprint.add(table.oid);
+  run.footprint.add(wholeOf(run.catalog, table).oid);
   assumeRowSecurity(run, table);
 
   const fired = table.triggers.filter(({ events, perRow, columns }) => {

@@ -77,6 +77,7 @@ export class Catalog {
       this.#relations.set(name, relation);
       if (relation) this.#relations.set(String(relation.oid), relation);
     }
+    await this.resolve([...wanted].flatMap((name) => this.relation(name)?.table?.root ?? []));
   }
 
   relation(name: string | number): Relation | undefined {

@@ -133,7 +133,9 @@ export function rowText(table: Table, alias?: string): string {
 /** SQL for where a stored row lies. It identifies the row for as long as one snapshot lasts, key or no key. */
 export function rowId(table: Table, alias?: string): string {
   const place = `${quote(alias, 'ctid')}::text`;
-  return table.partitions ? `${quote(alias, 'tableoid')}::text || ${place}` : place;
+  return table.partitions || table.root !== table.oid
+    ? `${quote(alias, 'tableoid')}::text || ${place}`
+    : place;
 }
 
 /** A row whose text does not depend on the time zone of the moment. */

@@ -4,6 +4,7 @@ import type { Action } from '../../plan/plan.js';
 import { positionsWhere, type Row } from '../../plan/table.js';
 import { affectedBy, inUtc, positionsNamed, positionsOf, rowText, type Table } from '../catalog/table.js';
 import { Journal, type Batch } from '../journal.js';
+import { wholeOf, Widening } from '../partitions.js';
 import type { Result } from '../pipeline.js';
 import { changesRows } from '../predict/cascade.js';
 import { Predictor, writtenTable } from '../predict/predictor.js';
@@ -50,7 +51,7 @@ export class Observer implements Engine {
     );
     const { result, batches } = isSelfEvident(table, call, updated)
       ? await this.#writePlainly(call, table, updated)
-      : await this.#writeForeseen(call, table);
+      : await this.#writeForeseen(call, table, updated);
     for (const batch of batches) {
       this.journal.record(batch);
       const { indexes, outgoing, incoming, triggers } = batch.table;
@@ -99,7 +100,7 @@ export class Observer implements Engine {
     const send = (): Promise<Result> =>
       this.#send(call, rowText(table, alias) + (updated.length > 0 ? ` || ${old}` : ''));
 
-    this.run.footprint.add(table.oid);
+    this.run.footprint.add(wholeOf(this.run.catalog, table).oid);
     const mayWriteMore = table.triggers.length > 0 || callsAny(this.run.catalog, call.parts, 'user volatile');
     const [sent, reconcile] = mayWriteMore ? await this.audit.count(send) : [await send()];
     const deletes = call.statement.type === 'DeleteStmt';
@@ -108,13 +109,25 @@ export class Observer implements Engine {
     );
     const listed = insertedColumns(call.statement);
     const inserted = positionsWhere(table, ({ name }, at) => listed(name, at));
-    const batches = [{ table, cause: { type: 'direct' } as const, rows, updated, inserted }];
-    await this.#account(call, { batches }, reconcile);
+    const batches = [
+      new Widening(this.run.catalog, table).batch({
+        table,
+        cause: { type: 'direct' },
+        rows,
+        updated,
+        inserted,
+      }),
+    ];
+    await this.#account(call, table, updated, { batches }, reconcile);
     return { result: withoutImages(sent), batches };
   }
 
   /** Cascades and key changes leave no trace in `RETURNING`, so the rows are found first and confirmed after. */
-  async #writeForeseen(call: Call, table: Table): Promise<{ result: Result; batches: Batch[] }> {
+  async #writeForeseen(
+    call: Call,
+    table: Table,
+    updated: readonly number[],
+  ): Promise<{ result: Result; batches: Batch[] }> {
     const budget = new Budget(this.run.budget.limits);
     const { batches: foreseen, overlaps } = await new Predictor(
       { ...this.run, budget },
@@ -123,12 +136,13 @@ export class Observer implements Engine {
     const [sent, reconcile] = await this.audit.count(() =>
       this.#send(call, rowText(table, targetOf(call.statement).alias)),
     );
+    const widening = new Widening(this.run.catalog, table);
     const batches = await confirm(
       this.run.connection,
       foreseen,
-      imagesOf(table, sent).map(([row]) => row!),
+      imagesOf(table, sent).map(([row]) => widening.row(row!)),
     );
-    await this.#account(call, { batches, overlaps }, reconcile);
+    await this.#account(call, table, updated, { batches, overlaps }, reconcile);
     return { result: withoutImages(sent), batches };
   }
 
@@ -141,16 +155,23 @@ export class Observer implements Engine {
   }
 
   async #account(
-    call: Call,
+    { statement }: Call,
+    target: Table,
+    assigned: readonly number[],
     accounted: Accounted,
     reconcile?: (accounted: Accounted) => void,
   ): Promise<void> {
     const declarations = accounted.batches.flatMap(({ table, cause, rows, updated = [] }) => {
-      const inserts = cause.type === 'direct' && call.statement.type === 'InsertStmt';
+      const direct = cause.type === 'direct';
+      const inserts = direct && statement.type === 'InsertStmt';
       const actions: Action[] = updated.length > 0 ? ['update'] : inserts ? [] : ['delete'];
       return [...actions, ...(inserts ? ['insert' as const] : [])].flatMap((action) => {
-        const anyRows = action === 'insert' || rows.some((row) => actionOf(row) === action);
-        return vetWrite(this.run, table, { action, assigned: updated, anyRows: anyRows && rows.length > 0 });
+        const anyRows = rows.some((row) => action === 'insert' || actionOf(row) === action);
+        return vetWrite(this.run, direct ? target : table, {
+          action,
+          assigned: direct ? assigned : updated,
+          anyRows,
+        });
       });
     });
     await this.audit.allow(declarations.flatMap(({ writes = [] }) => writes));

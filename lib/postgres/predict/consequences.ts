@@ -2,6 +2,7 @@ import { entryOf } from '../../plan/multimap.js';
 import { actionOf } from '../../plan/net-changes.js';
 import type { Action } from '../../plan/plan.js';
 import { affectedBy, positionsNamed } from '../catalog/table.js';
+import { Widening } from '../partitions.js';
 import { vetWrite } from '../triggers.js';
 import { changesRows, childrenOf, react, reactionsTo, type Child, type Reaction } from './cascade.js';
 import type { Deferrals } from './deferrals.js';
@@ -24,8 +25,23 @@ export class Consequences {
   ) {}
 
   async follow(direct: PredictedBatch): Promise<void> {
-    for (let round = [await this.#store(direct)]; round.length > 0;) round = await this.#nextRound(round);
+    for (let round = [await this.#store(await this.#widen(direct))]; round.length > 0;)
+      round = await this.#nextRound(round);
     if (this.deferrals) await runLateChecks(this.prediction, this.deferrals.sift(this.#late));
+  }
+
+  async #widen(batch: PredictedBatch): Promise<PredictedBatch> {
+    const widening = new Widening(this.prediction.catalog, batch.table);
+    if (!widening.isNeeded) return batch;
+    // Only the partition itself rejects a row that belongs in another.
+    if (this.deferrals) await checkRows(this.prediction, batch, []);
+    const { ordered, fresh, triggered } = batch;
+    return {
+      ...widening.batch(batch),
+      ordered,
+      fresh: widening.positions(fresh),
+      triggered: widening.positions(triggered),
+    };
   }
 
   async #nextRound(batches: readonly PredictedBatch[]): Promise<PredictedBatch[]> {

@@ -2,6 +2,7 @@ import type { FuncCall } from 'libpg-query';
 import { functionName } from '../catalog/functions.js';
 import { columnList, rowId, type Table } from '../catalog/table.js';
 import { unsupported } from '../errors.js';
+import { wholeOf } from '../partitions.js';
 import type { Parameter } from '../pipeline.js';
 import { quote } from '../sql.js';
 import type { RelationReference } from '../syntax/references.js';
@@ -11,7 +12,6 @@ import { namesOf } from '../syntax/tree.js';
 import { assumeRowSecurity } from '../triggers.js';
 import { filtersOf } from './filters.js';
 import { completeGrouping } from './grouping.js';
-import type { PendingRow } from './overlay.js';
 import { ID, type Query } from './query.js';
 
 /** Renders parts of a statement so that they read through the overlay, take no lock and use no sequence. */
@@ -35,24 +35,27 @@ export class Rewriter {
 
   /** The table being written, as an item of `FROM`, with SQL for the id of each of its rows. */
   target(reference: RelationReference, table: Table): { from: string; id: string } {
-    const alias = quote(reference.alias);
-    const pending = this.#pending(reference, table);
-    if (pending.length === 0) return { from: `${table.sql} AS ${alias}`, id: rowId(table, reference.alias) };
-    return {
-      from: exposed(table, this.query.through(table, pending), '#target', reference.alias),
-      id: `"#target".${ID}`,
-    };
+    const changed = this.#asChanged(reference, table);
+    if (!changed)
+      return { from: `${table.sql} AS ${quote(reference.alias)}`, id: rowId(table, reference.alias) };
+    return { from: exposed(table, changed, '#target', reference.alias), id: `"#target".${ID}` };
   }
 
-  #pending(reference: RelationReference, table: Table): PendingRow[] {
-    const { overlay } = this.query.prediction;
+  /** A subquery of each row's id and columns, unless no pending row can matter here. */
+  #asChanged(reference: RelationReference, table: Table): string | undefined {
+    const { prediction } = this.query;
+    const { overlay, catalog } = prediction;
     if (!reference.range.inh && table.partitions) throw unsupported(`ONLY ${table.name}`);
-    const pending = overlay.changedThrough(table)
-      ? overlay.rows(table, filtersOf(reference, table, this.values))
-      : [];
-    if (pending.length > 0) assumeRowSecurity(this.query.prediction, table);
-    this.#sawPending ||= pending.length > 0;
-    return pending;
+    if (!overlay.changedThrough(table)) return undefined;
+    const whole = wholeOf(catalog, table);
+    const pending = overlay.rows(whole, filtersOf(reference, whole, this.values));
+    if (pending.length === 0) return undefined;
+    assumeRowSecurity(prediction, table);
+    this.#sawPending = true;
+    const rows = this.query.through(whole, pending);
+    return whole.oid === table.oid
+      ? rows
+      : `(SELECT ${ID}, ${columnList(table)} FROM ${rows} AS t WHERE ${table.bound ?? 'true'})`;
   }
 
   #findEdits(): Edits {
@@ -89,7 +92,7 @@ export class Rewriter {
 
   /** What to read in place of a relation, if the run has changed any rows behind it. */
   #sourceOf(reference: RelationReference): string | undefined {
-    const { catalog, overlay } = this.query.prediction;
+    const { catalog } = this.query.prediction;
     const { table, view } = catalog.relation(reference.name) ?? {};
     if (view) {
       const inner = new Rewriter(this.query, view);
@@ -97,17 +100,8 @@ export class Rewriter {
       this.#sawPending ||= inner.sawPending;
       return inner.#edits!.size > 0 ? `(${text})` : undefined;
     }
-    if (!table) return undefined;
-    const columns = columnList(table);
-    const whole = overlay.changedThrough(table);
-    if (whole?.partitions && whole.oid === table.root && whole.oid !== table.oid) {
-      this.#sawPending = true;
-      return `(SELECT ${columns} FROM ${this.query.through(whole, overlay.rows(whole))} AS t WHERE ${table.bound ?? 'true'})`;
-    }
-    const pending = this.#pending(reference, table);
-    return pending.length > 0
-      ? `(SELECT ${columns} FROM ${this.query.through(table, pending)} AS t)`
-      : undefined;
+    const changed = table && this.#asChanged(reference, table);
+    return changed && `(SELECT ${columnList(table)} FROM ${changed} AS t)`;
   }
 
   #standIn(call: FuncCall): (() => string) | undefined {

@@ -130,15 +130,18 @@ async function updatesOf(
 async function returnedBy(write: WriteStatement, written: readonly Change[]): Promise<Row[]> {
   const { table, target } = write;
   const rewriter = write.rewriter();
-  const returning = write.returning(rewriter);
+  const returning = write.returning(rewriter, 'xmax');
   if (!returning || written.length === 0) return [];
   const rows = rewriter.query.rows(
     table,
     written.map(({ after }) => after!),
   );
+  // `xmax = 0` is the usual way to ask an upsert whether it inserted.
+  const updated = rewriter.query.array(written.map(({ before }) => (before ? '1' : '0')));
   const { rows: texts } = await write.select(
     rewriter,
-    `SELECT ${returnedText(returning)} FROM ${exposed(table, rows, '#written', target.alias)}`,
+    `SELECT ${returnedText(returning)} FROM ${exposed(table, rows, '#written', target.alias)},
+       LATERAL (SELECT (${updated})["#written".${ID} + 1]::xid AS xmax) AS "#system"`,
   );
   return texts.map(([text]) => write.returned(parseRows(text!)[0]));
 }

@@ -14,6 +14,8 @@ import type { PredictedBatch, Prediction } from './prediction.js';
 import { Query } from './query.js';
 import { Rewriter } from './rewriter.js';
 
+const SYSTEM_COLUMNS = ['ctid', 'xmin', 'xmax', 'cmin', 'cmax', 'tableoid'];
+
 /** What a statement itself would do, before constraints and cascades. */
 export interface Outcome {
   readonly batch: PredictedBatch;
@@ -58,12 +60,11 @@ export class WriteStatement {
   }
 
   /** The `RETURNING` list, if there is one, with a bare star spelled out. */
-  returning(rewriter: Rewriter): string | undefined {
+  returning(rewriter: Rewriter, ...provided: string[]): string | undefined {
     const { returning } = this.clauses;
     if (returning.length === 0) return undefined;
-    const system = ['ctid', 'xmin', 'xmax', 'cmin', 'cmax', 'tableoid'].find((name) =>
-      columnNames(this.node.returningClause).has(name),
-    );
+    const mentioned = columnNames(this.node.returningClause);
+    const system = SYSTEM_COLUMNS.find((name) => mentioned.has(name) && !provided.includes(name));
     if (system) throw unsupported(`RETURNING ${system}`);
     const aliases = [
       this.target.alias,
