@@ -1,0 +1,24 @@
+import { once } from 'node:events';
+import { Agent, type IncomingMessage, request } from 'node:http';
+import { text } from 'node:stream/consumers';
+
+/** JSON over kept-alive connections. `fetch` costs more, and a cost on both sides pulls every ratio towards 1. */
+export class Client {
+  readonly #agent = new Agent({ keepAlive: true });
+
+  constructor(private readonly url: string) {}
+
+  /** Throws on any status but 200, so that a failure is never timed as a success. */
+  async send<Body>(method: 'GET' | 'POST', path: string): Promise<Body> {
+    const sent = request(this.url + path, { method, agent: this.#agent }).end();
+    const [response] = (await once(sent, 'response')) as [IncomingMessage];
+    const body = await text(response);
+    if (response.statusCode !== 200)
+      throw new Error(`${method} ${path} answered ${response.statusCode}: ${body}`);
+    return JSON.parse(body) as Body;
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+}
