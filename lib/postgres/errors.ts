@@ -19,7 +19,21 @@ const CONDITIONS: Readonly<Record<string, string>> = {
 
 /** The error that the driver would raise. */
 export function databaseError(code: string, message: string, details: Details = {}): DatabaseError {
-  return Object.assign(new pg.DatabaseError(message, 0, 'error'), { severity: 'ERROR', code }, details);
+  return asPredicted(
+    Object.assign(new pg.DatabaseError(message, 0, 'error'), { severity: 'ERROR', code }, details),
+  );
+}
+
+const predicted = new WeakSet<object>();
+
+/** Marks an error as one that the statement would raise, and that has not failed the real transaction. */
+export function asPredicted<Failure extends object>(error: Failure): Failure {
+  predicted.add(error);
+  return error;
+}
+
+export function isPredicted(error: unknown): error is DatabaseError {
+  return predicted.has(error as object);
 }
 
 /** The SQLSTATE of an error from the server. */

@@ -87,11 +87,16 @@ const foreignKeys = (side: 'conrelid' | 'confrelid'): string => `
     ARRAY(SELECT ${operator('op')} FROM unnest(conpfeqop) op) AS operators,
     ${keyAction('confdeltype')} AS "onDelete", ${keyAction('confupdtype')} AS "onUpdate",
     coalesce(nullif(to_jsonb(k) -> 'confdelsetcols', 'null'), to_jsonb(conkey)) AS "deleteSets",
+    (WITH RECURSIVE clone AS (
+        SELECT k.oid, k.conname, k.confrelid UNION ALL
+        SELECT p.oid, p.conname, p.confrelid FROM clone JOIN pg_constraint p ON p.conparentid = clone.oid AND p.conrelid = k.conrelid)
+      SELECT json_object_agg(relname, clone.conname) FROM clone JOIN pg_class ON pg_class.oid = clone.confrelid) AS "partitionNames",
     confmatchtype = 'f' AS "matchFull", condeferrable AS deferrable, condeferred AS deferred
   FROM constraints k
   WHERE contype = 'f' AND ${side} = $1
     AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.${side} = $1)
-  ORDER BY (SELECT min(tgname::text COLLATE "C") FROM pg_trigger WHERE tgconstraint = k.oid AND tgrelid = $1)`;
+  ORDER BY (SELECT min(tgname::text COLLATE "C") FROM pg_trigger WHERE tgconstraint = k.oid
+    AND tgname LIKE '${side === 'conrelid' ? '%\\_c\\_%' : '%\\_a\\_%'}'), k.oid`;
 
 const TRIGGERS = `
   SELECT tgname AS name, tgtype & 1 > 0 AS "perRow",

@@ -60,6 +60,8 @@ export interface ForeignKey {
   readonly onUpdate: KeyAction;
   /** The columns that `ON DELETE SET NULL` or `SET DEFAULT` sets. */
   readonly deleteSets: readonly number[];
+  /** Its name on each partition of the parent. */
+  readonly partitionNames: Readonly<Record<string, string>>;
   readonly matchFull: boolean;
   readonly deferrable: boolean;
   readonly deferred: boolean;

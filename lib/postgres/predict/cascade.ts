@@ -1,11 +1,12 @@
 import { limitExceeded } from '../../plan/limits.js';
 import { differsIn, pick, positionsWhere, type Row } from '../../plan/table.js';
-import { inUtc, positionsOf, type ForeignKey, type KeyAction } from '../catalog/table.js';
+import { inUtc, positionsOf, type KeyAction } from '../catalog/table.js';
+import { unsupported } from '../errors.js';
 import { parseRows, quote } from '../sql.js';
-import type { Match } from './lookup.js';
 import { admitDefaults, assign, defaultOf, defaultVaries, givenColumns, newRows } from './new-row.js';
-import type { Change, Firing, PredictedBatch, Prediction } from './prediction.js';
+import type { Change, PredictedBatch, Prediction } from './prediction.js';
 import { ORDINAL, Query } from './query.js';
+import { recoverable } from './recoverable.js';
 import { Reference } from './reference.js';
 
 /** One foreign key's answer to parent rows that were all deleted, or all given a new key. */
@@ -14,10 +15,10 @@ export interface Reaction {
   readonly action: KeyAction;
   readonly deleted: boolean;
   readonly parents: readonly Change[];
-  readonly rank: number;
 }
 
-export interface Child extends Firing {
+export interface Child {
+  readonly parent: Change;
   readonly id: string;
   readonly row: Row;
 }
@@ -32,15 +33,19 @@ export async function reactionsTo(
   batches: readonly PredictedBatch[],
 ): Promise<Reaction[]> {
   const due = batches.flatMap(({ table, rows }) =>
-    table.incoming.flatMap((key: ForeignKey, rank) => {
+    table.incoming.flatMap((key) => {
       const columns = positionsOf(table, key.parentColumns);
       const parents = rows.filter(
         ({ before, after }) =>
           before && (!after || differsIn(columns, before, after)) && !pick(before, columns).includes(null),
       );
-      return parents.length > 0 ? [{ key, rank, parents, deleted: !parents[0]!.after }] : [];
+      return parents.length > 0 ? [{ key, parents, deleted: !parents[0]!.after }] : [];
     }),
   );
+  // Before version 15, a row that moves to another partition sets off the actions for a delete.
+  const moving = due.find(({ key, deleted }) => !deleted && catalog.table(key.parent).partitions);
+  if (moving && catalog.cache.serverVersion < 150_000)
+    throw unsupported(`On PostgreSQL 14, a change to the partitioned key of ${moving.key.name}`);
   await catalog.resolve(due.flatMap(({ key }) => [key.parent, key.child]));
   return due.map(({ key, ...reaction }) => ({
     ...reaction,
@@ -52,16 +57,16 @@ export async function reactionsTo(
 /** The rows that reference a reaction's parents. More than the run has room for means too many to act on. */
 export async function childrenOf(
   prediction: Prediction,
-  { reference, parents, rank, action }: Reaction,
+  { reference, parents, action }: Reaction,
 ): Promise<Child[]> {
   const { journal, budget } = prediction;
-  const matches: Match[] = await reference.children(
+  const matches = await reference.children(
     prediction,
     parents.map(({ before }) => before!),
     journal.room,
   );
   if (matches.length > journal.room && changesRows(action)) throw limitExceeded(budget.limits, 'rows');
-  return matches.map(({ probe, id, row }) => ({ parent: parents[probe]!, rank, id, row: row! }));
+  return matches.map(({ probe, id, row }) => ({ parent: parents[probe]!, id, row: row! }));
 }
 
 /** A child as it is now, unless another foreign key has since deleted it or pointed it elsewhere. */
@@ -87,7 +92,9 @@ export async function react(
   const cause = { type: 'cascade', from: parent.table.name } as const;
   const children = found.flatMap((origin) => {
     const before = stillAttached(prediction, reference, origin);
-    return before ? [{ id: origin.id, before, origin }] : [];
+    return before
+      ? [{ id: origin.id, before, rewritten: prediction.overlay.get(table, origin.id) !== undefined, origin }]
+      : [];
   });
   if (action === 'cascade' && deleted)
     return { table, cause, rows: children.map((row) => ({ ...row, after: null })) };
@@ -114,7 +121,9 @@ export async function react(
       children.map(({ before }) => before),
     )} AS child
     JOIN ${query.rows(parent.table, parents, parent.columns)} AS parent USING (${ORDINAL}) ORDER BY ${ORDINAL}`;
-  const { rows } = await query.run(newRows(table, given, 'changed'));
+  const { rows } = await recoverable(prediction.connection, () =>
+    query.run(newRows(table, given, 'changed')),
+  );
 
   const unknown = positionsWhere(
     table,

@@ -4,7 +4,7 @@ import { findCollisions } from './collisions.js';
 import type { Change, PredictedBatch, Prediction } from './prediction.js';
 import { Reference } from './reference.js';
 import { rowsToCheck } from './row-constraints.js';
-import { duplicate, keyText, missingParent, raise, stillReferenced, type Violation } from './violations.js';
+import { duplicate, missingParent, raise, stillReferenced, type Violation } from './violations.js';
 
 /** A constraint that is checked after its statement, or at commit if it is deferred. */
 export type LateCheck = Readonly<
@@ -17,6 +17,8 @@ export type LateCheck = Readonly<
 
 interface Fault {
   readonly change: Change;
+  /** The version of the row that is at fault. */
+  readonly row: Row;
   readonly violation: Violation;
 }
 
@@ -25,7 +27,11 @@ export function lateChecksOf(batch: PredictedBatch): LateCheck[] {
   const { table } = batch;
   const checks: LateCheck[] = [
     ...table.outgoing.map((constraint): LateCheck => {
-      const rows = rowsToCheck(batch, positionsOf(table, constraint.childColumns));
+      const rows = rowsToCheck(
+        batch,
+        positionsOf(table, constraint.childColumns),
+        ({ rewritten }) => rewritten,
+      );
       return { kind: 'has parent', table, constraint, rows };
     }),
     ...table.indexes
@@ -49,9 +55,9 @@ export async function runLateChecks(prediction: Prediction, checks: readonly Lat
   const found = await Promise.all(checks.map((check) => faultOf(prediction, check)));
   const [first] = found
     .flatMap((fault, at) => (fault ? [{ ...fault, table: checks[at]!.table }] : []))
-    .map((fault) => ({ ...fault, row: prediction.overlay.get(fault.table, fault.change.id)! }))
-    .toSorted((a, b) => a.row.order - b.row.order);
-  if (first) await raise(prediction, first.table, first.row.current ?? first.change.before!, first.violation);
+    .map((fault) => ({ ...fault, order: prediction.overlay.get(fault.table, fault.change.id)!.order }))
+    .toSorted((a, b) => a.order - b.order);
+  if (first) await raise(prediction, first.table, first.row, first.violation);
 }
 
 async function faultOf(prediction: Prediction, check: LateCheck): Promise<Fault | undefined> {
@@ -74,7 +80,7 @@ async function faultOf(prediction: Prediction, check: LateCheck): Promise<Fault 
   // Of two new rows that collide, only the later one found the other there.
   const turns = new Map(live.map(({ change }, at) => [change.id, at]));
   const culprit = live[collisions.find(({ probe, id }) => (turns.get(id) ?? -1) < probe)?.probe ?? -1];
-  return culprit && { change: culprit.change, violation: duplicate(check.constraint, culprit.row) };
+  return culprit && { ...culprit, violation: duplicate(check.constraint, culprit.row) };
 }
 
 async function parentFault(
@@ -82,19 +88,14 @@ async function parentFault(
   reference: Reference,
   live: readonly { change: Change; row: Row }[],
 ): Promise<Fault | undefined> {
-  const { key, child, parent } = reference;
+  const { key, child } = reference;
   const nulls = (row: Row): number => pick(row, child.columns).filter((cell) => cell === null).length;
   const complete = live.map(({ row }) => row).filter((row) => nulls(row) === 0);
   const orphans = await reference.withoutParent(prediction, child, complete);
   const culprit = live.find(
     ({ row }) => orphans.has(row) || (key.matchFull && nulls(row) % child.columns.length > 0),
   );
-  return (
-    culprit && {
-      change: culprit.change,
-      violation: missingParent(key, parent.table, keyText(child.table, child.columns, culprit.row)),
-    }
-  );
+  return culprit && { ...culprit, violation: missingParent(reference, culprit.row) };
 }
 
 async function orphanFault(
@@ -102,10 +103,9 @@ async function orphanFault(
   reference: Reference,
   changes: readonly Change[],
 ): Promise<Fault | undefined> {
-  const { key, child, parent } = reference;
   const vacated = await reference.withoutParent(
     prediction,
-    parent,
+    reference.parent,
     changes.map(({ before }) => before!),
   );
   const suspects = changes.filter(({ before }) => vacated.has(before!));
@@ -116,16 +116,6 @@ async function orphanFault(
   );
   const change = match && suspects[match.probe]!;
   return (
-    change && {
-      change,
-      violation: () =>
-        stillReferenced(
-          '23503',
-          key,
-          parent.table,
-          child.table,
-          keyText(parent.table, parent.columns, change.before!),
-        ),
-    }
+    change && { change, row: change.before!, violation: await stillReferenced(prediction, reference, change) }
   );
 }

@@ -13,17 +13,10 @@ export interface Prediction extends Run {
   readonly selections: Selection[];
 }
 
-/** One foreign key acting on one changed parent row. */
-export interface Firing {
-  readonly parent: Change;
-  /** The key's place among those that reference the parent's table. */
-  readonly rank: number;
-}
-
 export interface Change extends RowChange {
   readonly id: string;
-  /** What caused it, if the statement did not name it. */
-  readonly origin?: Firing;
+  /** Its old version is itself pending, which makes PostgreSQL check its foreign keys whatever changed. */
+  readonly rewritten?: boolean;
 }
 
 export interface PredictedBatch extends Batch<Change> {

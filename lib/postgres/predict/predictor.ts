@@ -5,7 +5,7 @@ import type { Journal } from '../journal.js';
 import type { Call, Engine, ReadResult, Run, WriteResult } from '../run.js';
 import { targetOf } from '../syntax/clauses.js';
 import { callsAny } from '../volatility.js';
-import { Consequences, withTriggers } from './consequences.js';
+import { follow, type Consequences } from './consequences.js';
 import { Deferrals } from './deferrals.js';
 import { predictInsert } from './insert.js';
 import { runLateChecks } from './late-constraints.js';
@@ -15,7 +15,7 @@ import type { Prediction } from './prediction.js';
 import { Provisional } from './provisional.js';
 import { Query } from './query.js';
 import { Rewriter } from './rewriter.js';
-import { checkRows } from './row-constraints.js';
+import { withTriggers } from './triggered.js';
 import { resolveConflicts } from './upsert.js';
 import { WriteStatement, type Outcome } from './write.js';
 
@@ -51,7 +51,7 @@ export class Predictor implements Engine {
     const { name } = targetOf(call.statement);
     const description = await this.#describe(call, name);
     const { batch, returned } = await this.#direct(call, description, true);
-    await new Consequences(this.#prediction, this.#deferrals).follow(batch);
+    await follow(this.#prediction, batch, this.#deferrals);
     const command = call.statement.type.slice(0, -'Stmt'.length).toUpperCase();
     const { fields } = description;
     const selections = this.#prediction.selections.splice(0);
@@ -67,9 +67,7 @@ export class Predictor implements Engine {
   /** The rows that a write will reach if it succeeds. The server is left to say whether it does. */
   async foresee(call: Call): Promise<Consequences> {
     const description = await this.#describe(call, targetOf(call.statement).name);
-    const consequences = new Consequences(this.#prediction);
-    await consequences.follow((await this.#direct(call, description, false)).batch);
-    return consequences;
+    return follow(this.#prediction, (await this.#direct(call, description, false)).batch);
   }
 
   /** A preview takes no lock. The request is recorded, and execution takes it. */
@@ -102,9 +100,7 @@ export class Predictor implements Engine {
     const inserts = withTriggers(prediction, proposed.batch, ['insert']);
     if (!write.node.onConflictClause) return { ...proposed, batch: inserts };
 
-    // A proposed row must be valid in itself even if it then conflicts.
-    if (checked) await checkRows(prediction, inserts, []);
-    const { batch, returned } = await resolveConflicts(write, inserts);
+    const { batch, returned } = await resolveConflicts(write, inserts, checked);
     return { returned, batch: withTriggers(prediction, batch, batch.updated ? ['update'] : []) };
   }
 

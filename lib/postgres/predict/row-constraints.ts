@@ -19,10 +19,10 @@ export async function checkRows(
   batch: PredictedBatch,
   indexes = immediateIndexes(batch),
 ): Promise<void> {
-  const rows = batch.rows.filter(({ after }) => after);
-  if (rows.length === 0) return;
+  const { rows } = batch;
+  if (!rows[0]?.after) return;
   const found = await Promise.all([
-    valueFault(prediction, batch, rows),
+    findValueFault(prediction, batch),
     ...indexes.map((index) => indexFault(prediction, batch, index)),
   ]);
   const faults = found.filter((fault) => fault !== undefined);
@@ -39,19 +39,25 @@ export async function checkRows(
 }
 
 /** The rows whose values in these columns are new, and known well enough to be judged. */
-export function rowsToCheck({ rows, triggered }: PredictedBatch, columns: readonly number[]): Change[] {
+export function rowsToCheck(
+  { rows, triggered }: PredictedBatch,
+  columns: readonly number[],
+  always?: (change: Change) => unknown,
+): Change[] {
   if (columns.some((at) => triggered?.includes(at))) return [];
-  return rows.filter(({ before, after }) => after && (!before || differsIn(columns, before, after)));
+  return rows.filter(
+    (row) => row.after && (!row.before || always?.(row) || differsIn(columns, row.before, row.after)),
+  );
 }
 
 function immediateIndexes({ table }: PredictedBatch): Index[] {
   return table.indexes.filter(({ deferrable }) => !deferrable);
 }
 
-async function valueFault(
+/** The first row that breaks a rule by itself: not null, a check, or a partition's bound. */
+export async function findValueFault(
   prediction: Prediction,
-  { table, triggered = [] }: PredictedBatch,
-  rows: readonly Change[],
+  { table, rows, triggered = [] }: PredictedBatch,
 ): Promise<Fault | undefined> {
   const checks = table.checks.filter(({ columns }) => !columns.some((at) => triggered.includes(at)));
   const routed = table.partitions && (table.partitions.map(({ bound }) => bound).join(' OR ') || 'false');

@@ -1,31 +1,38 @@
 import type { Row } from '../../plan/table.js';
-import { positionsNamed, type Index } from '../catalog/table.js';
-import { databaseError } from '../errors.js';
+import type { Index } from '../catalog/table.js';
 import { parseRows } from '../sql.js';
-import { collect, namesOf } from '../syntax/tree.js';
 import { findCollisions, findRivalries } from './collisions.js';
-import type { Match } from './lookup.js';
+import { evaluateUpdates } from './conflict-updates.js';
 import { returnedText } from './new-row.js';
 import type { Change, PredictedBatch } from './prediction.js';
 import { ID } from './query.js';
 import { exposed } from './rewriter.js';
-import { setClauseOf, type SetClause } from './set-clause.js';
+import { checkRows, findValueFault } from './row-constraints.js';
+import { setClauseOf } from './set-clause.js';
+import { affectedTwice, deferrableArbiter, raise, type Violation } from './violations.js';
 import type { Outcome, WriteStatement } from './write.js';
 
 /** Decides, row by row as PostgreSQL does, whether each proposed row is inserted, updates another, or is dropped. */
-export async function resolveConflicts(write: WriteStatement, proposed: PredictedBatch): Promise<Outcome> {
+export async function resolveConflicts(
+  write: WriteStatement,
+  offered: PredictedBatch,
+  checked: boolean,
+): Promise<Outcome> {
   const { prediction, table, node, description } = write;
-  const arbiters = table.indexes.filter(
+  const named = table.indexes.filter(
     ({ name }) => !node.onConflictClause!.infer || description.arbiters.includes(name),
   );
+  // PostgreSQL tries the arbiters in order, and fails on reaching one that is deferrable.
+  const unusable = named.find(({ deferrable }) => deferrable);
+  const arbiters = unusable ? named.slice(0, named.indexOf(unusable)) : named;
   const set = write.clauses.set.length > 0 ? await setClauseOf(write) : undefined;
-  if (proposed.rows.length > 0 && arbiters.some(({ deferrable }) => deferrable)) {
-    throw databaseError(
-      '55000',
-      'ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters',
-    );
-  }
 
+  // A proposed row must be valid in itself even if it then conflicts.
+  const invalid = checked ? await findValueFault(prediction, offered) : undefined;
+  const proposed = {
+    ...offered,
+    rows: offered.rows.slice(0, invalid && offered.rows.indexOf(invalid.change)),
+  };
   const rows = proposed.rows.map(({ after }) => after!);
   const collisions = await Promise.all(
     arbiters.map((index) => findCollisions(prediction, table, index, rows, set !== undefined)),
@@ -36,32 +43,41 @@ export async function resolveConflicts(write: WriteStatement, proposed: Predicte
       .toReversed()
       .map((match) => [match.probe, match]),
   );
-  const updates = set
-    ? await updatesOf(write, set, proposed.rows, [...targets.values()])
-    : new Map<number, Change>();
+  const { updates, failure } = await evaluateUpdates(
+    write,
+    set,
+    proposed.rows,
+    [...targets.values()].toSorted((a, b) => a.probe - b.probe),
+  );
   const candidates = [...proposed.rows, ...updates.values()];
   const claims = await claimsOf(write, arbiters, candidates);
 
   const written: Change[] = [];
+  const fresh = proposed.fresh?.filter((at) => !set?.updated.includes(at));
+  const batch = { ...proposed, rows: written, fresh, updated: set?.updated, sources: set?.sources };
+  const failAt = async ({ after }: Change, violation: Violation): Promise<never> => {
+    if (checked) await checkRows(prediction, batch);
+    return raise(prediction, table, after!, violation);
+  };
+
   const [claimed, updated] = [new Set<string>(), new Set<string>()];
   for (const [at, insert] of proposed.rows.entries()) {
     if (claims.get(insert)!.some((claim) => claimed.has(claim))) {
-      if (set) throw databaseError('21000', 'ON CONFLICT DO UPDATE command cannot affect row a second time');
+      if (set) await failAt(insert, affectedTwice);
       continue;
     }
     // A target that an earlier row has updated, and that no longer claims this key, is out of the way.
     const target = targets.get(at);
+    if (failure?.probe === at) await failAt(insert, () => failure.error);
     const change = target && !updated.has(target.id) ? updates.get(at) : insert;
     if (!change) continue;
+    if (unusable && change === insert) await failAt(insert, deferrableArbiter(unusable));
     written.push(change);
     updated.add(change.id);
     for (const claim of claims.get(change)!) claimed.add(claim);
   }
-  const fresh = proposed.fresh?.filter((at) => !set?.updated.includes(at));
-  return {
-    batch: { ...proposed, rows: written, fresh, updated: set?.updated, sources: set?.sources },
-    returned: await returnedBy(write, written),
-  };
+  if (invalid) await failAt(invalid.change, invalid.violation);
+  return { batch, returned: await returnedBy(write, written) };
 }
 
 async function claimsOf(
@@ -72,59 +88,6 @@ async function claimsOf(
   const rows = changes.map(({ after }) => after!);
   const rivalries = await Promise.all(arbiters.map((index) => findRivalries(prediction, table, index, rows)));
   return new Map(changes.map((change, at) => [change, rivalries.flatMap((claims) => claims.get(at) ?? [])]));
-}
-
-/** What `DO UPDATE` makes of each target, by the place of the proposed row. Its `WHERE` may leave some out. */
-async function updatesOf(
-  write: WriteStatement,
-  set: SetClause,
-  proposed: readonly Change[],
-  targets: readonly Match[],
-): Promise<Map<number, Change>> {
-  if (targets.length === 0) return new Map();
-  const { table, target, clauses } = write;
-  const rewriter = write.rewriter();
-  const existing = rewriter.query.rows(
-    table,
-    targets.map(({ row }) => row!),
-  );
-  const excluded = rewriter.query.rows(
-    table,
-    targets.map(({ probe }) => proposed[probe]!.after!),
-  );
-  const { rows } = await write.select(
-    rewriter,
-    `SELECT "#existing".${ID}, ${set.newRow(rewriter)}
-     FROM ${exposed(table, existing, '#existing', target.alias)}, ${exposed(table, excluded, '#excluded', 'excluded')}
-     WHERE "#existing".${ID} = "#excluded".${ID} AND (${rewriter.render(clauses.where) || 'true'})`,
-  );
-
-  const copied = clauses.set.map(({ column, node }) => ({
-    to: positionsNamed(table, [column])[0]!,
-    from: positionsNamed(
-      table,
-      collect(node, 'ColumnRef').flatMap(({ fields }) =>
-        namesOf(fields)[0] === 'excluded' ? namesOf(fields)[1]! : [],
-      ),
-    ),
-  }));
-  return new Map(
-    rows.map(([at, text]) => {
-      const { probe, id, row } = targets[Number(at)]!;
-      const inherited = copied.filter(({ from }) =>
-        from.some((source) => proposed[probe]!.unknown?.includes(source)),
-      );
-      return [
-        probe,
-        {
-          id,
-          before: row!,
-          after: write.read(text!).row,
-          unknown: [...set.unknown, ...inherited.map(({ to }) => to)],
-        },
-      ];
-    }),
-  );
 }
 
 async function returnedBy(write: WriteStatement, written: readonly Change[]): Promise<Row[]> {

@@ -1,9 +1,11 @@
 import type { DatabaseError } from 'pg';
+import type { RowChange } from '../../plan/capture.js';
 import { pick, type Row } from '../../plan/table.js';
-import type { Check, Column, ForeignKey, Index, Partition, Table } from '../catalog/table.js';
+import type { Check, Column, Index, KeyAction, Partition, Table } from '../catalog/table.js';
 import { databaseError } from '../errors.js';
 import type { Prediction } from './prediction.js';
-import { Query } from './query.js';
+import type { Reference } from './reference.js';
+import { movesPartition, partitionsOf } from './routing.js';
 
 /** Where a row is stored. For a partitioned table, errors name the partition. */
 type Place = Pick<Partition, 'schema' | 'relation'> & Partial<Partition>;
@@ -16,15 +18,8 @@ export async function raise(
   row: Row,
   violation: Violation,
 ): Promise<never> {
-  if (!table.partitions?.length) throw violation({ schema: table.schema, relation: table.relation });
-  const query = new Query(prediction);
-  const cases = table.partitions.map(({ bound }, at) => `WHEN ${bound} THEN ${at}`);
-  const { rows } = await query.run(
-    `SELECT CASE ${cases.join(' ')} END FROM ${query.rows(table, [row])} AS r`,
-  );
-  throw violation(
-    table.partitions[Number(rows[0]![0] ?? NaN)] ?? { schema: table.schema, relation: table.relation },
-  );
+  const [partition] = await partitionsOf(prediction, table, [row]);
+  throw violation(partition ?? { schema: table.schema, relation: table.relation });
 }
 
 export function notNull({ name }: Column): Violation {
@@ -70,39 +65,44 @@ export function duplicate({ name, keys, exclusion }: Index, row: Row): Violation
   };
 }
 
-export function missingParent({ name }: ForeignKey, parent: Table, key: string): Violation {
+export function missingParent({ key: { name }, parent, child }: Reference, row: Row): Violation {
+  const detail = `${keyText(child, row)} is not present in table "${parent.table.relation}".`;
   return ({ schema, relation }) =>
     databaseError(
       '23503',
       `insert or update on table "${relation}" violates foreign key constraint "${name}"`,
-      {
-        schema,
-        table: relation,
-        constraint: name,
-        detail: `${key} is not present in table "${parent.relation}".`,
-      },
+      { schema, table: relation, constraint: name, detail },
     );
 }
 
-export function stillReferenced(
-  code: string,
-  { name }: ForeignKey,
-  parent: Table,
-  child: Table,
-  key: string,
-): DatabaseError {
-  return databaseError(
-    code,
-    `update or delete on table "${parent.relation}" violates foreign key constraint "${name}" on table "${child.relation}"`,
-    {
-      schema: child.schema,
-      table: child.relation,
-      constraint: name,
-      detail: `${key} is still referenced from table "${child.relation}".`,
-    },
-  );
+export async function stillReferenced(
+  prediction: Prediction,
+  { key, parent, child }: Reference,
+  change: RowChange,
+  action: KeyAction = 'no action',
+): Promise<Violation> {
+  const code = action === 'restrict' && prediction.catalog.cache.serverVersion >= 180_000 ? '23001' : '23503';
+  const { schema, relation: table } = child.table;
+  const detail = `${keyText(parent, change.before!)} is still referenced from table "${table}".`;
+  const moved = await movesPartition(prediction, parent.table, change);
+  return (place) => {
+    const { relation } = moved ? parent.table : place;
+    const constraint = key.partitionNames[relation] ?? key.name;
+    const message = `update or delete on table "${relation}" violates foreign key constraint "${constraint}" on table "${table}"`;
+    return databaseError(code, message, { schema, table, constraint, detail });
+  };
 }
 
-export function keyText(table: Table, columns: readonly number[], row: Row): string {
+function keyText({ table, columns }: Reference['parent'], row: Row): string {
   return `Key (${columns.map((at) => table.columns[at]!.name).join(', ')})=(${pick(row, columns).join(', ')})`;
 }
+
+export function deferrableArbiter({ name }: Index): Violation {
+  const message =
+    'ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters';
+  return ({ schema, relation, indexes }) =>
+    databaseError('55000', message, { schema, table: relation, constraint: indexes?.[name] ?? name });
+}
+
+export const affectedTwice: Violation = () =>
+  databaseError('21000', 'ON CONFLICT DO UPDATE command cannot affect row a second time');
