@@ -1,11 +1,11 @@
 const CREDENTIAL = new RegExp(
   [
-    '(pass(word|wd|phrase|code)?|pwd|secret|token|credential|jwt|salt|hash|t?otp|pin|cv[cv]|ssn)s?',
-    '(api|private|access|secret|signing|encryption|session|license|auth)_?keys?',
-    '(recovery|backup|verification|confirmation|activation|reset|auth|access|security|invite|mfa)_codes?',
+    '(pass(word|wd|phrase|code)?|pwd?|secret|token|credential|authorization|bearer|cookie|jwt|salt|hash|t?otp|pin|cv[cv]|ssn)s?',
+    '(api|private|access|secret|signing|encryption|session|license|auth|activation|reset|recovery)_?keys?',
+    '(recovery|backup|verification|confirmation|activation|reset|auth|access|security|invite|mfa|2fa|two_factor)_codes?',
     String.raw`\w*(password|secret|token)(hash)?`,
   ]
-    .map((pattern) => `(^|_)${pattern}(_|$)`)
+    .map((pattern) => String.raw`(^|_)${pattern}\d*(_|$)`)
     .join('|'),
 );
 

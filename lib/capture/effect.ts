@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import { types } from 'node:util';
 import { Blocker } from '../plan/issue.js';
 import { toJson, type Json } from '../plan/json.js';
 import { encode, UnserializableError } from '../plan/plain-data.js';
@@ -60,7 +61,23 @@ function record(
   scope.effects.defer(
     { type, target, args: serialize(label, args), invoke },
     irreversible,
-    describe && toJson(describe(...args)),
+    describe && description(label, () => describe(...args)),
+  );
+}
+
+/** A direct call never runs `describe`, so its failure must not reach the handler, which might skip the effect. */
+function description(label: string, describe: () => unknown): Json {
+  try {
+    const described = describe();
+    if (!types.isPromise(described)) return toJson(described);
+    described.catch(() => undefined);
+  } catch {
+    // Its message may hold the arguments, which no plan or log may show.
+  }
+  throw new Blocker(
+    'effect_not_describable',
+    `The describe option of ${label} threw, or did not return JSON.`,
+    'Make it a synchronous function that returns plain JSON for any arguments that the method takes.',
   );
 }
 

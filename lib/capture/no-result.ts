@@ -2,6 +2,9 @@ import { Blocker, type Findings } from '../plan/issue.js';
 
 const NO_RESULT = Symbol.for('nestjs-plannable.no-result');
 
+/** How `await`, Nest and rxjs ask whether a handler's result is a promise, an observable, a stream or a scheduler. */
+const PROBES = new Set<PropertyKey>(['then', 'lift', 'schedule', Symbol.asyncIterator, Symbol.toStringTag]);
+
 /** What a deferred effect returns. It may be awaited and passed along, but any look at it blocks the plan. */
 export function noResult(findings: Findings, effect: string): unknown {
   const used = (): undefined => {
@@ -16,7 +19,7 @@ export function noResult(findings: Findings, effect: string): unknown {
   return new Proxy(Object.create(null) as object, {
     get: (_target, property) => {
       if (property === NO_RESULT) return true;
-      if (property === 'then') return undefined;
+      if (PROBES.has(property)) return undefined;
       used();
       return property === Symbol.toPrimitive ? () => '' : undefined;
     },

@@ -26,9 +26,8 @@ export class Turns {
   /** `within` is the runner whose transaction callback the work comes from. */
   take<T>(owner: object, within: object | undefined, work: () => Promise<T> | T): Promise<T> {
     return new Promise((resolve, reject) => {
-      const top = this.#holders.at(-1);
       const holder = this.#holderOf(owner) ?? this.#holderOf(within);
-      const queue = holder?.own ?? (top && !top.enclosed ? top.guests : this.#waiting);
+      const queue = holder?.own ?? this.#strangers;
       queue.push(() => Promise.resolve().then(work).then(resolve, reject));
       this.#next();
     });
@@ -38,9 +37,13 @@ export class Turns {
     this.#holders.push({ owner, own: [], guests: [], enclosed: false });
   }
 
+  /** Its callback is about to start, so what has arrived so far comes from elsewhere. */
   enclose(owner: object): void {
     const holder = this.#holderOf(owner);
-    if (holder) holder.enclosed = true;
+    if (!holder) return;
+    holder.enclosed = true;
+    for (const job of holder.guests.splice(0)) this.#waiting.push(job);
+    this.#next();
   }
 
   /** Ends the innermost transaction. What was waiting on it moves to the one around it. */
@@ -48,6 +51,12 @@ export class Turns {
     const { own, guests } = this.#holders.pop()!;
     const queue = this.#holders.at(-1)?.own ?? this.#waiting;
     for (const job of [...own, ...guests]) queue.push(job);
+  }
+
+  /** Where work goes that belongs to no open transaction. It never joins one that has a callback. */
+  get #strangers(): Job[] {
+    const top = this.#holders.at(-1);
+    return top && !this.#holders.some(({ enclosed }) => enclosed) ? top.guests : this.#waiting;
   }
 
   #holderOf(owner: object | undefined): Holder | undefined {

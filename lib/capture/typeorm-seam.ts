@@ -32,10 +32,14 @@ export function installTypeormSeam(dataSource: DataSource): void {
     (transaction) =>
       function (...args) {
         const context = currentContext();
-        const callback = args.at(-1);
+        // DataSource passes on both of its parameters, so the last may be undefined.
+        const at = args.findIndex((argument) => typeof argument === 'function');
+        const callback = args[at];
         if (!context?.scope || typeof callback !== 'function') return transaction.apply(this, args);
-        return transaction.call(this, ...args.slice(0, -1), (manager: EntityManager): unknown => {
-          context.scope!.connection.enclose(manager.queryRunner!);
+        // A nested callback covers only a part of the transaction around it.
+        const nested = this.queryRunner?.isTransactionActive;
+        return transaction.call(this, ...args.slice(0, at), (manager: EntityManager): unknown => {
+          if (!nested) context.scope!.connection.enclose(manager.queryRunner!);
           return inContext(
             { ...context, transactionOwner: manager.queryRunner },
             () => callback(manager) as unknown,

@@ -34,8 +34,8 @@ export function compare(planned: Capture, observed: Capture): Mismatch[] {
     ...sideBySide(planned.changes, observed.changes, ({ table, action }) =>
       JSON.stringify([table.name, action === 'insert']),
     ).flatMap(([plan, run]) => compareTable(plan, run, matcher)),
-    ...sideBySide(planned.effects, observed.effects, ({ kind, type, cause }) =>
-      JSON.stringify([kind, type, cause]),
+    ...sideBySide(planned.effects, observed.effects, ({ kind, type }) =>
+      JSON.stringify([kind, type]),
     ).flatMap(([plan, run]) => compareEffects(plan, run, matcher)),
   ];
 
@@ -152,8 +152,8 @@ function absent(kind: 'missing' | 'unexpected', table: TableView, change: RowCha
 function compareEffects(planned: EffectSet[], observed: EffectSet[], matcher: Matcher): Difference[] {
   const { type, items } = (planned[0] ?? observed[0])!;
   const left = pairOff(
-    planned.flatMap((set) => set.items.map(({ compared }) => ({ cells: [compared] }))),
-    observed.flatMap((set) => set.items.map(({ compared }) => [compared])),
+    planned.flatMap((set) => set.items.map(({ compared }) => ({ cells: [compared, set.cause] }))),
+    observed.flatMap((set) => set.items.map(({ compared }) => [compared, set.cause])),
     matcher,
   );
   return zip(left.planned, left.observed).map(([expected, seen]) => ({

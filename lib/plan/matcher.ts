@@ -1,7 +1,7 @@
 import type { Capture } from './capture.js';
 import { StandIns } from './stand-ins.js';
 import type { Cell, Row } from './table.js';
-import { instantOf, tokenize } from './tokens.js';
+import { bare, instantOf, tokenize } from './tokens.js';
 
 /** Timestamps are often rounded to the second. */
 const ROUNDING = 1000;
@@ -39,12 +39,12 @@ export class Matcher {
     return differing;
   }
 
-  /** The text that must be observed, or undefined when that is still open. `exact` takes times as fixed. */
+  /** The text that must be observed, padding aside, or undefined when that is still open. `exact` takes times as fixed. */
   resolve(cell: Cell, exact: boolean): Cell | undefined {
     if (cell === null || (exact && this.#standIns.size === 0)) return cell;
     let text = '';
     for (const part of tokenize(cell)) {
-      const real = this.#isStandIn(part) ? this.#bound.get(part) : part;
+      const real = this.#isStandIn(part) ? this.#bound.get(bare(part)) : part;
       if (real === undefined || (!exact && instantOf(part, this.#now) !== undefined)) return undefined;
       text += real;
     }
@@ -68,9 +68,10 @@ export class Matcher {
 
   #sameToken(planned: string, observed: string, bindings: string[]): boolean {
     if (this.#isStandIn(planned)) {
-      if (this.#bound.has(planned)) return this.#bound.get(planned) === observed;
-      this.#bound.set(planned, observed);
-      bindings.push(planned);
+      const [standIn, real] = [bare(planned), bare(observed)];
+      if (this.#bound.has(standIn)) return this.#bound.get(standIn) === real;
+      this.#bound.set(standIn, real);
+      bindings.push(standIn);
       return true;
     }
     if (planned === observed) return true;

@@ -1,6 +1,7 @@
 import type { Expected, Matcher } from './matcher.js';
 import { entryOf, groupBy } from './multimap.js';
 import { pick, type Row } from './table.js';
+import { unpadded } from './tokens.js';
 
 /** Rows that differ only in open values nearly always come in the same order, so the search is short. */
 const SEARCH_DEPTH = 200;
@@ -13,6 +14,7 @@ export interface Unpaired {
 /** Pairs rows that have no key to go by, one to one, and returns those left over on each side. */
 export function pairOff(planned: readonly Expected[], observed: readonly Row[], matcher: Matcher): Unpaired {
   const taken = new Set<number>();
+  const keyOf = (cells: readonly unknown[]): string => unpadded(JSON.stringify(cells));
   const indexes = new Map<string, Map<string, number[]>>();
 
   /** The observed rows that agree on every cell already settled, last first. */
@@ -22,9 +24,9 @@ export function pairOff(planned: readonly Expected[], observed: readonly Row[], 
     );
     const positions = [...settled.keys()].filter((position) => settled[position] !== undefined);
     const index = entryOf(indexes, positions.join(), () =>
-      groupBy([...observed.keys()].toReversed(), (at) => JSON.stringify(pick(observed[at]!, positions))),
+      groupBy([...observed.keys()].toReversed(), (at) => keyOf(pick(observed[at]!, positions))),
     );
-    return index.get(JSON.stringify(positions.map((position) => settled[position]))) ?? [];
+    return index.get(keyOf(positions.map((position) => settled[position]))) ?? [];
   };
 
   const take = (row: Expected, exact: boolean): boolean => {

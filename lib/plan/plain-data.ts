@@ -12,6 +12,7 @@ export class UnserializableError extends TypeError {
 export function encode(value: unknown, seen = new Map<object, number>()): Json {
   if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
   if (value === undefined) return ['undefined'];
+  if (Object.is(value, -0)) return ['number', '-0'];
   if (typeof value === 'number') return Number.isFinite(value) ? value : ['number', String(value)];
   if (typeof value === 'bigint') return ['bigint', String(value)];
   if (typeof value !== 'object') throw new UnserializableError(`a ${typeof value}`);
@@ -29,7 +30,8 @@ export function encode(value: unknown, seen = new Map<object, number>()): Json {
   }
   if (tag === 'Map')
     return ['map', ...[...(value as Map<unknown, unknown>)].flat().map((item) => encode(item, seen))];
-  if (tag !== 'Object' || 'pipe' in value) throw new UnserializableError(`a ${value.constructor.name}`);
+  if (tag !== 'Object' || ('pipe' in value && typeof value.pipe === 'function'))
+    throw new UnserializableError(`a ${value.constructor.name}`);
   return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, encode(item, seen)]));
 }
 

@@ -1,6 +1,6 @@
 import type { ChangeSet } from './capture.js';
 import type { Row } from './table.js';
-import { isDistinctive, isPasswordHash, isRandomUuid, tokenize } from './tokens.js';
+import { bare, isDistinctive, isPasswordHash, isRandomUuid, tokenize } from './tokens.js';
 
 export interface Origins {
   /** The values given out in place of sequence values. */
@@ -40,7 +40,7 @@ export class StandIns {
   readonly #labels: ReadonlyMap<string, string>;
 
   constructor(labels: Readonly<Record<string, string>>) {
-    this.#labels = new Map(Object.entries(labels));
+    this.#labels = new Map(Object.entries(labels).map(([token, label]) => [bare(token), label]));
   }
 
   get size(): number {
@@ -48,14 +48,14 @@ export class StandIns {
   }
 
   labelOf(token: string): string | undefined {
-    return this.#labels.get(token);
+    return this.#labels.get(bare(token));
   }
 
   /** The text with `{label}` in place of each stand-in. */
   mask(text: string): string {
     if (this.size === 0) return text;
     return tokenize(text)
-      .map((part) => (this.#labels.has(part) ? `{${this.#labels.get(part)}}` : part))
+      .map((part) => (this.labelOf(part) === undefined ? part : `{${this.labelOf(part)}}`))
       .join('');
   }
 }

@@ -14,6 +14,16 @@ export function tokenize(text: string): string[] {
   return text.split(TOKEN);
 }
 
+/** The text without the zeros that pad its numbers, since `INV-000007` holds the key 7. */
+export function unpadded(text: string): string {
+  return text.replaceAll(/(?<!\d)0+(?=\d)/g, '');
+}
+
+/** What a token stands for, however it is padded. */
+export function bare(token: string): string {
+  return /^0\d+$/.test(token) ? unpadded(token) : token;
+}
+
 /** Whether a value is so unlikely to recur that finding it elsewhere means it was copied there. */
 export function isDistinctive(text: string): boolean {
   return WHOLE_RANDOM.test(text);

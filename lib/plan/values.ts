@@ -3,9 +3,9 @@ import type { Value } from './plan.js';
 import type { Cell, ColumnShape, ValueKind } from './table.js';
 import { toIsoTimestamp } from './tokens.js';
 
-const ARRAY_PART = /[{}]|"(?:[^"\\]|\\.)*"|[^{},]+/gs;
-const JSON_SCALAR = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g;
-const MARKER = /^"\$(?:unknown|hidden|json)"$/;
+const ARRAY_PART = /[{}]|"[^"\\]*(?:\\.[^"\\]*)*"|[^{},]+/gs;
+const JSON_SCALAR = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const MARKER = /^\$(?:unknown|hidden|json)$/;
 
 /** A cell as JSON, losing nothing: what a JSON number or `Date` would round stays text. */
 export function toValue({ kind, array }: ColumnShape, cell: Cell): Value {
@@ -33,7 +33,9 @@ function isPlainJson(text: string): boolean {
   const scalars = text.match(JSON_SCALAR) ?? [];
   return (
     text.trim() !== 'null' &&
-    scalars.every((scalar) => (scalar[0] === '"' ? !MARKER.test(scalar) : survivesAsNumber(scalar)))
+    scalars.every((scalar) =>
+      scalar[0] === '"' ? !MARKER.test(JSON.parse(scalar) as string) : survivesAsNumber(scalar),
+    )
   );
 }
 
