@@ -1,15 +1,24 @@
-import { ValidationPipe } from '@nestjs/common';
+import { ParseArrayPipe, ValidationPipe } from '@nestjs/common';
 import { currentScope } from '../capture/context.js';
 import { patch } from '../capture/patch.js';
 import type { Scope } from '../capture/scope.js';
 import type { FieldError } from '../lifecycle/request-issues.js';
 
-type Validate = (this: ValidationPipe, ...args: unknown[]) => Promise<FieldError[]> | FieldError[];
+type Validate = (
+  this: { isDetailedOutputDisabled?: boolean },
+  ...args: unknown[]
+) => Promise<FieldError[]> | FieldError[];
+
+type TransformArray = (this: { validationPipe: object }, ...args: unknown[]) => unknown;
+
+interface Validation {
+  readonly errors: FieldError[];
+  /** The index of the next item, for each pipe that is going through an array. */
+  readonly nextItem: Map<object, number>;
+}
 
 /** The copy of this package that patches the pipe may not be the one that reads the errors. */
-const FIELD_ERRORS = Symbol.for('nestjs-plannable.field-errors');
-
-type Validated = Scope & { [FIELD_ERRORS]?: FieldError[] };
+const VALIDATION = Symbol.for('nestjs-plannable.validation');
 
 /** The pipe flattens class-validator's errors into sentences, which need not name their field. So they are kept here. */
 export function keepFieldErrors(): void {
@@ -18,19 +27,36 @@ export function keepFieldErrors(): void {
     'validate',
     (validate) =>
       function (...args) {
-        const scope: Validated | undefined = currentScope();
+        const scope = currentScope();
         const result = validate.apply(this, args);
-        if (!scope) return result;
-        return Promise.resolve(result).then((errors) => {
-          scope[FIELD_ERRORS] = [...fieldErrorsOf(scope), ...errors.map(snapshot)];
-          return errors;
+        if (!scope || this.isDetailedOutputDisabled) return result;
+        const { errors, nextItem } = validationOf(scope);
+        const item = nextItem.get(this);
+        if (item !== undefined) nextItem.set(this, item + 1);
+        return Promise.resolve(result).then((found) => {
+          errors.push({ property: item?.toString(), children: found.map(snapshot) });
+          return found;
         });
+      },
+  );
+  patch<TransformArray>(
+    ParseArrayPipe.prototype,
+    'transform',
+    (transform) =>
+      function (...args) {
+        const scope = currentScope();
+        if (scope) validationOf(scope).nextItem.set(this.validationPipe, 0);
+        return transform.apply(this, args);
       },
   );
 }
 
-export function fieldErrorsOf(scope: Validated): FieldError[] {
-  return scope[FIELD_ERRORS] ?? [];
+export function fieldErrorsOf(scope: Scope): FieldError[] {
+  return validationOf(scope).errors;
+}
+
+function validationOf(scope: Scope & { [VALIDATION]?: Validation }): Validation {
+  return (scope[VALIDATION] ??= { errors: [], nextItem: new Map() });
 }
 
 function snapshot({ property, constraints, children }: FieldError): FieldError {

@@ -10,7 +10,13 @@ import { refusal } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
 import { GATEWAY_HOLDER, type Gateway, type GatewayHolder } from './gateway.js';
 import { PlansGuard } from './plans-guard.js';
-import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
+import {
+  announcesBody,
+  rawRequest,
+  rawResponse,
+  type PlatformRequest,
+  type PlatformResponse,
+} from './platform.js';
 import { replay } from './replay.js';
 import { sendFailure, sendJson } from './responses.js';
 import type { StoredRequest } from './stored-request.js';
@@ -101,8 +107,7 @@ export class PlansController {
 
 /** Many clients send `{}` when they have nothing to send. */
 function hasBody(request: Request): boolean {
-  const { headers } = rawRequest(request);
-  const sent = Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
+  const raw = rawRequest(request);
   const isEmptyObject = isRecord(request.body) && Object.keys(request.body).length === 0;
-  return sent && !(isEmptyObject && /json/i.test(headers['content-type'] ?? ''));
+  return announcesBody(raw) && !(isEmptyObject && /json/i.test(raw.headers['content-type'] ?? ''));
 }

@@ -11,6 +11,10 @@ export function rawRequest(request: PlatformRequest): IncomingMessage {
   return 'raw' in request && 'headers' in request.raw ? request.raw : (request as IncomingMessage);
 }
 
+export function announcesBody({ headers }: IncomingMessage): boolean {
+  return Number(headers['content-length']) > 0 || headers['transfer-encoding'] !== undefined;
+}
+
 export function rawResponse(response: PlatformResponse): ServerResponse {
   return 'raw' in response ? response.raw : response;
 }

@@ -1,6 +1,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { preview } from '../lifecycle/preview.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
+import { announcesBody } from './platform.js';
 import { replay } from './replay.js';
 import { sendFailure, sendJson } from './responses.js';
 import { storeRequest, toPreviewRequest } from './stored-request.js';
@@ -16,8 +17,11 @@ export function previewMiddleware(holder: GatewayHolder): Middleware {
   return (request, response, next) => {
     const { gateway } = holder;
     const { method = '', url = '' } = request;
-    if (gateway && url.startsWith(`${gateway.services.plansPath}/`))
+    if (gateway && url.startsWith(`${gateway.services.plansPath}/`)) {
       response.setHeader('cache-control', 'no-store');
+      // Many clients name a content type on every request, and Fastify refuses one that has no body.
+      if (!announcesBody(request)) delete request.headers['content-type'];
+    }
     const previewed = gateway?.routes.previewedUrl(method, url);
     if (previewed === undefined || Ticket.of(request.socket)) next();
     else void answer(gateway!, request, response, previewed);

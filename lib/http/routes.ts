@@ -11,7 +11,8 @@ export interface Route {
   readonly streams: boolean;
 }
 
-const PLAN_SUFFIX = /\/plan\/?$/i;
+/** A letter means the same when it is percent-encoded, and a route's parameter would decode it. */
+const PLAN_SUFFIX = /\/(p|%[57]0)(l|%[46]c)(a|%[46]1)(n|%[46]e)\/?$/i;
 
 /** Recognises requests for a plan. Its constructor refuses routes that would make one ambiguous. */
 export class PlanRoutes {
@@ -21,10 +22,9 @@ export class PlanRoutes {
     const plannable = routes.filter(({ role }) => role === 'plannable');
     for (const route of plannable) assertPlannable(route, routes);
     for (const route of routes.filter(({ role }) => role === 'library')) assertUnshadowed(route, routes);
-    // Fastify's "(regex)" after a parameter is left to Fastify, which sees the replay.
     this.#matchers = plannable.map(({ method, path }) => ({
       method,
-      matches: match(path.replaceAll(/\([^/]*\)/g, ''), { decode: false }),
+      matches: match(toPattern(path), { decode: false }),
     }));
   }
 
@@ -41,10 +41,19 @@ export class PlanRoutes {
   }
 }
 
+/** Rewrites Fastify's own syntax for path-to-regexp. A parameter's "(regex)" is left to Fastify, which sees the replay. */
+function toPattern(path: string): string {
+  return path
+    .replaceAll(/(?<!\\)\([^/]*\)/g, '')
+    .replace(/(\/:\w+)\?$/, '{$1}')
+    .replaceAll('::', '\\:')
+    .replaceAll(/(?<!\\)[+![\]]/g, '\\$&');
+}
+
 function assertPlannable({ method, path, handler, streams }: Route, routes: readonly Route[]): void {
   if (streams)
     throw new Error(`${handler} streams its response, so it cannot be plannable. Remove @Plannable from it.`);
-  if (path.includes('*')) {
+  if (toPattern(path).includes('*')) {
     throw new Error(
       `${handler} has a wildcard in ${path}, which could swallow "/plan". Use named parameters, or remove @Plannable from it.`,
     );

@@ -14,8 +14,9 @@ export interface DeliveredGroup extends EffectGroup {
   readonly states?: readonly DeliveryState[];
 }
 
-export function listChanges({ plan }: StoredPlan): { changes: readonly ChangeGroup[]; next: null } {
-  return { changes: plan.changes, next: null };
+/** Once a plan is executed, its lists hold the real values in place of the unknowns. */
+export function listChanges({ plan, outcome }: StoredPlan): { changes: readonly ChangeGroup[]; next: null } {
+  return { changes: (outcome?.status === 'executed' ? outcome.execution : plan).changes, next: null };
 }
 
 export async function pageOfChanges(
@@ -66,7 +67,7 @@ async function open<Set extends ChangeSet | EffectSet>(
     cursor &&
     ((await plans.page(id, pageName(cursor.phase, section, cursor.group, cursor.offset))) as
       Page<Set> | undefined);
-  if (!cursor || !page) throw invalidCursor();
+  if (!cursor || !page || cursor.offset >= page.count) throw invalidCursor();
   const items = page.set.items.slice(cursor.offset % PAGE_ITEMS);
   const offset = cursor.offset + items.length;
   return {

@@ -18,17 +18,21 @@ export interface CallerOptions {
   readonly caller: CallerId;
 }
 
+function callerIn(options: CallerOptions | undefined): string {
+  return identifyCaller(options?.caller);
+}
+
 /** Previews and executes `@Plannable` provider methods, with no HTTP. A refusal is thrown as a `PlanError`. */
 @Injectable()
 export class Planner {
   constructor(@Inject(Runtime) private readonly runtime: Runtime) {}
 
-  async preview(operation: string, args: readonly unknown[], { caller }: CallerOptions): Promise<Plan> {
+  async preview(operation: string, args: readonly unknown[], options: CallerOptions): Promise<Plan> {
     const { services, operations } = await this.#started();
     if (!Array.isArray(args))
       throw new TypeError("Planner.preview takes the method's arguments as an array.");
     const input = encode(args);
-    return preview(services, admitCall(operations, operation, input, identifyCaller(caller)), {
+    return preview(services, admitCall(operations, operation, input, callerIn(options)), {
       input,
       text: () => JSON.stringify(input),
     });
@@ -37,7 +41,7 @@ export class Planner {
   /** The method's return value is in `result.body`, as JSON. */
   async execute<Body = unknown>(planId: string, options: CallerOptions): Promise<Execution<Body>> {
     const { services, operations } = await this.#started();
-    const caller = identifyCaller(options.caller);
+    const caller = callerIn(options);
     const execution = await execute(services, planId, caller, (operation, args) =>
       Promise.resolve(admitCall(operations, operation, args, caller)),
     );
@@ -64,11 +68,11 @@ export class Planner {
 
   async #withPlan<T>(
     planId: string,
-    { caller }: CallerOptions,
+    options: CallerOptions,
     use: (services: Services, stored: StoredPlan) => T | Promise<T>,
   ): Promise<T> {
     const { services } = await this.#started();
-    return use(services, await findPlan(services, planId, identifyCaller(caller)));
+    return use(services, await findPlan(services, planId, callerIn(options)));
   }
 
   #started(): Promise<Started> {

@@ -1,10 +1,12 @@
 import type { PlannableOptions } from '../lifecycle/operation.js';
 import { DEFAULT_DELIVERY } from '../outbox/courier.js';
+import { isRecord } from '../plan/json.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
 import type { PlannableModuleOptions } from './options.js';
 
 const SECRET_LENGTH = 32;
 const LONGEST_TIMER = 2 ** 31 - 1;
+const CENTURY = 36_525 * 86_400_000;
 
 type Keys<Options> = Record<keyof Options, true>;
 
@@ -30,16 +32,11 @@ const OPERATION_KEYS: Keys<PlannableOptions> = {
 };
 
 export function validateModuleOptions(options: PlannableModuleOptions): void {
-  const secrets = [options.secret].flat();
-  if (
-    secrets.length === 0 ||
-    secrets.some((secret) => typeof secret !== 'string' || secret.length < SECRET_LENGTH)
-  ) {
-    throw new Error(
-      `PlannableModule's secret is ${secrets[0] ? 'too short' : 'missing'}: it must be a string of at least ${SECRET_LENGTH} characters. ` +
-        'Make one with "openssl rand -base64 32", and pass it as secret: process.env.PLAN_SECRET.',
-    );
-  }
+  if (!isRecord(options))
+    throw new Error('PlannableModule needs options. Pass, or return from useFactory, { secret, caller }.');
+  assertSecrets([options.secret].flat());
+  assertList('guards', options.guards);
+  assertList('replayHeaders', options.replayHeaders);
   if (typeof options.caller !== 'function') {
     throw new Error("PlannableModule's caller option is missing. Add caller: (request) => request.user?.id.");
   }
@@ -62,7 +59,27 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
 
 export function validateOperationOptions(options: PlannableOptions): void {
   assertKnown('@Plannable', options, OPERATION_KEYS);
-  assertPositive('ttl', options.ttl, Number.MAX_SAFE_INTEGER / 2);
+  assertPositive('ttl', options.ttl, CENTURY);
+  if (options.summary !== undefined && typeof options.summary !== 'function')
+    throw new Error("summary must be a function, such as (plan) => 'Removes the members'.");
+}
+
+function assertSecrets(secrets: readonly unknown[]): void {
+  const at = secrets.findIndex((secret) => typeof secret !== 'string' || secret.length < SECRET_LENGTH);
+  if (at < 0 && secrets.length > 0) return;
+  throw new Error(
+    `PlannableModule's secret${secrets.length > 1 ? `[${at}]` : ''} is ${secrets[at] ? 'too short' : 'missing'}: it must be a string of at least ${SECRET_LENGTH} characters. ` +
+      'Make one with "openssl rand -base64 32", and pass it as secret: process.env.PLAN_SECRET.',
+  );
+}
+
+function assertList(name: string, list: unknown = []): void {
+  if (!Array.isArray(list)) throw new Error(`PlannableModule's ${name} must be an array: ${name}: [...].`);
+  if (list.includes(undefined)) {
+    throw new Error(
+      `PlannableModule's ${name}[${list.indexOf(undefined)}] is undefined. Look for a circular import, or remove it.`,
+    );
+  }
 }
 
 /** An option that is silently ignored could be one that someone relies on for safety. */
@@ -76,6 +93,6 @@ function assertPositive(name: string, value: unknown, max: number): void {
   if (value === undefined || (Number.isInteger(value) && (value as number) > 0 && (value as number) <= max))
     return;
   throw new Error(
-    `${name} must be a whole number from 1${max === LONGEST_TIMER ? ` to ${max}` : ' up'}, and is ${JSON.stringify(value)}.`,
+    `${name} must be a whole number from 1${max === Infinity ? ' up' : ` to ${max}`}, and is ${JSON.stringify(value)}.`,
   );
 }

@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { Logger } from '@nestjs/common';
 import { inContext, outsideScope } from '../capture/context.js';
 import type { LiveCall } from '../capture/effect-log.js';
@@ -99,7 +100,7 @@ export class Courier {
         : inContext({ idempotencyKey }, () => this.targets.call(lease.target, args)));
       return undefined;
     } catch (error) {
-      return String(error);
+      return inspect(error, { depth: 0 });
     } finally {
       clearInterval(heartbeat);
     }
