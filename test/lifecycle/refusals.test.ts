@@ -43,17 +43,19 @@ async function rename(db: DataSource) {
 
 const statusOf = async (plan) => (await lab.http.get(plan.links.self).expect(200)).body.status;
 
+function expectProblem({ type, status, body }) {
+  expect(type).toBe('application/problem+json');
+  const text = expect.stringMatching(/\w/);
+  expect(body).toMatchObject({ type: text, title: text, status, detail: text, repair: text });
+}
+
 /** Checks that the request is refused with this problem, and that it wrote and sent nothing. */
-async function refused(request, status: number, code?: string) {
+async function expectRefusal(request, status: number, code?: string) {
   const before = (await dump(lab.dataSource)).tables;
   const response = await request;
   expect({ status: response.status, code: response.body.code }).toEqual({ status, code });
   expect(response.headers['cache-control']).toBe('no-store');
-  if (code) {
-    expect(response.type).toBe('application/problem+json');
-    const text = expect.stringMatching(/\w/);
-    expect(response.body).toMatchObject({ type: text, title: text, status, detail: text, repair: text });
-  }
+  if (code) expectProblem(response);
   expect((await dump(lab.dataSource)).tables).toEqual(before);
   expect(mailer.attempts).toEqual([]);
   return response.body;
@@ -75,18 +77,18 @@ describe('who may execute', () => {
     const plan = await lab.preview(rename);
     const { self, execute, manifest } = plan.links!;
     const eve = lab.as('eve');
-    const missing = await refused(eve.get(`/plans/plan_${'0'.repeat(32)}`), 404, 'plan_not_found');
-    expect(await refused(eve.post(execute), 404, 'plan_not_found')).toEqual(missing);
-    await refused(eve.delete(self), 404, 'plan_not_found');
+    const missing = await expectRefusal(eve.get(`/plans/plan_${'0'.repeat(32)}`), 404, 'plan_not_found');
+    expect(await expectRefusal(eve.post(execute), 404, 'plan_not_found')).toEqual(missing);
+    await expectRefusal(eve.delete(self), 404, 'plan_not_found');
     for (const url of [self, manifest, `${self}/changes`, `${self}/effects`, '/plans/%00'])
-      await refused(eve.get(url), 404, 'plan_not_found');
+      await expectRefusal(eve.get(url), 404, 'plan_not_found');
     await lab.execute(plan).expect(200);
   });
 
   it('refuses a caller who lost permission, until it is back', async () => {
     const { body: plan } = await lab.http.post('/guarded/plan').expect(200);
     allowed = false;
-    await refused(lab.execute(plan), 403);
+    await expectRefusal(lab.execute(plan), 403);
     allowed = true;
     await lab.execute(plan).expect(200);
   });
@@ -97,18 +99,19 @@ describe('who may execute', () => {
       if (!allowed) throw new ForbiddenException();
     });
     allowed = false;
-    await refused(lab.execute(plan), 403);
+    await expectRefusal(lab.execute(plan), 403);
     expect(await statusOf(plan)).toBe('ready');
   });
 
   it('makes no plan for a caller that it cannot identify', async () => {
-    await refused(lab.http.post('/open/plan'), 401, 'caller_unknown');
+    const problem = await expectRefusal(lab.http.post('/open/plan'), 401, 'caller_unknown');
+    expect(problem.repair).toContain('Send credentials');
   });
 
   it('refuses a body sent to execute', async () => {
     const plan = await lab.preview(rename);
-    await refused(lab.execute(plan).send({ name: 'other' }), 400, 'unexpected_body');
-    await refused(lab.execute(plan).type('text').send('other'), 400, 'unexpected_body');
+    await expectRefusal(lab.execute(plan).send({ name: 'other' }), 400, 'unexpected_body');
+    await expectRefusal(lab.execute(plan).type('text').send('other'), 400, 'unexpected_body');
     await lab.execute(plan).expect(200);
   });
 });
@@ -120,7 +123,7 @@ describe('the end of a plan', () => {
     const { body: late } = await lab.http.post('/brief/plan');
     await until(async () => (await statusOf(late)) === 'expired');
     mailer.reset();
-    await refused(lab.execute(late), 410, 'plan_expired');
+    await expectRefusal(lab.execute(late), 410, 'plan_expired');
     await lab.execute(done).expect(200, { ...first, replayed: true });
     expect(await statusOf(done)).toBe('executed');
   });
@@ -130,13 +133,14 @@ describe('the end of a plan', () => {
     const revoked = { ...plan, status: 'revoked', executable: false };
     await lab.http.delete(plan.links!.self).expect(200, revoked);
     await lab.http.delete(plan.links!.self).expect(200, revoked);
-    await refused(lab.execute(plan), 409, 'plan_revoked');
+    await expectRefusal(lab.execute(plan), 409, 'plan_revoked');
   });
 
   it('does not revoke what was executed', async () => {
     const { plan } = await lab.run(rename);
     mailer.reset();
-    await refused(lab.http.delete(plan.links!.self), 409, 'plan_executed');
+    await expectRefusal(lab.http.delete(plan.links!.self), 409, 'plan_executed');
+    expect(await statusOf(plan)).toBe('executed');
   });
 });
 
@@ -187,10 +191,10 @@ describe('a world that moved', () => {
     const plan = await lab.preview(handler);
     await lab.dataSource.query(sql);
     expect(await statusOf(plan)).toBe('ready');
-    const problem = await refused(lab.execute(plan), 409, 'plan_stale');
+    const problem = await expectRefusal(lab.execute(plan), 409, 'plan_stale');
     expect(problem.conflicts).toMatchObject([conflict]);
     expect(await statusOf(plan)).toBe('stale');
-    expect(await refused(lab.execute(plan), 409, 'plan_stale')).toEqual(problem);
+    expect(await expectRefusal(lab.execute(plan), 409, 'plan_stale')).toEqual(problem);
   });
 
   it('stays valid through an unrelated write to the same tables', async () => {
@@ -204,7 +208,7 @@ describe('a world that moved', () => {
 describe('a handler that does something else', () => {
   it('has diverged, and the repair names the column', async () => {
     const plan = await lab.preview((db, { mode }) => db.manager.update(Shelf, 1, { name: mode }));
-    const problem = await refused(lab.execute(plan), 409, 'plan_diverged');
+    const problem = await expectRefusal(lab.execute(plan), 409, 'plan_diverged');
     expect(problem.detail).toContain('shelf.name differed');
     expect(problem.repair).toContain("volatile: ['Shelf.name'] to @Plannable on LabController.run");
     expect(await statusOf(plan)).toBe('failed');
@@ -214,7 +218,7 @@ describe('a handler that does something else', () => {
     const plan = await lab.preview(async (_db, { mode }) => {
       await mailer.send(mode);
     });
-    expect((await refused(lab.execute(plan), 409, 'plan_diverged')).conflicts).toMatchObject([
+    expect((await expectRefusal(lab.execute(plan), 409, 'plan_diverged')).conflicts).toMatchObject([
       { resource: 'mail' },
     ]);
   });
@@ -224,7 +228,7 @@ describe('a handler that does something else', () => {
       await rename(db);
       if (mode === 'execute') throw new ConflictException({ code: 'closed', message: 'We are closed.' });
     });
-    expect((await refused(lab.execute(plan), 409, 'plan_stale')).detail).toContain(
+    expect((await expectRefusal(lab.execute(plan), 409, 'plan_stale')).detail).toContain(
       '(closed): We are closed.',
     );
   });
@@ -235,7 +239,7 @@ describe('a handler that does something else', () => {
       if (!allowed) throw new Error('private detail');
     });
     allowed = false;
-    expect(JSON.stringify(await refused(lab.execute(plan), 500, 'execution_failed'))).not.toContain(
+    expect(JSON.stringify(await expectRefusal(lab.execute(plan), 500, 'execution_failed'))).not.toContain(
       'private',
     );
     allowed = true;
