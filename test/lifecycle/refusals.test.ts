@@ -262,8 +262,10 @@ describe('requests at the same moment', () => {
     expect(await lab.dataSource.manager.countBy(Book, { title: 'Ulysses' })).toBe(1);
     expect(mailer.sent).toEqual(['ada']);
   });
+});
 
-  (hasServer ? it : it.skip)('makes a revoke wait for an execution under way (needs a server)', async () => {
+(hasServer ? describe : describe.skip)('a race (needs a server)', () => {
+  it('makes a revoke wait for an execution under way', async () => {
     let entered, release;
     const plan = await lab.preview(async (db, { mode }) => {
       await rename(db);
