@@ -1,7 +1,7 @@
 import type { RowChange, Write } from '../plan/capture.js';
 import { limitExceeded, type Budget } from '../plan/limits.js';
 import type { Cause } from '../plan/plan.js';
-import type { Row } from '../plan/table.js';
+import { identify, type Row } from '../plan/table.js';
 import type { Table } from './catalog/table.js';
 
 /** The rows that one statement, or one foreign-key action, changes in one table. */
@@ -19,6 +19,7 @@ export interface Batch<Change extends RowChange = RowChange> {
 export class Journal {
   readonly writes: Write[] = [];
   #rows = 0;
+  #tally: { counted: number; distinct: number; written: Set<string> } | undefined;
 
   constructor(private readonly budget: Budget) {}
 
@@ -26,13 +27,7 @@ export class Journal {
     return this.#rows;
   }
 
-  /** How many more rows the run may change. */
-  get room(): number {
-    return this.budget.limits.rows - this.#rows;
-  }
-
   record({ table, cause, rows, inserted = [], updated = [], sources }: Batch): void {
-    if (rows.length > this.room) throw limitExceeded(this.budget.limits, 'rows');
     this.#rows += rows.length;
     this.budget.spend(
       'bytes',
@@ -41,11 +36,26 @@ export class Journal {
     const [existing, added] = [rows.filter(({ before }) => before), rows.filter(({ before }) => !before)];
     if (existing.length > 0) this.writes.push({ table, cause, assigned: updated, sources, rows: existing });
     if (added.length > 0) this.writes.push({ table, cause, assigned: inserted, rows: added });
+    const { limits } = this.budget;
+    if (this.#rows > limits.rows && this.#distinctRows() > limits.rows) throw limitExceeded(limits, 'rows');
+  }
+
+  /** A row that is written again counts once. Telling them apart has a cost, so it starts only at the limit. */
+  #distinctRows(): number {
+    const tally = (this.#tally ??= { counted: 0, distinct: 0, written: new Set() });
+    for (const { table, rows } of this.writes.slice(tally.counted)) {
+      const keyOf = (row: Row): string => table.name + identify(table, row);
+      tally.distinct += rows.filter(({ before }) => !before || !tally.written.has(keyOf(before))).length;
+      for (const { after } of rows) if (after) tally.written.add(keyOf(after));
+    }
+    tally.counted = this.writes.length;
+    return tally.distinct;
   }
 
   checkpoint(): () => void {
     const [length, rows] = [this.writes.length, this.#rows];
     return () => {
+      if (length < (this.#tally?.counted ?? 0)) this.#tally = undefined;
       this.writes.length = length;
       this.#rows = rows;
     };

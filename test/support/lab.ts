@@ -64,6 +64,10 @@ export async function startLab({ plannable = {}, ...setup }: AppSetup & { planna
       return { plan, execution: body, returned: body.result.body.returned };
     },
 
+    use(given: Handler) {
+      handler = given;
+    },
+
     /** Calls a handler with no plan. */
     direct(given: Handler) {
       handler = given;

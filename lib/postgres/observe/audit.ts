@@ -41,6 +41,10 @@ export class Audit {
     for (const name of names) this.#declared.add(this.run.catalog.relation(name)?.oid ?? 0);
   }
 
+  allows(oid: number): boolean {
+    return this.#declared.has(oid);
+  }
+
   /** Runs a statement between two readings of the row counters. Returns its result and a check for them. */
   async count<T>(send: () => Promise<T>): Promise<[T, (accounted: Accounted) => void]> {
     const { connection, footprint } = this.run;

@@ -42,15 +42,48 @@ function pairUp({ table, rows }: PredictedBatch, returned: readonly Row[]): RowC
 }
 
 async function assertGone(connection: Connection, { table, rows }: PredictedBatch): Promise<void> {
-  const ids = rows.map(({ id }) => id).filter((id) => id.endsWith(')'));
-  if (ids.length === 0) return;
+  const stored = rows.map(({ id }) => id).filter((id) => id.endsWith(')'));
+  if ((await stillInPlace(connection, table, stored)).size > 0) throw unaccounted(table.name);
+}
+
+/** Those of these row ids whose version of the row is still the current one. */
+async function stillInPlace(
+  connection: Connection,
+  table: Table,
+  ids: readonly string[],
+): Promise<Set<string>> {
+  if (ids.length === 0) return new Set();
   const places = arrayOf(ids.map((id) => id.slice(id.indexOf('('))));
-  const survivors = await connection.query(
+  const { rows } = await connection.query(
     `SELECT ${rowId(table)} FROM ${table.sql} WHERE ctid = ANY ($1::tid[])`,
     [places],
   );
-  const foreseen = new Set(survivors.rows.length > 0 ? ids : []);
-  if (survivors.rows.some(([id]) => foreseen.has(id!))) throw unaccounted(table.name);
+  const found = new Set(rows.map(([id]) => id));
+  return new Set(found.size > 0 ? ids.filter((id) => found.has(id)) : []);
+}
+
+/** The present version of each returned row that an AFTER trigger has written again, by its place in the list. */
+export async function findRewritten(
+  connection: Connection,
+  table: Table,
+  ids: readonly string[],
+  rows: readonly Row[],
+): Promise<Map<number, Row>> {
+  const inPlace = await stillInPlace(connection, table, ids);
+  const moved = [...ids.keys()].filter((at) => !inPlace.has(ids[at]!));
+  if (moved.length === 0 || table.key.length === 0) return new Map();
+  const stored = await readByKey(
+    connection,
+    table,
+    moved.map((at) => rows[at]!),
+  );
+  const byKey = new Map(stored.map((row) => [identify(table, row), row]));
+  return new Map(
+    moved.flatMap((at) => {
+      const row = byKey.get(identify(table, rows[at]!));
+      return row ? [[at, row]] : [];
+    }),
+  );
 }
 
 async function readBack(

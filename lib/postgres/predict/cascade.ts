@@ -54,18 +54,18 @@ export async function reactionsTo(
   }));
 }
 
-/** The rows that reference a reaction's parents. More than the run has room for means too many to act on. */
+/** The rows that reference a reaction's parents. */
 export async function childrenOf(
   prediction: Prediction,
   { reference, parents, action }: Reaction,
 ): Promise<Child[]> {
-  const { journal, budget } = prediction;
+  const { limits } = prediction.budget;
   const matches = await reference.children(
     prediction,
     parents.map(({ before }) => before!),
-    journal.room,
+    limits.rows,
   );
-  if (matches.length > journal.room && changesRows(action)) throw limitExceeded(budget.limits, 'rows');
+  if (matches.length > limits.rows && changesRows(action)) throw limitExceeded(limits, 'rows');
   return matches.map(({ probe, id, row }) => ({ parent: parents[probe]!, id, row: row! }));
 }
 

@@ -1,5 +1,5 @@
 import type { Connection } from '../connection.js';
-import { asPredicted, violationOf } from '../errors.js';
+import { asPredicted, isPredicted, violationOf } from '../errors.js';
 
 /** Evaluates something that the data may make fail, so that the predictor can go on to look for an earlier fault. */
 export async function recoverable<T>(connection: Connection, evaluate: () => Promise<T>): Promise<T> {
@@ -9,7 +9,7 @@ export async function recoverable<T>(connection: Connection, evaluate: () => Pro
     connection.defer('RELEASE plannable_evaluation');
     return result;
   } catch (error) {
-    if (!violationOf(error)) throw error;
+    if (!violationOf(error) && !isPredicted(error)) throw error;
     connection.defer('ROLLBACK TO plannable_evaluation');
     connection.defer('RELEASE plannable_evaluation');
     throw asPredicted(error as Error);

@@ -18,11 +18,26 @@ export async function partitionsOf(
   return result.rows.map(([at]) => partitions[Number(at ?? NaN)]);
 }
 
+/** Those of these updates that take their row out of its partition. */
+export async function leavingPartition<Change extends RowChange>(
+  prediction: Prediction,
+  table: Table,
+  changes: readonly Change[],
+): Promise<Set<Change>> {
+  const updates = table.partitions ? changes.filter(({ before, after }) => before && after) : [];
+  if (updates.length === 0) return new Set();
+  const partitions = await partitionsOf(
+    prediction,
+    table,
+    updates.flatMap(({ before, after }) => [before!, after!]),
+  );
+  return new Set(updates.filter((_update, at) => partitions[2 * at] !== partitions[2 * at + 1]));
+}
+
 export async function movesPartition(
   prediction: Prediction,
   table: Table,
-  { before, after }: RowChange,
+  change: RowChange,
 ): Promise<boolean> {
-  const [from, to] = before && after ? await partitionsOf(prediction, table, [before, after]) : [];
-  return from !== to;
+  return (await leavingPartition(prediction, table, [change])).size > 0;
 }

@@ -7,9 +7,10 @@ import { returnedText } from './new-row.js';
 import type { Change, PredictedBatch } from './prediction.js';
 import { ID } from './query.js';
 import { exposed } from './rewriter.js';
+import { leavingPartition } from './routing.js';
 import { checkRows, findValueFault } from './row-constraints.js';
 import { setClauseOf } from './set-clause.js';
-import { affectedTwice, deferrableArbiter, raise, type Violation } from './violations.js';
+import { affectedTwice, deferrableArbiter, movedByUpsert, raise, type Violation } from './violations.js';
 import type { Outcome, WriteStatement } from './write.js';
 
 /** Decides, row by row as PostgreSQL does, whether each proposed row is inserted, updates another, or is dropped. */
@@ -51,6 +52,7 @@ export async function resolveConflicts(
   );
   const candidates = [...proposed.rows, ...updates.values()];
   const claims = await claimsOf(write, arbiters, candidates);
+  const leaving = await leavingPartition(prediction, table, [...updates.values()]);
 
   const written: Change[] = [];
   const fresh = proposed.fresh?.filter((at) => !set?.updated.includes(at));
@@ -72,6 +74,7 @@ export async function resolveConflicts(
     const change = target && !updated.has(target.id) ? updates.get(at) : insert;
     if (!change) continue;
     if (unusable && change === insert) await failAt(insert, deferrableArbiter(unusable));
+    if (leaving.has(change)) await failAt(insert, movedByUpsert);
     written.push(change);
     updated.add(change.id);
     for (const claim of claims.get(change)!) claimed.add(claim);

@@ -106,3 +106,8 @@ export function deferrableArbiter({ name }: Index): Violation {
 
 export const affectedTwice: Violation = () =>
   databaseError('21000', 'ON CONFLICT DO UPDATE command cannot affect row a second time');
+
+export const movedByUpsert: Violation = () =>
+  databaseError('0A000', 'invalid ON UPDATE specification', {
+    detail: 'The result tuple would appear in a different partition than the original tuple.',
+  });

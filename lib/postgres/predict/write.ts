@@ -51,11 +51,11 @@ export class WriteStatement {
 
   /** Runs a query under the statement's `WITH`. It stops as soon as there are too many rows. */
   async select(rewriter: Rewriter, text: string): Promise<Result> {
-    const { journal, budget } = this.prediction;
+    const { limits } = this.prediction.budget;
     const result = await rewriter.query.run(
-      `${rewriter.render(this.clauses.with)} ${text} LIMIT ${journal.room + 1}`,
+      `${rewriter.render(this.clauses.with)} ${text} LIMIT ${limits.rows + 1}`,
     );
-    if (result.rows.length > journal.room) throw limitExceeded(budget.limits, 'rows');
+    if (result.rows.length > limits.rows) throw limitExceeded(limits, 'rows');
     return result;
   }
 

@@ -1,0 +1,189 @@
+import type { RowChange } from '../../plan/capture.js';
+import { Budget, limitExceeded } from '../../plan/limits.js';
+import { actionOf } from '../../plan/net-changes.js';
+import type { Action } from '../../plan/plan.js';
+import { identify, positionsWhere, type Row } from '../../plan/table.js';
+import {
+  affectedBy,
+  inUtc,
+  positionsNamed,
+  positionsOf,
+  rowId,
+  rowText,
+  type Table,
+} from '../catalog/table.js';
+import { isPredicted } from '../errors.js';
+import { Journal, type Batch } from '../journal.js';
+import { wholeOf, Widening } from '../partitions.js';
+import type { Result } from '../pipeline.js';
+import { changesRows } from '../predict/cascade.js';
+import type { Consequences } from '../predict/consequences.js';
+import { Predictor } from '../predict/predictor.js';
+import { recoverable } from '../predict/recoverable.js';
+import type { Call, Run } from '../run.js';
+import { parseRows, quote } from '../sql.js';
+import { insertedColumns, setTargets, targetOf, writeNode } from '../syntax/clauses.js';
+import { vetWrite, type TriggerDeclaration } from '../triggers.js';
+import { callsAny } from '../volatility.js';
+import { unaccounted, type Audit } from './audit.js';
+import { confirm, findRewritten } from './confirm.js';
+
+/** One of the app's writes, run for real with its rows' images added to `RETURNING`. */
+export class ObservedWrite {
+  readonly #alias: string;
+  readonly #updated: readonly number[];
+  readonly #widening: Widening;
+
+  constructor(
+    private readonly run: Run,
+    private readonly audit: Audit,
+    private readonly call: Call,
+    private readonly table: Table,
+  ) {
+    this.#alias = targetOf(call.statement).alias;
+    this.#updated = positionsNamed(
+      table,
+      setTargets(call.statement).map(({ name }) => name!),
+    );
+    this.#widening = new Widening(run.catalog, table);
+  }
+
+  async perform(): Promise<{ result: Result; batches: readonly Batch[] }> {
+    const { run, table, audit, call } = this;
+    const { oid } = wholeOf(run.catalog, table);
+    run.footprint.add(oid);
+    const foreseen = this.#isSelfEvident() ? undefined : await this.#foresee();
+    const mayWriteMore =
+      foreseen !== undefined ||
+      table.triggers.length > 0 ||
+      callsAny(run.catalog, call.parts, 'user volatile');
+    const send = (): Promise<Result> => this.#send({ withOldRow: !foreseen && this.#updated.length > 0 });
+    const [sent, reconcile] = mayWriteMore ? await audit.count(send) : [await send()];
+
+    const images = sent.rows.map((row) => parseRows(row.at(-1)!).map((image) => inUtc(table, image)));
+    const returned = images.map(([row]) => row!);
+    const [direct, ...cascades] = foreseen
+      ? await confirm(
+          run.connection,
+          foreseen.batches,
+          returned.map((row) => this.#widening.row(row)),
+        )
+      : [this.#batchOf(images)];
+    await audit.allow(this.#firedTriggers(direct!, cascades).flatMap(({ writes = [] }) => writes));
+
+    const mayRewrite =
+      table.triggers.length > 0 && call.statement.type !== 'DeleteStmt' && !audit.allows(oid);
+    const rewritten = mayRewrite
+      ? await findRewritten(
+          run.connection,
+          table,
+          sent.rows.map((row) => row.at(-2)!),
+          returned,
+        )
+      : new Map<number, Row>();
+    const batches = [this.#withRewritten(direct!, [...rewritten.values()]), ...cascades];
+    reconcile?.({
+      batches,
+      overlaps: new Map(foreseen?.overlaps).set(oid, (foreseen?.overlaps.get(oid) ?? 0) + rewritten.size),
+    });
+
+    const fields = sent.fields.slice(0, -2);
+    return {
+      batches,
+      result: { ...sent, fields, rows: fields.length > 0 ? sent.rows.map((row) => row.slice(0, -2)) : [] },
+    };
+  }
+
+  /** Whether the statement's own rows are all that it changes, and keep the key by which their old versions are found. */
+  #isSelfEvident(): boolean {
+    const { table } = this;
+    if (this.call.statement.type === 'DeleteStmt')
+      return !table.incoming.some(({ onDelete }) => changesRows(onDelete));
+    if (this.#updated.length === 0) return true;
+    const followed = table.incoming.filter(({ onUpdate }) => changesRows(onUpdate));
+    const keys = [
+      ...table.key,
+      ...followed.flatMap(({ parentColumns }) => positionsOf(table, parentColumns)),
+    ];
+    return table.key.length > 0 && !affectedBy(table, this.#updated).some((at) => keys.includes(at));
+  }
+
+  /** Cascades and key changes leave no trace in `RETURNING`, so their rows are found first and confirmed after. */
+  async #foresee(): Promise<Consequences> {
+    const budget = new Budget(this.run.budget.limits);
+    const predictor = new Predictor({ ...this.run, budget }, new Journal(budget));
+    try {
+      return await recoverable(this.run.connection, () => predictor.foresee(this.call));
+    } catch (error) {
+      if (!isPredicted(error)) throw error;
+      // The statement is about to fail, and the app gets the server's own error.
+      await this.#send({ withOldRow: false });
+      throw unaccounted(this.table.name);
+    }
+  }
+
+  /** A subquery in `RETURNING` still sees the statement's snapshot, and so the old row. */
+  async #send({ withOldRow }: { withOldRow: boolean }): Promise<Result> {
+    const { table, call, run } = this;
+    const sameKey = table.key
+      .map((at) => table.columns[at]!.name)
+      .map((name) => `${quote('#old', name)} = ${quote(this.#alias, name)}`);
+    const old = ` || coalesce((SELECT ${rowText(table, '#old')} FROM ${table.sql} AS "#old" WHERE ${sameKey.join(' AND ')}), '')`;
+    const id = table.triggers.length > 0 ? rowId(table, this.#alias) : 'NULL';
+    const added = `${id}, ${rowText(table, this.#alias)}${withOldRow ? old : ''}`;
+    const text = `${call.statement.text}\n${writeNode(call.statement).returningClause ? ',' : 'RETURNING'} ${added}`;
+    const result = await run.connection.query({
+      text,
+      values: call.values,
+      maxBytes: 2 * run.budget.limits.bytes,
+    });
+    if (result.truncated) throw limitExceeded(run.budget.limits, 'bytes');
+    return result;
+  }
+
+  #batchOf(images: readonly Row[][]): Batch {
+    const { table, call } = this;
+    const rows = images.map(([row, old = null]): RowChange =>
+      call.statement.type === 'DeleteStmt' ? { before: row!, after: null } : { before: old, after: row! },
+    );
+    const isListed = insertedColumns(call.statement);
+    const inserted = positionsWhere(table, ({ name }, at) => isListed(name, at));
+    return this.#widening.batch({ table, cause: { type: 'direct' }, rows, updated: this.#updated, inserted });
+  }
+
+  #withRewritten(batch: Batch, rewritten: readonly Row[]): Batch {
+    if (rewritten.length === 0) return batch;
+    const { table } = batch;
+    const byKey = new Map(
+      rewritten.map((row) => this.#widening.row(row)).map((row) => [identify(table, row), row]),
+    );
+    return {
+      ...batch,
+      rows: batch.rows.map((row) => ({ ...row, after: byKey.get(identify(table, row.after!)) ?? row.after })),
+    };
+  }
+
+  #firedTriggers(direct: Batch, cascades: readonly Batch[]): TriggerDeclaration[] {
+    const vet = (
+      table: Table,
+      { rows }: Batch,
+      action: Action,
+      assigned: readonly number[],
+    ): TriggerDeclaration[] =>
+      vetWrite(this.run, table, {
+        action,
+        assigned,
+        anyRows: rows.some((row) => action === 'insert' || actionOf(row) === action),
+      });
+    const { type } = this.call.statement;
+    return [
+      ...(type === 'UpdateStmt'
+        ? []
+        : vet(this.table, direct, type === 'InsertStmt' ? 'insert' : 'delete', [])),
+      ...(this.#updated.length > 0 ? vet(this.table, direct, 'update', this.#updated) : []),
+      ...cascades.flatMap((batch) =>
+        vet(batch.table, batch, batch.updated ? 'update' : 'delete', batch.updated ?? []),
+      ),
+    ];
+  }
+}
