@@ -73,6 +73,12 @@ it.each([
     '23502',
   ],
   [
+    'a collision with a later row’s old value comes before that row’s own duplicate',
+    `${P} ALTER TABLE p ADD UNIQUE (a), ADD UNIQUE (b); INSERT INTO p VALUES (1, 1, 1), (2, 2, 2)`,
+    'UPDATE p SET a = 7, b = b + 1',
+    '23505',
+  ],
+  [
     'an upsert cannot move a row to another partition',
     `${SPLIT} INSERT INTO p VALUES (1)`,
     'INSERT INTO p VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 7',

@@ -9,8 +9,12 @@ import { duplicate, failedCheck, notNull, outOfBounds, raise, type Violation } f
 interface Fault {
   readonly change: Change;
   readonly violation: Violation;
-  /** It happens only if PostgreSQL takes the rows in an unlucky order. */
-  readonly uncertain?: Index;
+}
+
+interface Verdict {
+  readonly outcome: 'passes' | 'fails' | 'depends on order';
+  /** The first fault, if the rows are taken in the order of the batch. */
+  readonly fault?: Fault | undefined;
 }
 
 /** Raises what PostgreSQL would while storing these rows: the first fault of the first row that has one. */
@@ -21,18 +25,20 @@ export async function checkRows(
 ): Promise<void> {
   const { rows } = batch;
   if (!rows[0]?.after) return;
-  const found = await Promise.all([
+  const [invalid, ...verdicts] = await Promise.all([
     findValueFault(prediction, batch),
-    ...indexes.map((index) => indexFault(prediction, batch, index)),
+    ...indexes.map((index) => judgeIndex(prediction, batch, index)),
   ]);
-  const faults = found.filter((fault) => fault !== undefined);
-  const [first] = faults
-    .filter(({ uncertain }) => !uncertain)
-    .toSorted((a, b) => rows.indexOf(a.change) - rows.indexOf(b.change));
-  if (first) await raise(prediction, batch.table, first.change.after!, first.violation);
-  if (faults[0]) {
+  if (invalid || verdicts.some(({ outcome }) => outcome === 'fails')) {
+    const [first] = [invalid, ...verdicts.map(({ fault }) => fault)]
+      .filter((fault) => fault !== undefined)
+      .toSorted((a, b) => rows.indexOf(a.change) - rows.indexOf(b.change));
+    await raise(prediction, batch.table, first!.change.after!, first!.violation);
+  }
+  const doubtful = indexes[verdicts.findIndex(({ outcome }) => outcome === 'depends on order')];
+  if (doubtful) {
     throw unsupported(
-      `An update that gives one row another's old value in ${faults[0].uncertain!.name}, and so depends on row order,`,
+      `An update that gives one row another's old value in ${doubtful.name}, and so depends on row order,`,
       'Make the constraint DEFERRABLE, or update the rows one by one.',
     );
   }
@@ -95,30 +101,27 @@ export async function findValueFault(
   );
 }
 
-async function indexFault(
-  prediction: Prediction,
-  batch: PredictedBatch,
-  index: Index,
-): Promise<Fault | undefined> {
+async function judgeIndex(prediction: Prediction, batch: PredictedBatch, index: Index): Promise<Verdict> {
   const { table, fresh, ordered } = batch;
   if (!index.exclusion && index.keys.some(({ column }) => column !== null && fresh?.includes(column)))
-    return undefined;
+    return { outcome: 'passes' };
   const changes = rowsToCheck(batch, index.columns);
   const rows = changes.map(({ after }) => after!);
   const [collisions, claims] = await Promise.all([
     findCollisions(prediction, table, index, rows),
     findRivalries(prediction, table, index, rows),
   ]);
-  if (collisions.length === 0 && claims.size === 0) return undefined;
+  if (collisions.length === 0 && claims.size === 0) return { outcome: 'passes' };
 
   // A collision with a row of the same batch is with its old value, which is gone once that row has had its turn.
   const turns = new Map(changes.map(({ id }, at) => [id, at]));
   const others = collisions.filter(({ probe, id }) => turns.get(id) !== probe);
-  const certain = others.find(({ probe, id }) => !turns.has(id) || (ordered && turns.get(id)! > probe));
-  const at = Math.min(certain?.probe ?? Infinity, firstRival(claims));
-  const uncertain = at === Infinity && !ordered ? others[0] : undefined;
-  const change = changes[uncertain?.probe ?? at];
-  return change && { change, violation: duplicate(index, change.after!), uncertain: uncertain && index };
+  const inOrder = others.find(({ probe, id }) => (turns.get(id) ?? Infinity) > probe);
+  const change = changes[Math.min(inOrder?.probe ?? Infinity, firstRival(claims))];
+  const fault = change && { change, violation: duplicate(index, change.after!) };
+  if (claims.size > 0 || others.some(({ id }) => !turns.has(id)) || (ordered && fault))
+    return { outcome: 'fails', fault };
+  return { outcome: ordered || others.length === 0 ? 'passes' : 'depends on order', fault };
 }
 
 function firstRival(claims: ReadonlyMap<number, readonly string[]>): number {
