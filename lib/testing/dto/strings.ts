@@ -1,0 +1,44 @@
+import fc from 'fast-check';
+import { formatsFor } from './formats.js';
+import { argumentsOf, has, type Rule } from './rules.js';
+
+const LONGEST_EDGE = 10_000;
+
+function lengthsOf(rules: readonly Rule[]): [min: number, max: number] {
+  const limits = (name: string, position: number): number[] => [
+    ...argumentsOf(rules, name),
+    ...argumentsOf(rules, 'isLength', position),
+    ...argumentsOf(rules, 'isByteLength', position),
+  ];
+  return [
+    Math.max(has(rules, 'isNotEmpty') ? 1 : 0, ...limits('minLength', 0)),
+    Math.min(...limits('maxLength', 1)),
+  ];
+}
+
+export function formattedStringsFor(rules: readonly Rule[]): fc.Arbitrary<string>[] {
+  const [min, max] = lengthsOf(rules);
+  return rules.flatMap((rule) => formatsFor(rule, min, max));
+}
+
+export function stringsFor(rules: readonly Rule[]): fc.Arbitrary<string>[] {
+  const [minLength, max] = lengthsOf(rules);
+  if (minLength > max) return [];
+  const lengths = { minLength, maxLength: Math.min(max, minLength + 12) };
+  const ascii = fc.string(lengths);
+  const wide = fc.string({ ...lengths, unit: fc.constantFrom('a', 'é', 'ß', '中', '😀', ' ', "'") });
+  const longest = max <= LONGEST_EDGE ? [ascii.map((text) => text.padEnd(max, 'a'))] : [];
+  return [fc.oneof({ withCrossShrink: true }, { arbitrary: ascii, weight: 6 }, wide, ...longest)];
+}
+
+/** Strings one character too short or too long, or just out of format. */
+export function stringsNear(rules: readonly Rule[], valid: string): string[] {
+  const [min, max] = lengthsOf(rules);
+  return [
+    ...(min > 0 ? [valid.slice(0, min - 1)] : []),
+    ...(max <= LONGEST_EDGE ? [valid.padEnd(max + 1, 'a'), valid.padStart(max + 1, 'a')] : []),
+    `${valid} `,
+    `!${valid.slice(1)}`,
+    '',
+  ];
+}

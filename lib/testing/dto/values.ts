@@ -1,0 +1,117 @@
+import fc from 'fast-check';
+import { dateLimits, datesFor } from './formats.js';
+import { numbersFor, numbersNear } from './numbers.js';
+import { argumentsOf, has, type Rule } from './rules.js';
+import { formattedStringsFor, stringsFor, stringsNear } from './strings.js';
+
+type Values = fc.Arbitrary<unknown>;
+
+const NUMERIC = [
+  'isInt',
+  'isNumber',
+  'min',
+  'max',
+  'isPositive',
+  'isNegative',
+  'isDivisibleBy',
+  'isLatitude',
+  'isLongitude',
+];
+
+function choicesOf(rules: readonly Rule[]): unknown[] {
+  const members = argumentsOf<Record<string, unknown>>(rules, 'isEnum').flatMap((entity) =>
+    // A numeric enum also maps each number back to its name.
+    Object.entries(entity)
+      .filter(([key, value]) => !(typeof value === 'string' && entity[value] === Number(key)))
+      .map(([, value]) => value),
+  );
+  return [
+    ...argumentsOf<unknown>(rules, 'equals'),
+    ...argumentsOf<unknown[]>(rules, 'isIn').flat(),
+    ...members,
+  ];
+}
+
+function objects(): Values {
+  const values = fc.oneof(fc.nat(100), fc.string(), fc.boolean());
+  return fc
+    .dictionary(fc.constantFrom('a', 'b', 'c'), values, { maxKeys: 3 })
+    .map((object) => ({ ...object }));
+}
+
+/** Sources of single values that may satisfy the rules. `declared` decides only where the rules leave the type open. */
+export function candidatesFor(rules: readonly Rule[], declared: unknown): Values[] {
+  const choices = choicesOf(rules);
+  if (choices.length > 0) return [fc.constantFrom(...choices)];
+  if (has(rules, 'isEmpty')) return [fc.constantFrom(undefined, null)];
+  if (has(rules, 'isDate', 'minDate', 'maxDate')) return datesFor(rules);
+  if (has(rules, 'isBoolean')) return [fc.boolean()];
+  if (has(rules, ...NUMERIC)) {
+    const numbers = numbersFor(rules);
+    return has(rules, 'isString') || declared === String
+      ? [...numbers, ...numbers.map((n) => n.map(String))]
+      : numbers;
+  }
+  if (has(rules, 'isObject', 'isNotEmptyObject')) return [objects()];
+  const formatted = formattedStringsFor(rules);
+  if (formatted.length > 0) return formatted;
+  if (has(rules, 'isString', 'isLength', 'minLength', 'maxLength') || declared === String)
+    return stringsFor(rules);
+  if (declared === Number) return numbersFor(rules);
+  if (declared === Boolean) return [fc.boolean()];
+  if (declared === Date) return datesFor(rules);
+  return [fc.oneof(...stringsFor(rules), ...numbersFor(rules))];
+}
+
+export function sizesOf(rules: readonly Rule[]): [min: number, max: number] {
+  return [
+    Math.max(has(rules, 'arrayNotEmpty') ? 1 : 0, ...argumentsOf(rules, 'arrayMinSize')),
+    Math.min(...argumentsOf(rules, 'arrayMaxSize')),
+  ];
+}
+
+export function arraysOf(item: Values, rules: readonly Rule[]): Values[] {
+  const required = argumentsOf<unknown[]>(rules, 'arrayContains').flat();
+  const [min, max] = sizesOf(rules);
+  const minLength = Math.max(0, min - required.length);
+  const maxLength = Math.min(max - required.length, minLength + 4);
+  if (minLength > maxLength) return [];
+  // Not fc.uniqueArray, which loops when there are fewer distinct values than `minLength`.
+  const arrays = has(rules, 'arrayUnique')
+    ? fc
+        .array(item, { minLength, maxLength: maxLength + 4 * minLength, size: 'max' })
+        .map((items) => [...new Set(items)].slice(0, maxLength))
+    : fc.array(item, { minLength, maxLength });
+  return [arrays.map((items) => [...required, ...items])];
+}
+
+/** Small departures from a valid value. The judge picks those that break exactly one rule. */
+export function missesOf(rules: readonly Rule[], valid: unknown): unknown[] {
+  const forbidden = [
+    ...argumentsOf<unknown>(rules, 'notEquals'),
+    ...argumentsOf<unknown[]>(rules, 'isNotIn').flat(),
+  ];
+  return [...near(rules, valid), ...forbidden, undefined, null, 'a', 1, true, {}];
+}
+
+function near(rules: readonly Rule[], valid: unknown): unknown[] {
+  if (typeof valid === 'number') return numbersNear(rules, valid);
+  if (typeof valid === 'string') {
+    const instants = [
+      ...dateLimits(rules, 'minDate').map((at) => at - 1),
+      ...dateLimits(rules, 'maxDate').map((at) => at + 86_400_000),
+    ];
+    return [...instants.map((at) => new Date(at).toISOString()), ...stringsNear(rules, valid)];
+  }
+  if (!Array.isArray(valid) || valid.length === 0) return [];
+  const items: unknown[] = valid;
+  const [first, ...rest] = items;
+  const [min, max] = sizesOf(rules);
+  return [
+    items.slice(0, Math.max(0, min - 1)),
+    ...(max <= 1000 ? [Array.from({ length: max + 1 }, (_, at) => items[at % items.length])] : []),
+    [first, ...items],
+    first,
+    ...missesOf(rules, first).map((miss) => [miss ?? null, ...rest]),
+  ];
+}
