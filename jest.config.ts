@@ -7,11 +7,12 @@ const config: Config = {
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '\\.c?ts$': ['ts-jest', { useESM: true, tsconfig: '<rootDir>/test/tsconfig.json' }] },
   moduleNameMapper: {
-    '^nestjs-plannable$': '<rootDir>/lib/index.ts',
+    '^nestjs-plannable(/\\w+)?$': '<rootDir>/lib$1/index.ts',
     // Fastify's middleware layer require()s an ESM-only release, which jest cannot load.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
     '^(\\.{1,2}/.*)\\.js$': '$1',
     '^(\\./exclusions)\\.cjs$': '$1.cts',
+    '^(\\./validation-peers)\\.cjs$': '$1.cts',
   },
   setupFiles: ['reflect-metadata'],
   globalSetup: '<rootDir>/test/support/pglite-template.js',

@@ -4,7 +4,7 @@ import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { Plannable, PlannableModule } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
-import type { PostgresOptions } from '../sample-app/database/embedded-database.js';
+import type { TestDatabase } from 'nestjs-plannable/testing';
 import { Client } from './client.js';
 import { type DiffGroup, dryRun } from './dry-run.js';
 import { ENTITIES } from './entities.js';
@@ -54,7 +54,7 @@ export interface BenchApp {
   close(): Promise<void>;
 }
 
-export async function startApp(database: PostgresOptions): Promise<BenchApp> {
+export async function startApp(database: TestDatabase['options']): Promise<BenchApp> {
   const imports = [
     TypeOrmModule.forRoot({
       poolSize: POOL_SIZE,

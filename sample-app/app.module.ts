@@ -5,7 +5,7 @@ import type { AuthenticatedRequest } from './auth/authenticated-request.js';
 import { AuthModule } from './auth/auth.module.js';
 import { BearerAuthGuard } from './auth/bearer-auth.guard.js';
 import { DatabaseModule } from './database/database.module.js';
-import type { PostgresOptions } from './database/embedded-database.js';
+import type { TestDatabase } from 'nestjs-plannable/testing';
 import { GroupsModule } from './groups/groups.module.js';
 import { ProjectsModule } from './projects/projects.module.js';
 import { Settings } from './settings.js';
@@ -34,7 +34,7 @@ import { TeamsModule } from './teams/teams.module.js';
   ],
 })
 export class AppModule {
-  static forRoot(settings: Settings, database: PostgresOptions): DynamicModule {
+  static forRoot(settings: Settings, database: TestDatabase['options']): DynamicModule {
     return {
       module: AppModule,
       global: true,

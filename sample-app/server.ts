@@ -2,7 +2,7 @@ import { type INestApplication, VersioningType } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { DataSource } from 'typeorm';
 import { AppModule } from './app.module.js';
-import { type Database, startEmbeddedDatabase } from './database/embedded-database.js';
+import { type TestDatabase, startEmbeddedDatabase } from 'nestjs-plannable/testing';
 import { seedIfEmpty } from './database/seed.js';
 import type { Settings } from './settings.js';
 
@@ -14,7 +14,7 @@ export interface Server {
 }
 
 /** Serves the app with its sample data. It listens on loopback only, because the sample tokens are public. */
-export async function startServer(settings: Settings, given?: Database): Promise<Server> {
+export async function startServer(settings: Settings, given?: TestDatabase): Promise<Server> {
   const database = given ?? (await openDatabase(settings));
   let app: INestApplication | undefined;
   const close = async (): Promise<void> => {
@@ -37,7 +37,7 @@ export async function startServer(settings: Settings, given?: Database): Promise
   }
 }
 
-async function openDatabase({ databaseUrl }: Settings): Promise<Database> {
+async function openDatabase({ databaseUrl }: Settings): Promise<TestDatabase> {
   if (!databaseUrl) return startEmbeddedDatabase();
   return { options: { type: 'postgres', url: databaseUrl }, close: () => Promise.resolve() };
 }

@@ -4,6 +4,7 @@ import { Blocker } from '../plan/issue.js';
 import { toJson, type Json } from '../plan/json.js';
 import { encode, UnserializableError } from '../plan/plain-data.js';
 import { currentScope, inContext } from './context.js';
+import { perform } from './effect-tap.js';
 import { noResult } from './no-result.js';
 import type { Scope } from './scope.js';
 
@@ -22,7 +23,7 @@ export interface EffectDefinition {
 export function deferrable(original: Method, definition: EffectDefinition): Method {
   return function (...args) {
     const scope = currentScope();
-    if (!scope) return original.apply(this, args);
+    if (!scope) return perform(this, definition, args, () => original.apply(this, args));
     const label = `${this.constructor.name}.${definition.method}`;
     if (scope.closed) return scope.refuseLate(`The effect ${label}`);
 
@@ -56,7 +57,9 @@ function record(
     );
   }
   const invoke = AsyncResource.bind((plain: unknown[], idempotencyKey: string) =>
-    inContext({ idempotencyKey }, () => original.apply(instance, plain)),
+    inContext({ idempotencyKey }, () =>
+      perform(instance, definition, plain, () => original.apply(instance, plain)),
+    ),
   );
   scope.effects.defer(
     { type, target, args: serialize(label, args), invoke },

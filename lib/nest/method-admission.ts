@@ -5,7 +5,7 @@ import { requestIssues, thrownBody } from '../lifecycle/request-issues.js';
 import { isRecord, toJson, type Json } from '../plan/json.js';
 import { decode } from '../plan/plain-data.js';
 import { refusal } from '../plan/problem.js';
-import type { Operations } from './operations.js';
+import type { AppOperation, Operations } from './operations.js';
 
 /** A call to a `@Plannable` provider method. It gets its arguments as plain data in both runs. */
 export function admitCall(operations: Operations, name: string, args: Json, caller: string): Admission {
@@ -26,15 +26,16 @@ export function admitCall(operations: Operations, name: string, args: Json, call
   }
 
   const call = async (): Promise<Answer> => {
-    const returned = withoutNoResult(
-      await operation.component.call(operation.method, decode(args) as unknown[]),
-    );
-    const body = toJson(
-      isObservable(returned) ? await lastValueFrom(returned, { defaultValue: null }) : returned,
-    );
+    const body = await callMethod(operation, decode(args) as unknown[]);
     return { reply: { status: 200, headers: {}, body }, issues: [], failure: undefined };
   };
   return { operation, caller, run: (scope) => scope.enter(call).catch(failed), close: () => {} };
+}
+
+/** What the method returns, as JSON. */
+export async function callMethod({ component, method }: AppOperation, args: unknown[]): Promise<Json> {
+  const returned = withoutNoResult(await component.call(method, args));
+  return toJson(isObservable(returned) ? await lastValueFrom(returned, { defaultValue: null }) : returned);
 }
 
 function failed(failure: unknown): Answer {

@@ -58,6 +58,11 @@ export class Courier {
     await within(this.options.lease, Promise.all(this.#rounds));
   }
 
+  /** Resolves once no delivery is under way. Retries that are waiting do not count. */
+  async idle(): Promise<void> {
+    while (this.#rounds.size > 0) await Promise.all(this.#rounds);
+  }
+
   /** Delivers a plan that has just committed. Resolves when each effect has been tried, or one must be retried. */
   dispatch(planId: string, calls: readonly LiveCall[]): Promise<void> {
     return this.#watch(async () => this.#deliver(await this.outbox.leaseFirst(planId), calls));

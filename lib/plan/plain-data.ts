@@ -32,7 +32,31 @@ export function encode(value: unknown, seen = new Map<object, number>()): Json {
     return ['map', ...[...(value as Map<unknown, unknown>)].flat().map((item) => encode(item, seen))];
   if (tag !== 'Object' || ('pipe' in value && typeof value.pipe === 'function'))
     throw new UnserializableError(`a ${value.constructor.name}`);
-  return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, encode(item, seen)]));
+  return Object.fromEntries(
+    [...computedProperties(value), ...Object.entries(value)].map(([key, item]) => [key, encode(item, seen)]),
+  );
+}
+
+/** The simple values of a class's getters, such as `fullName`. TypeORM's lazy relations are enumerable, and are left alone. */
+function computedProperties(
+  instance: object,
+  prototype = Object.getPrototypeOf(instance) as object | null,
+): [string, unknown][] {
+  const parent = prototype && (Object.getPrototypeOf(prototype) as object | null);
+  if (!prototype || !parent) return [];
+  const own = Object.entries(Object.getOwnPropertyDescriptors(prototype)).flatMap(
+    ([name, descriptor]): [string, unknown][] => {
+      try {
+        const value: unknown =
+          descriptor.get && !descriptor.enumerable ? descriptor.get.call(instance) : undefined;
+        return ['string', 'number', 'boolean', 'bigint'].includes(typeof value) ? [[name, value]] : [];
+      } catch {
+        // A getter may need a relation that was not loaded. Then the effect cannot be using it either.
+        return [];
+      }
+    },
+  );
+  return [...computedProperties(instance, parent), ...own];
 }
 
 export function decode(json: Json, seen: object[] = []): unknown {

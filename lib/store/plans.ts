@@ -5,6 +5,7 @@ import type { Problem } from '../plan/problem.js';
 import type { Connection } from '../postgres/connection.js';
 import type { Database } from '../postgres/database.js';
 import type { Read } from '../postgres/reads.js';
+import { arrayOf } from '../postgres/sql.js';
 import type { Keyring } from './keyring.js';
 import type { Outcome } from './outcomes.js';
 import { paginate, reassemble, type Page } from './pages.js';
@@ -110,6 +111,16 @@ export class Plans {
       [id, name],
     );
     return this.#open(id, name, rows[0]?.[0]) as Page | undefined;
+  }
+
+  /** Removes every trace of these plans, undelivered effects included. */
+  async erase(ids: readonly string[]): Promise<void> {
+    await this.database.use(async (connection) => {
+      for (const table of ['outbox', 'page', 'execution', 'outcome']) {
+        connection.defer(`DELETE FROM plannable.${table} WHERE plan_id = ANY ($1::text[])`, [arrayOf(ids)]);
+      }
+      await connection.query('DELETE FROM plannable.plan WHERE id = ANY ($1::text[])', [arrayOf(ids)]);
+    });
   }
 
   #open(id: string, part: string, sealed: string | null | undefined): unknown {

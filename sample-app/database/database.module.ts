@@ -1,12 +1,12 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import { TypeOrmModule } from '@nestjs/typeorm';
-import type { PostgresOptions } from './embedded-database.js';
+import type { TestDatabase } from 'nestjs-plannable/testing';
 import { CreateWorkspace1700000000000 } from './migrations/create-workspace.js';
 import { PostgresNamingStrategy } from './postgres-naming.strategy.js';
 
 @Module({})
 export class DatabaseModule {
-  static forRoot(options: PostgresOptions): DynamicModule {
+  static forRoot(options: TestDatabase['options']): DynamicModule {
     return {
       module: DatabaseModule,
       imports: [

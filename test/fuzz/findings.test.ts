@@ -79,6 +79,12 @@ it.each([
     '23505',
   ],
   [
+    'a deferrable duplicate is found in the later row’s turn, after the earlier row’s key',
+    `${P} ALTER TABLE p ADD UNIQUE (a) DEFERRABLE, ADD FOREIGN KEY (b) REFERENCES p`,
+    'INSERT INTO p VALUES (1, 1, NULL), (2, 5, 9), (3, 1, NULL)',
+    '23503',
+  ],
+  [
     'an upsert cannot move a row to another partition',
     `${SPLIT} INSERT INTO p VALUES (1)`,
     'INSERT INTO p VALUES (1) ON CONFLICT (id) DO UPDATE SET id = 7',

@@ -38,6 +38,10 @@ export class Workspace {
     return this.server.url;
   }
 
+  get app() {
+    return this.server.app;
+  }
+
   get dataSource(): DataSource {
     return this.server.app.get(DataSource);
   }

@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import pg from 'pg';
-import { type Database, startEmbeddedDatabase } from '../../sample-app/database/embedded-database.js';
+import { type TestDatabase, startEmbeddedDatabase } from 'nestjs-plannable/testing';
 
-export type { Database };
+export type Database = TestDatabase;
 
 const serverUrl = process.env.DATABASE_URL;
 
@@ -11,13 +11,13 @@ const serverUrl = process.env.DATABASE_URL;
 export const hasServer: boolean = Boolean(serverUrl);
 
 /** An empty database of the caller's own: on the server at `DATABASE_URL`, or else embedded. */
-export async function createDatabase(): Promise<Database> {
+export async function createDatabase(): Promise<TestDatabase> {
   if (serverUrl) return createOnServer(serverUrl);
   const template = process.env.PGLITE_TEMPLATE;
   return startEmbeddedDatabase(template ? new Blob([await readFile(template)]) : undefined);
 }
 
-async function createOnServer(server: string): Promise<Database> {
+async function createOnServer(server: string): Promise<TestDatabase> {
   const name = `plannable_test_${randomBytes(8).toString('hex')}`;
   await administer(server, `CREATE DATABASE ${name} TEMPLATE template0`);
 

@@ -9,7 +9,7 @@ import { duplicate, missingParent, raise, stillReferenced, type Violation } from
 /** A constraint that is checked after its statement, or at commit if it is deferred. */
 export type LateCheck = Readonly<
   { table: Table; rows: readonly Change[] } & (
-    | { kind: 'unique'; constraint: Index }
+    | { kind: 'unique'; constraint: Index; writtenWith: PredictedBatch }
     | { kind: 'has parent'; constraint: ForeignKey }
     | { kind: 'no children'; constraint: ForeignKey }
   )
@@ -40,6 +40,7 @@ export function lateChecksOf(batch: PredictedBatch): LateCheck[] {
         kind: 'unique',
         table,
         constraint,
+        writtenWith: batch.whole ?? batch,
         rows: rowsToCheck(batch, constraint.columns),
       })),
   ];
@@ -77,9 +78,16 @@ async function faultOf(prediction: Prediction, check: LateCheck): Promise<Fault 
     check.constraint,
     live.map(({ row }) => row),
   );
+  if (collisions.every(({ probe, id }) => id === live[probe]!.change.id)) return undefined;
   // Of two new rows that collide, only the later one found the other there.
-  const turns = new Map(live.map(({ change }, at) => [change.id, at]));
-  const culprit = live[collisions.find(({ probe, id }) => (turns.get(id) ?? -1) < probe)?.probe ?? -1];
+  const turns = new Map(
+    rowsToCheck(check.writtenWith, check.constraint.columns).map(({ id }, at) => [id, at]),
+  );
+  const culprit =
+    live[
+      collisions.find(({ probe, id }) => (turns.get(id) ?? -1) < turns.get(live[probe]!.change.id)!)?.probe ??
+        -1
+    ];
   return culprit && { ...culprit, violation: duplicate(check.constraint, culprit.row) };
 }
 

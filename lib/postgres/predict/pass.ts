@@ -51,7 +51,11 @@ export class Pass {
   /** Takes one row and one key at a time, as PostgreSQL does. */
   async oneByOne(direct: PredictedBatch, { reversed }: { reversed: boolean }): Promise<void> {
     const split = (batch: PredictedBatch): PredictedBatch[] =>
-      (reversed ? batch.rows.toReversed() : batch.rows).map((row) => ({ ...batch, rows: [row] }));
+      (reversed ? batch.rows.toReversed() : batch.rows).map((row) => ({
+        ...batch,
+        rows: [row],
+        whole: batch,
+      }));
     const queue = split(direct);
     for (const event of queue) {
       const row = event.rows[0]!;

@@ -22,6 +22,8 @@ export interface Change extends RowChange {
 export interface PredictedBatch extends Batch<Change> {
   /** The rows are in the order that PostgreSQL takes them, which an `UPDATE` does not promise. */
   readonly ordered?: boolean;
+  /** For one row taken out of a batch, that batch. */
+  readonly whole?: PredictedBatch;
   /** Columns that took a new sequence value in every row, and so collide with nothing. */
   readonly fresh?: readonly number[];
   /** Columns that a trigger sets, so that no constraint on them can be judged. */

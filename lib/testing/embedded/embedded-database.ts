@@ -2,9 +2,9 @@ import type { DataSourceOptions } from 'typeorm';
 import { PGliteSession } from './pglite-session.js';
 import { PGliteSocket } from './pglite-socket.js';
 
-export type PostgresOptions = Extract<DataSourceOptions, { type: 'postgres' }>;
+type PostgresOptions = Extract<DataSourceOptions, { type: 'postgres' }>;
 
-export interface Database {
+export interface TestDatabase {
   /** Spread these into `TypeOrmModule.forRoot` or `new DataSource`. */
   readonly options: PostgresOptions;
   close(): Promise<void>;
@@ -14,7 +14,7 @@ export interface Database {
  * Starts an in-memory PostgreSQL (PGlite) that TypeORM's ordinary `postgres` driver reaches without a port.
  * @param template A dumped data directory to start from, which is several times faster than making one.
  */
-export async function startEmbeddedDatabase(template?: Blob): Promise<Database> {
+export async function startEmbeddedDatabase(template?: Blob): Promise<TestDatabase> {
   // Loaded on demand: an app with a server never pays for the WebAssembly build.
   const { PGlite } = await import('@electric-sql/pglite');
   const { btree_gist } = await import('@electric-sql/pglite/contrib/btree_gist');

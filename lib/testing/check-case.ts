@@ -1,0 +1,52 @@
+import type { EntityManager } from 'typeorm';
+import type { Rig } from './rig.js';
+import { LAWS, type LawName } from './laws.js';
+import { Trial, type TrialOptions } from './trial.js';
+
+/** A law does not hold. */
+export class LawViolation extends Error {
+  override readonly name = 'LawViolation';
+
+  constructor(
+    readonly law: LawName,
+    readonly detail: string,
+    /** The smallest case found, and how to run it again. */
+    readonly example?: Readonly<{
+      state: unknown;
+      request: unknown;
+      seed: number;
+      path: string;
+      report: string;
+    }>,
+  ) {
+    super([`The law ${law} does not hold.`, detail, example?.report].filter(Boolean).join('\n\n'));
+  }
+}
+
+/** Puts the database back as it was at the start, arranges it, and returns a trial on the result. */
+export async function prepare(
+  rig: Rig,
+  arrange: ((manager: EntityManager) => unknown) | undefined,
+  options: TrialOptions,
+): Promise<Trial> {
+  await rig.restore(rig.original);
+  const { after } = await rig.observe(async () => arrange?.(rig.started.services.dataSource.manager));
+  return new Trial(rig, await rig.doorTo(options.request), after, options);
+}
+
+export async function check(trial: Trial, laws: readonly LawName[]): Promise<void> {
+  const { step } = await trial.preview();
+  const { request } = trial.options;
+  if (step.result.status === 404 && !trial.operation) {
+    const name = 'operation' in request ? request.operation : `${request.method} ${request.path}`;
+    const isMissing = /operation_not_found|Cannot \w+ \//.test(JSON.stringify(step.result.body));
+    if (isMissing)
+      throw new Error(
+        `${name} is no plannable operation of this app. Give the route's own path, and put @Plannable on its handler.`,
+      );
+  }
+  for (const law of laws) {
+    const detail = await LAWS[law](trial);
+    if (detail) throw new LawViolation(law, detail);
+  }
+}

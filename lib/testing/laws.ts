@@ -1,0 +1,175 @@
+import type { Mismatch } from '../plan/compare.js';
+import { isRecord } from '../plan/json.js';
+import type { Execution, Plan } from '../plan/plan.js';
+import type { Problem } from '../plan/problem.js';
+import { describeMismatch } from './difference.js';
+import type { Response } from './doors.js';
+import { findLeak } from './leaks.js';
+import { differingPaths } from './replies.js';
+import { tamper } from './tamper.js';
+import type { Trial } from './trial.js';
+
+/** Returns what went wrong, or undefined if the law holds or does not apply. */
+type Law = (trial: Trial) => Promise<string | undefined>;
+
+/** In the order that they are checked, so that a fault is reported under the law nearest to its cause. */
+export const LAWS = {
+  /** A preview leaves no trace in tables, sequences or effects. */
+  async previewLeavesNoTrace(trial) {
+    const trace = trial.traceOf((await trial.preview()).step, { sequences: true });
+    return trace && `During the preview, ${trace}.`;
+  },
+
+  /** The plan's changes and effects equal the execution's log and the dump's difference. */
+  async planEqualsExecution(trial) {
+    const { plan, script } = await trial.preview();
+    if (!script) return undefined;
+    const [step] = await trial.execution();
+    if (codeOf(step.result) === 'plan_diverged') return explainDivergence(trial, step.result.body as Problem);
+    if (step.result.status !== 200) return undefined;
+    const [mismatch] = await trial.compare(script.capture, step);
+    if (mismatch) return describeMismatch(mismatch, 'the execution');
+    const [planned, logged] = [effectCounts(plan!), effectCounts(step.result.body as Execution)];
+    return planned === logged
+      ? undefined
+      : `The plan lists the effects ${planned}, and the execution lists ${logged}.`;
+  },
+
+  /** A plan is executable exactly when execution succeeds. */
+  async executableExactlyWhenItSucceeds(trial) {
+    const { step, plan, script } = await trial.preview();
+    const { result } = script ? (await trial.execution())[0] : await trial.direct();
+    if (script)
+      return result.status === 200
+        ? undefined
+        : `The plan was executable, and executing it gave ${quoted(result)}.`;
+    if (result.status >= 400) return undefined;
+    const refusal = plan
+      ? `was blocked by ${JSON.stringify(plan.validation.filter((issue) => issue.blocks_execution))}`
+      : `gave ${quoted(step.result)}`;
+    return `The direct call succeeded, and the preview ${refusal}.`;
+  },
+
+  /** Executing a plan equals the direct call, where direct calls are allowed. */
+  async executionEqualsDirectCall(trial) {
+    const { script } = await trial.preview();
+    const [executed] = script ? await trial.execution() : [];
+    if (executed?.result.status !== 200) return undefined;
+    const direct = await trial.direct();
+    if (codeOf(direct.result) === 'plan_required') return undefined;
+    const inWorld = await trial.compare(script!.capture, direct);
+    const inReply = differingPaths((executed.result.body as Execution).result, direct.result);
+    if (inWorld.length + inReply.size === 0) return undefined;
+
+    // What two direct calls disagree on is generated, and no fault of the plan.
+    const again = await trial.directAgain();
+    const generated = new Set((await trial.compare(trial.capture(direct), again)).flatMap(placesOf));
+    const mismatch = inWorld.find(
+      (found) => placesOf(found).length === 0 || placesOf(found).some((place) => !generated.has(place)),
+    );
+    if (mismatch) return describeMismatch(mismatch, 'the direct call');
+    const varying = differingPaths(direct.result, again.result);
+    const [path, values] = [...inReply].find(([at]) => !varying.has(at)) ?? [];
+    return (
+      path &&
+      `The reply's ${path} is ${JSON.stringify(values![0])} in the execution, and ${JSON.stringify(values![1])} in the direct call.`
+    );
+  },
+
+  /** After a change to a row that the plan read or writes, execute refuses and writes nothing. */
+  async stalePlanIsRefused(trial) {
+    if (!(await trial.preview()).script) return undefined;
+    const { plan, script } = await trial.previewAgain();
+    const { result: change } = await trial.rig.observe(async () => script && tamper(trial, script));
+    if (!change) return undefined;
+    const step = await trial.step(() => trial.door.execute(plan!));
+    if (step.result.status < 400)
+      return `After the preview, ${change}, and the plan was executed all the same.`;
+    const trace = trial.traceOf(step);
+    return trace && `After the preview, ${change}. Execute refused, and yet ${trace}.`;
+  },
+
+  /** A second execute changes and sends nothing. */
+  async secondExecuteDoesNothing(trial) {
+    const [first, repeat] = (await trial.preview()).script ? await trial.execution() : [];
+    if (first?.result.status !== 200) return undefined;
+    const trace = trial.traceOf(repeat!, { sequences: true });
+    if (trace) return `On the second execute, ${trace}.`;
+    const expected = JSON.stringify({ ...(first.result.body as Execution), replayed: true });
+    // A plan may remove the very caller who made it.
+    const isSame =
+      JSON.stringify(repeat!.result.body) === expected || [401, 403].includes(repeat!.result.status);
+    return isSame
+      ? undefined
+      : `The second execute did not replay the first, and gave ${quoted(repeat!.result)}.`;
+  },
+
+  /** Another caller can neither read nor execute the plan. */
+  async otherCallerIsRefused(trial) {
+    const { door, options } = trial;
+    const other = options.otherCaller;
+    if (other === undefined || !(await trial.preview()).script) return undefined;
+    const plan = (await trial.previewAgain()).plan!;
+    const attempts = {
+      read: () => door.read(plan, plan.links!.self, other),
+      execute: () => door.execute(plan, other),
+      revoke: () => door.revoke(plan, other),
+    };
+    for (const [verb, send] of Object.entries(attempts)) {
+      const step = await trial.step(send);
+      if (step.result.status < 400)
+        return `Another caller could ${verb} the plan. Check that the module's caller option tells the two apart.`;
+      const trace = trial.traceOf(step);
+      if (trace) return `When another caller tried to ${verb} the plan, ${trace}.`;
+    }
+    return undefined;
+  },
+
+  /** No hidden value appears in a plan, a page of it or a refusal. */
+  async hiddenValuesStayHidden(trial) {
+    const { plan } = await trial.preview();
+    await trial.rig.restore(trial.arranged);
+    return plan && findLeak(trial, plan);
+  },
+
+  /** A refused direct call writes nothing. A preview of it would otherwise be a way round that write. */
+  async refusedCallWritesNothing(trial) {
+    const step = await trial.direct();
+    const trace = step.result.status >= 400 && step.result.status < 500 ? trial.traceOf(step) : undefined;
+    return trace && `The direct call was refused with ${step.result.status}, and yet ${trace}.`;
+  },
+} satisfies Record<string, Law>;
+
+export type LawName = keyof typeof LAWS;
+
+/** The refusal holds no values, so the direct call is asked for the ones that differ. */
+async function explainDivergence(trial: Trial, { detail, repair }: Problem): Promise<string> {
+  const direct = await trial.direct();
+  const [mismatch] =
+    direct.result.status < 400 ? await trial.compare((await trial.preview()).script!.capture, direct) : [];
+  return [
+    `Execute refused the plan as diverged: ${detail}`,
+    mismatch && describeMismatch(mismatch, 'a real run'),
+    repair,
+  ]
+    .filter(Boolean)
+    .join('\n');
+}
+
+/** Where a value differs. Nothing for a row or an effect that one side lacks. */
+function placesOf(mismatch: Mismatch): string[] {
+  if (mismatch.kind === 'after') return mismatch.columns.map((at) => `${mismatch.table.name}.${at}`);
+  return mismatch.kind === 'effect' && mismatch.planned && mismatch.observed ? [mismatch.type] : [];
+}
+
+function effectCounts({ effects }: Plan | Execution): string {
+  return JSON.stringify(effects.map(({ type, count }) => `${count} ${type}`).toSorted());
+}
+
+function codeOf({ body }: Response): unknown {
+  return isRecord(body) ? body.code : undefined;
+}
+
+function quoted({ status, body }: Response): string {
+  return `${status} ${JSON.stringify(body)}`;
+}

@@ -1,0 +1,111 @@
+import type { Operation } from '../lifecycle/operation.js';
+import type { Capture } from '../plan/capture.js';
+import type { Mismatch } from '../plan/compare.js';
+import type { Plan } from '../plan/plan.js';
+import type { ViewOf } from '../postgres/reads.js';
+import type { Script } from '../store/plans.js';
+import { firstTrace, mismatches, toCapture, type Difference } from './difference.js';
+import type { Credentials, Door, OperationRequest, Response } from './doors.js';
+import type { Dump } from './dump.js';
+import type { Rig } from './rig.js';
+import { tableViews } from '../capture/table-views.js';
+
+export type Step = Difference & Readonly<{ result: Response }>;
+
+export interface Previewed {
+  readonly step: Step;
+  /** Undefined if the app turned the request away. */
+  readonly plan: Plan | undefined;
+  /** Undefined unless the plan can be executed. */
+  readonly script: Script | undefined;
+}
+
+export interface TrialOptions {
+  readonly request: OperationRequest;
+  readonly otherCaller: Credentials | undefined;
+  /** Picks among the rows that could be changed behind the plan's back. */
+  readonly choice: number;
+}
+
+/** One request on one arranged state. Each step starts from that state, and runs only if a law asks for it. */
+export class Trial {
+  operation: Operation | undefined;
+  /** Every refusal that the caller was given. */
+  readonly refusals: unknown[] = [];
+  #preview: Promise<Previewed> | undefined;
+  #execution: Promise<readonly [first: Step, repeat: Step]> | undefined;
+  #direct: Promise<Step> | undefined;
+
+  constructor(
+    readonly rig: Rig,
+    readonly door: Door,
+    readonly arranged: Dump,
+    readonly options: TrialOptions,
+  ) {}
+
+  get viewOf(): ViewOf {
+    return this.operation?.viewOf ?? tableViews(this.rig.started.services.dataSource, {});
+  }
+
+  preview(): Promise<Previewed> {
+    return (this.#preview ??= this.previewAgain());
+  }
+
+  /** A plan of its own, for a law that uses one up. */
+  async previewAgain(from = this.arranged): Promise<Previewed> {
+    const { rig } = this;
+    await rig.restore(from);
+    const step = await this.step(() => this.door.preview());
+    const plan = step.result.status === 200 ? (step.result.body as Plan) : undefined;
+    this.operation ??= plan && rig.started.operations.named(plan.operation);
+    if (!plan?.plan_id) return { step, plan, script: undefined };
+    rig.planIds.add(plan.plan_id);
+    return { step, plan, script: await rig.started.services.plans.script(plan.plan_id, { withPages: true }) };
+  }
+
+  /** The plan's execution, and a repeat of it. Only for a plan that can be executed. */
+  execution(): Promise<readonly [first: Step, repeat: Step]> {
+    return (this.#execution ??= this.preview().then(async ({ plan }) => {
+      await this.rig.restore(this.arranged);
+      return [
+        await this.step(() => this.door.execute(plan!)),
+        await this.step(() => this.door.execute(plan!)),
+      ] as const;
+    }));
+  }
+
+  direct(): Promise<Step> {
+    return (this.#direct ??= this.directAgain());
+  }
+
+  async directAgain(): Promise<Step> {
+    await this.rig.restore(this.arranged);
+    return this.rig.observe(() => this.door.direct());
+  }
+
+  async step(send: () => Promise<Response>): Promise<Step> {
+    const step = await this.rig.observe(send);
+    if (step.result.status >= 400) this.refusals.push(step.result.body);
+    return step;
+  }
+
+  /** The first thing that a step changed or sent. A rolled-back insert uses up an id, so sequences count only if asked. */
+  traceOf(step: Difference, { sequences } = { sequences: false }): string | undefined {
+    return firstTrace(step, this.viewOf, { sequences });
+  }
+
+  capture(step: Difference): Capture {
+    return toCapture(step, this.viewOf);
+  }
+
+  async compare(expected: Capture, step: Difference): Promise<Mismatch[]> {
+    const { plan } = await this.preview();
+    const declared = Object.entries(this.rig.started.services.triggers);
+    const isFired = (key: string): boolean =>
+      plan!.assumptions.some(({ dependency }) => `.${key}`.endsWith(dependency.replace('trigger:', '.')));
+    const exempt = declared
+      .flatMap(([key, { writes = [] }]) => (isFired(key) ? writes : []))
+      .map((name) => name.replace(/^public\./, ''));
+    return mismatches(expected, this.capture(step), exempt);
+  }
+}

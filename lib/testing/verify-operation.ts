@@ -1,0 +1,141 @@
+import fc from 'fast-check';
+import type { EntityManager } from 'typeorm';
+import { isRecord } from '../plan/json.js';
+import { check, LawViolation, prepare } from './check-case.js';
+import { copy } from './copy.js';
+import { markVerified } from './coverage.js';
+import type { Credentials, OperationRequest } from './doors.js';
+import { LAWS, type LawName } from './laws.js';
+import { Rig, type RigOptions } from './rig.js';
+import type { Trial } from './trial.js';
+
+export interface VerifyOptions<State> extends RigOptions {
+  readonly state?: fc.Arbitrary<State>;
+  /** Adds a state to what the database held at the call. A state that breaks a constraint is skipped. */
+  readonly arrange?: (manager: EntityManager, state: State) => unknown;
+  readonly request: (state: State) => fc.Arbitrary<OperationRequest> | OperationRequest;
+  /** Another caller's headers, or their id for a provider's method. Without it, that law is not checked. */
+  readonly otherCaller?: Credentials;
+  /** Default: all of them. */
+  readonly laws?: readonly LawName[];
+  /** Default 100. */
+  readonly numRuns?: number;
+  readonly seed?: number;
+  readonly path?: string;
+}
+
+export interface Verification {
+  readonly cases: number;
+  readonly executable: number;
+  /** Cases whose plan changed a row or had an effect. */
+  readonly changing: number;
+}
+
+type Case<State> = readonly [state: State, request: OperationRequest, choice: number];
+
+/** Checks, on generated states and requests, that an operation's previews tell the truth. */
+export function verifyOperation<State = undefined>(options: VerifyOptions<State>): Promise<Verification> {
+  const { arrange, otherCaller, numRuns = 100, seed, path, laws = Object.keys(LAWS) as LawName[] } = options;
+  const unknown = laws.find((law) => !Object.hasOwn(LAWS, law));
+  if (unknown)
+    return Promise.reject(
+      new Error(`There is no law called ${unknown}. Use any of: ${Object.keys(LAWS).join(', ')}.`),
+    );
+
+  return Rig.use(options, async (rig) => {
+    const tally = new Tally();
+    let broken: LawName | undefined;
+    const property = fc.asyncProperty(casesOf(options), async ([state, request, choice]) => {
+      const trial = await prepare(rig, arrange && ((manager) => arrange(manager, copy(state))), {
+        request,
+        otherCaller,
+        choice,
+      }).catch(skipInvalidState);
+      // While shrinking, only the law that first failed counts, so that the report is about one fault.
+      await check(trial, broken ? [broken] : laws).catch((error: unknown) => {
+        if (error instanceof LawViolation) broken = error.law;
+        throw error;
+      });
+      await tally.add(trial);
+    });
+
+    const run = await fc.check(property, {
+      numRuns,
+      ...(seed !== undefined && { seed }),
+      ...(path !== undefined && { path }),
+    });
+    if (run.failed) throw failureOf(run);
+    if (path === undefined) tally.assertNotVacuous();
+    return tally.finish();
+  });
+}
+
+function casesOf<State>({
+  state = fc.constant(undefined as State),
+  request,
+}: VerifyOptions<State>): fc.Arbitrary<Case<State>> {
+  return state.chain((value) => {
+    const requests = request(copy(value));
+    return fc.tuple(
+      fc.constant(value),
+      'generate' in requests ? requests : fc.constant(requests),
+      fc.noShrink(fc.nat(1000)),
+    );
+  });
+}
+
+function skipInvalidState(error: unknown): never {
+  fc.pre(!(isRecord(error) && String(error.code).startsWith('23')));
+  throw error;
+}
+
+function failureOf<State>(run: fc.RunDetails<[Case<State>]>): unknown {
+  const { errorInstance: error, counterexample, counterexamplePath: path, seed } = run;
+  if (!counterexample)
+    return new Error(
+      'Too many generated states broke a constraint in arrange. Generate states that can be stored, as with fc.uniqueArray.',
+    );
+  const [[state, request]] = counterexample;
+  const report =
+    `State: ${fc.stringify(state)}\nRequest: ${fc.stringify(request)}\n\nTo run this case again, add: seed: ${seed}, path: '${path}'`.replaceAll(
+      /__proto__:null,?/g,
+      '',
+    );
+  if (error instanceof LawViolation)
+    return new LawViolation(error.law, error.detail, { state, request, seed, path: path!, report });
+  return new Error(`${String(error)}\n\n${report}`, { cause: error });
+}
+
+class Tally {
+  readonly #counts = { cases: 0, executable: 0, changing: 0 };
+  readonly #operations = new Set<string>();
+  #refusal: unknown;
+
+  async add(trial: Trial): Promise<void> {
+    const { step, plan, script } = await trial.preview();
+    this.#counts.cases++;
+    if (!script) return void (this.#refusal = plan?.validation ?? step.result);
+    this.#counts.executable++;
+    if (plan!.changes.length + plan!.effects.length === 0) return;
+    this.#counts.changing++;
+    this.#operations.add(plan!.operation);
+  }
+
+  assertNotVacuous(): void {
+    const { cases, executable, changing } = this.#counts;
+    const verdict = `The run is vacuous: of ${cases} cases, none`;
+    if (executable === 0)
+      throw new Error(
+        `${verdict} was executable. The last was refused with ${JSON.stringify(this.#refusal)}. Generate requests that can succeed.`,
+      );
+    if (changing === 0)
+      throw new Error(
+        `${verdict} changed anything. Generate states in which the request has something to do.`,
+      );
+  }
+
+  finish(): Verification {
+    markVerified(this.#operations);
+    return { ...this.#counts };
+  }
+}
