@@ -6,6 +6,8 @@ export interface Context {
   scope?: Scope | undefined;
   /** The query runner whose `transaction()` callback this is. */
   readonly transactionOwner?: object;
+  /** Inside an inline effect or a source, which may reach the network. */
+  readonly outbound?: boolean;
   /** Set while an effect is being delivered. */
   readonly idempotencyKey?: string;
 }

@@ -45,7 +45,7 @@ export class Recording {
   }
 
   async record(mode: Scope['mode'], session: Session, stable: StableValues): Promise<Recorded> {
-    const { dataSource, targets } = this.services;
+    const { dataSource, targets, allowHosts } = this.services;
     const { name, viewOf } = this.admission.operation;
     const targetName = (instance: object, method: string): string | undefined =>
       targets.nameOf(instance, method);
@@ -56,6 +56,7 @@ export class Recording {
       run: this.run,
       session,
       stable,
+      allowHosts,
       targetName,
     });
 

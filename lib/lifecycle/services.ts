@@ -21,6 +21,7 @@ export interface Services {
   readonly courier: Courier;
   readonly targets: EffectTargets;
   readonly limits: Limits;
+  readonly allowHosts: readonly string[];
   readonly triggers: TriggerDeclarations;
   /** Where the plan endpoints are mounted, such as `/api/plans`. */
   readonly plansPath: string;

@@ -39,6 +39,7 @@ export async function createServices(
     outcomes: new Outcomes(database, keyring),
     courier: new Courier(outbox, targets, delivery),
     limits: withDefaults(DEFAULT_LIMITS, options.limits),
+    allowHosts: options.allowHosts ?? [],
     triggers: options.triggers ?? {},
   };
 }

@@ -20,6 +20,8 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly guards?: readonly (Type<CanActivate> | CanActivate)[];
   /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
   readonly triggers?: TriggerDeclarations;
+  /** Hosts that a handler may reach without an `@Effect`, such as telemetry: `host`, `host:port` or `*.domain`. */
+  readonly allowHosts?: readonly string[];
   /** Headers that are part of the request, such as a tenant id, and so are stored and replayed. */
   readonly replayHeaders?: readonly string[];
   /** A prefix for the plan endpoints: `'agent'` gives `/agent/plans`. */

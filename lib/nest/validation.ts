@@ -15,6 +15,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   caller: true,
   guards: true,
   triggers: true,
+  allowHosts: true,
   replayHeaders: true,
   basePath: true,
   dataSource: true,
@@ -36,6 +37,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
     throw new Error('PlannableModule needs options. Pass, or return from useFactory, { secret, caller }.');
   assertSecrets([options.secret].flat());
   assertList('guards', options.guards);
+  assertList('allowHosts', options.allowHosts);
   assertList('replayHeaders', options.replayHeaders);
   if (typeof options.caller !== 'function') {
     throw new Error("PlannableModule's caller option is missing. Add caller: (request) => request.user?.id.");
