@@ -1,4 +1,4 @@
-import { codes, expectAgreement } from '../sql/agreement.js';
+import { codes, expectAgreement, script } from '../sql/agreement.js';
 import { blockers, startLab, type Lab } from '../support/lab.js';
 
 let lab: Lab;
@@ -120,4 +120,12 @@ it('cascades that succeed in only one order of rows are refused', async () => {
   expect(blockers(await lab.preview((dataSource) => dataSource.query('DELETE FROM p')))).toEqual([
     'unsupported_statement',
   ]);
+});
+
+it('a row written twice in one transaction has its unchanged key checked in the middle of a cascade', async () => {
+  await lab.reset(
+    `${P} ALTER TABLE p ADD FOREIGN KEY (a) REFERENCES p ON UPDATE CASCADE; INSERT INTO p VALUES (1, 2), (2, NULL)`,
+  );
+  const { handler } = script([{ transaction: ['UPDATE p SET b = 1', 'UPDATE p SET id = id + 5'] }]);
+  expect(blockers(await lab.preview(handler))).toEqual(['unsupported_statement']);
 });

@@ -82,6 +82,7 @@ async function updatesOf(
         {
           id,
           before: row!,
+          rewritten: write.prediction.overlay.get(table, id) !== undefined,
           after: write.read(text!).row,
           unknown: [...set.unknown, ...inherited.map(({ to }) => to)],
         },

@@ -27,10 +27,11 @@ export function lateChecksOf(batch: PredictedBatch): LateCheck[] {
   const { table } = batch;
   const checks: LateCheck[] = [
     ...table.outgoing.map((constraint): LateCheck => {
+      // An unchanged key can fail only in the middle of a cascade, which takes the rows one by one.
       const rows = rowsToCheck(
         batch,
         positionsOf(table, constraint.childColumns),
-        ({ rewritten }) => rewritten,
+        ({ rewritten }) => rewritten && batch.whole,
       );
       return { kind: 'has parent', table, constraint, rows };
     }),

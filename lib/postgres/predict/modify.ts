@@ -1,6 +1,7 @@
 import type { Row } from '../../plan/table.js';
 import { columnList, inUtc } from '../catalog/table.js';
 import { unsupported } from '../errors.js';
+import { wholeOf } from '../partitions.js';
 import { parseRows } from '../sql.js';
 import { callsAny } from '../volatility.js';
 import { returnedText } from './new-row.js';
@@ -26,12 +27,20 @@ export async function predictModify(write: WriteStatement): Promise<Outcome> {
     write.prediction.selections.push({ sql, table, result: found, incidentalFields: [] });
   }
 
+  const whole = wholeOf(write.prediction.catalog, table);
   const taken = new Map<string, Change & { returned: Row }>();
   for (const [at, [rowId, text]] of result.rows.entries()) {
     const { row: after, returned } = set
       ? write.read(text!)
       : { row: null, returned: write.returned(parseRows(text!)[0]) };
-    const change = { id: rowId!, before: inUtc(table, oldRows[at]!), after, unknown: set?.unknown, returned };
+    const change = {
+      id: rowId!,
+      before: inUtc(table, oldRows[at]!),
+      after,
+      rewritten: write.prediction.overlay.get(whole, rowId!) !== undefined,
+      unknown: set?.unknown,
+      returned,
+    };
     const first = taken.get(change.id);
     if (!first) taken.set(change.id, change);
     else if (!isSameOutcome(first, change)) {
