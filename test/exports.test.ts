@@ -1,7 +1,9 @@
 import * as library from 'nestjs-plannable';
+import * as testing from 'nestjs-plannable/testing';
 import ts from 'typescript';
 
 const VALUES = [
+  'DeadLetters',
   'Effect',
   'PlanContext',
   'PlanError',
@@ -15,24 +17,37 @@ const VALUES = [
 
 const TYPES = `
   Action Assumption AuthenticatedRequest BlockInput CallerId CallerOptions Cause ChangeGroup ChangedRow Conflict
-  DeliveredGroup DeliveryOptions DeliveryState EffectGroup EffectKind EffectOptions Execution IsolationClass Issue
+  DeadLetter DeliveredGroup DeliveryOptions DeliveryState EffectGroup EffectKind EffectOptions Execution InlineOptions IsolationClass Issue
   IssueInput Json Limits Manifest ManifestRead Plan PlanStatus PlannableModuleAsyncOptions PlannableModuleOptions
-  PlannableOptions Problem ProblemCode RenderOptions Reply Revision Severity Shown TriggerDeclaration Value Values`;
+  PlannableOptions Problem ProblemCode ProviderEffect RenderOptions Reply Revision Severity Shown TriggerDeclaration Value Values`;
 
-it('exports these values and no others', () => {
-  expect(Object.keys(library).toSorted()).toEqual(VALUES);
-});
+const TESTING_VALUES = [
+  'LawViolation',
+  'arbitraryFor',
+  'assertAllOperationsVerified',
+  'laws',
+  'startEmbeddedDatabase',
+  'verifyOperation',
+];
 
-it('exports these types and no others, each by name', () => {
-  const { statements } = ts.createSourceFile(
-    'index.ts',
-    ts.sys.readFile('lib/index.ts')!,
-    ts.ScriptTarget.Latest,
-  );
-  const names = statements.flatMap((statement) =>
-    ts.isExportDeclaration(statement) && statement.exportClause && ts.isNamedExports(statement.exportClause)
-      ? statement.exportClause.elements.map(({ name }) => name.text)
-      : ['a statement that lists no names'],
-  );
-  expect(names.filter((name) => !VALUES.includes(name)).toSorted()).toEqual(TYPES.trim().split(/\s+/));
+const TESTING_TYPES = `
+  ArbitraryForOptions Example HttpRequest LawName MethodRequest OperationRequest TestDatabase Verification VerifyOptions`;
+
+describe.each([
+  ['lib/index.ts', library, VALUES, TYPES],
+  ['lib/testing/index.ts', testing, TESTING_VALUES, TESTING_TYPES],
+])('%s', (file, entry, values, types) => {
+  it('exports these values and no others', () => {
+    expect(Object.keys(entry).toSorted()).toEqual(values);
+  });
+
+  it('exports these types and no others, each by name', () => {
+    const { statements } = ts.createSourceFile('index.ts', ts.sys.readFile(file)!, ts.ScriptTarget.Latest);
+    const names = statements.flatMap((statement) =>
+      ts.isExportDeclaration(statement) && statement.exportClause && ts.isNamedExports(statement.exportClause)
+        ? statement.exportClause.elements.map(({ name }) => name.text)
+        : ['a statement that lists no names'],
+    );
+    expect(names.filter((name) => !values.includes(name)).toSorted()).toEqual(types.trim().split(/\s+/));
+  });
 });

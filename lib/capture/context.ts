@@ -10,6 +10,7 @@ export interface Context {
   readonly outbound?: boolean;
   /** Set while an effect is being delivered. */
   readonly idempotencyKey?: string;
+  readonly delivering?: object | undefined;
 }
 
 /** The ESM and the CommonJS build can both be loaded, and must agree on this. */

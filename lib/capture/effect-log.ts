@@ -5,7 +5,14 @@ import { entryOf } from '../plan/multimap.js';
 
 /** A call as it was made. The first delivery goes to this very instance, in the request's async context. */
 export interface LiveCall extends EffectCall {
-  readonly invoke: (args: unknown[], idempotencyKey: string) => unknown;
+  readonly instance: object;
+  readonly resume: (work: () => Promise<boolean>) => Promise<boolean>;
+}
+
+export function itemOf(args: Json, description: Json | undefined): EffectItem {
+  return description === undefined
+    ? { compared: JSON.stringify(args), shown: false }
+    : { compared: canonicalJson(description), shown: true };
 }
 
 /** The effects of one run, grouped for the plan and in order for the outbox. */
@@ -23,24 +30,19 @@ export class EffectLog {
   }
 
   derive(type: string, detail: Json, cause: string | null): void {
-    this.#add(
-      { type, kind: 'derived', cause, irreversible: false },
-      { compared: canonicalJson(detail), shown: true },
-    );
+    this.add({ type, kind: 'derived', cause, irreversible: false }, itemOf(null, detail));
   }
 
   defer(call: LiveCall, irreversible: boolean, description: Json | undefined): void {
-    const args = JSON.stringify(call.args);
-    this.budget.spend('bytes', args.length);
-    const item =
-      description === undefined
-        ? { compared: args, shown: false }
-        : { compared: canonicalJson(description), shown: true };
-    this.#add({ type: call.type, kind: 'deferred', cause: null, irreversible }, item);
+    this.budget.spend('bytes', JSON.stringify(call.args).length);
+    this.add(
+      { type: call.type, kind: 'deferred', cause: null, irreversible },
+      itemOf(call.args, description),
+    );
     this.calls.push(call);
   }
 
-  #add(kind: Omit<EffectSet, 'items'>, item: EffectItem): void {
+  add(kind: Omit<EffectSet, 'items'>, item: EffectItem): void {
     this.budget.spend('effects', 1);
     this.budget.spend('bytes', item.compared.length);
     const set = entryOf(this.#sets, JSON.stringify([kind.kind, kind.type, kind.cause]), () => ({

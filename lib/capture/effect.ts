@@ -1,9 +1,11 @@
 import { AsyncResource } from 'node:async_hooks';
 import { types } from 'node:util';
+import { from, isObservable, lastValueFrom, of } from 'rxjs';
 import { Blocker } from '../plan/issue.js';
 import { toJson, type Json } from '../plan/json.js';
 import { encode, UnserializableError } from '../plan/plain-data.js';
-import { currentScope, inContext } from './context.js';
+import { currentContext, inContext } from './context.js';
+import { itemOf } from './effect-log.js';
 import { perform } from './effect-tap.js';
 import { noResult } from './no-result.js';
 import type { Scope } from './scope.js';
@@ -14,86 +16,142 @@ export interface EffectDefinition {
   readonly type: string;
   readonly method: string;
   readonly irreversible: boolean;
-  readonly describe: ((...args: unknown[]) => unknown) | undefined;
+  readonly describe?: ((...args: unknown[]) => unknown) | undefined;
+  readonly stillValid?: string | undefined;
+  readonly inline?:
+    Readonly<{ placeholder: (...args: unknown[]) => unknown; compensate?: string | undefined }> | undefined;
+  /** Works the idempotency key into the arguments of a delivery, for a method that cannot ask for it. */
+  readonly withKey?: (args: unknown[], idempotencyKey: string) => unknown[];
   /** What the method is declared to give back, so that its stand-in can be used in the same way. */
-  readonly returns: 'promise' | 'value';
+  readonly returns: 'promise' | 'observable' | 'value';
 }
 
-/** Inside a scope the call is recorded and not made. Anywhere else it is the original method. */
-export function deferrable(original: Method, definition: EffectDefinition): Method {
+/** Inside a scope the call becomes part of the plan. Anywhere else it is the original method. */
+export function capturable(original: Method, definition: EffectDefinition): Method {
   return function (...args) {
-    const scope = currentScope();
-    if (!scope) return perform(this, definition, args, () => original.apply(this, args));
-    const label = `${this.constructor.name}.${definition.method}`;
-    if (scope.closed) return scope.refuseLate(`The effect ${label}`);
+    const { scope, outbound, idempotencyKey, delivering } = currentContext() ?? {};
+    const real = (given: unknown[]): unknown =>
+      perform(this, definition, given, () => original.apply(this, given));
+    if (!scope || (outbound && scope.mode === 'execute')) {
+      const keyed = delivering === definition ? definition.withKey?.(args, idempotencyKey!) : undefined;
+      return perform(this, definition, args, () => original.apply(this, keyed ?? args));
+    }
+    const call = new EffectCall(scope, this, definition, args);
+    if (scope.closed) return shaped(definition, scope.refuseLate(`The effect ${call.label}`));
+    return definition.inline ? call.makeInline(real) : call.defer();
+  };
+}
 
+/** Gives a value the form that the method's callers expect. */
+export function shaped({ returns }: EffectDefinition, value: unknown): unknown {
+  if (returns === 'observable') return types.isPromise(value) ? from(value) : of(value);
+  return returns === 'promise' ? Promise.resolve(value) : value;
+}
+
+/** Waits for a result, whether it is a promise or an observable. */
+export async function settled(result: unknown): Promise<unknown> {
+  return isObservable(result) ? lastValueFrom(result, { defaultValue: undefined }) : result;
+}
+
+class EffectCall {
+  readonly label: string;
+
+  constructor(
+    private readonly scope: Scope,
+    private readonly instance: object,
+    private readonly definition: EffectDefinition,
+    private readonly args: unknown[],
+  ) {
+    this.label = `${instance.constructor.name}.${definition.method}`;
+  }
+
+  defer(): unknown {
+    const { scope, instance, definition } = this;
+    const { type, method, irreversible } = definition;
     try {
-      scope.refusing(() => record(scope, this, original, definition, args));
+      scope.refusing(() => {
+        const call = { type, target: this.#targetOf(method), args: this.#serialize() };
+        scope.effects.defer(
+          { ...call, instance, resume: AsyncResource.bind((work: () => Promise<boolean>) => work()) },
+          irreversible,
+          this.#describe(),
+        );
+      });
     } catch (error) {
       // The refusal is on the plan. Throwing it into a call that nobody awaits would end the process.
       if (!(error instanceof Blocker)) throw error;
     }
-    const result = noResult(scope.findings, label);
-    return definition.returns === 'promise' ? Promise.resolve(result) : result;
-  };
-}
+    return shaped(
+      definition,
+      definition.returns === 'observable' ? undefined : noResult(scope.findings, this.label),
+    );
+  }
 
-function record(
-  scope: Scope,
-  instance: object,
-  original: Method,
-  definition: EffectDefinition,
-  args: unknown[],
-): void {
-  const { type, method, irreversible, describe } = definition;
-  const label = `${instance.constructor.name}.${method}`;
-  const target = scope.options.targetName(instance, method);
-  if (target === undefined) {
-    const repair = `List ${instance.constructor.name} in a module's providers, and inject it.`;
+  makeInline(real: (args: unknown[]) => unknown): unknown {
+    const { scope, definition, args } = this;
+    const { type, irreversible, inline, returns } = definition;
+    const context = currentContext();
+    const make = (): unknown =>
+      scope.refusing(() => {
+        const description = this.#describe();
+        const item = itemOf(description === undefined ? this.#serialize() : null, description);
+        scope.effects.add({ type, kind: 'inline', cause: null, irreversible }, item);
+        return scope.options.outside.inline.call({
+          type,
+          compared: item.compared,
+          compensate: inline!.compensate ? this.#targetOf(inline!.compensate) : null,
+          placeholder: () => inline!.placeholder(...args),
+          invoke: (idempotencyKey) =>
+            inContext({ ...context, outbound: true, idempotencyKey }, () =>
+              returns === 'value' ? real(args) : settled(real(args)),
+            ),
+        });
+      });
+    if (returns === 'value') return make();
+    const result = scope.track(async () => make());
+    return shaped(definition, result);
+  }
+
+  #targetOf(method: string): string {
+    const target = this.scope.options.targetName(this.instance, method);
+    if (target !== undefined) return target;
+    const repair = `List ${this.instance.constructor.name} in a module's providers, and inject it.`;
     throw new Blocker(
       'effect_unreachable',
-      `${label} is not on a provider, so it could not be called after commit.`,
+      `${this.label} is not on a provider, so it could not be called later.`,
       repair,
     );
   }
-  const invoke = AsyncResource.bind((plain: unknown[], idempotencyKey: string) =>
-    inContext({ idempotencyKey }, () =>
-      perform(instance, definition, plain, () => original.apply(instance, plain)),
-    ),
-  );
-  scope.effects.defer(
-    { type, target, args: serialize(label, args), invoke },
-    irreversible,
-    describe && description(label, () => describe(...args)),
-  );
-}
 
-/** A direct call never runs `describe`, so its failure must not reach the handler, which might skip the effect. */
-function description(label: string, describe: () => unknown): Json {
-  try {
-    const described = describe();
-    if (!types.isPromise(described)) return toJson(described);
-    described.catch(() => undefined);
-  } catch {
-    // Its message may hold the arguments, which no plan or log may show.
-  }
-  throw new Blocker(
-    'effect_not_describable',
-    `The describe option of ${label} threw, or did not return JSON.`,
-    'Make it a synchronous function that returns plain JSON for any arguments that the method takes.',
-  );
-}
-
-function serialize(label: string, args: unknown[]): Json {
-  try {
-    return encode(args);
-  } catch (error) {
-    if (!(error instanceof UnserializableError)) throw error;
-    const repair = 'Pass plain data, such as an id, and look the rest up inside the method.';
+  /** A direct call never runs `describe`, so its failure must not reach the handler, which might skip the effect. */
+  #describe(): Json | undefined {
+    const { describe } = this.definition;
+    if (!describe) return undefined;
+    try {
+      const described = describe(...this.args);
+      if (!types.isPromise(described)) return toJson(described);
+      described.catch(() => undefined);
+    } catch {
+      // Its message may hold the arguments, which no plan or log may show.
+    }
     throw new Blocker(
-      'effect_not_serializable',
-      `An argument of ${label} holds ${error.message}, which cannot be stored.`,
-      repair,
+      'effect_not_describable',
+      `The describe option of ${this.label} threw, or did not return JSON.`,
+      'Make it a synchronous function that returns plain JSON for any arguments that the method takes.',
     );
+  }
+
+  #serialize(): Json {
+    try {
+      return encode(this.args);
+    } catch (error) {
+      if (!(error instanceof UnserializableError)) throw error;
+      const repair = 'Pass plain data, such as an id, and look the rest up inside the method.';
+      throw new Blocker(
+        'effect_not_serializable',
+        `An argument of ${this.label} holds ${error.message}, which cannot be stored.`,
+        repair,
+      );
+    }
   }
 }

@@ -8,6 +8,7 @@ import type { Run } from '../postgres/run.js';
 import type { Session } from '../postgres/session.js';
 import { inContext } from './context.js';
 import { EffectLog } from './effect-log.js';
+import type { OutsideWorld } from './outside-world.js';
 import { never, SharedConnection } from './shared-connection.js';
 import type { StableValues } from './stable-values.js';
 import { PATIENCE } from './turns.js';
@@ -22,6 +23,8 @@ export interface ScopeOptions {
   readonly run: Run;
   readonly session: Session;
   readonly stable: StableValues;
+  readonly allowHosts: readonly string[];
+  readonly outside: OutsideWorld;
   /** The name under which the outbox finds this provider's method again, if it can. */
   readonly targetName: (instance: object, method: string) => string | undefined;
 }

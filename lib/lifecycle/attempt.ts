@@ -2,6 +2,7 @@ import type { Scope } from '../capture/scope.js';
 import { StableValues } from '../capture/stable-values.js';
 import type { Execution } from '../plan/plan.js';
 import { Redactor } from '../plan/redactor.js';
+import { maskedValues } from '../plan/stand-ins.js';
 import type { Connection } from '../postgres/connection.js';
 import { Observer } from '../postgres/observe/observer.js';
 import { Session } from '../postgres/session.js';
@@ -9,6 +10,7 @@ import { beginExecution, commit } from '../postgres/transaction.js';
 import { paginate } from '../store/pages.js';
 import type { Script } from '../store/plans.js';
 import { firstPages } from './groups.js';
+import type { CallLedger } from './inline.js';
 import type { Admission } from './operation.js';
 import { newId } from './preview.js';
 import { Recording } from './recording.js';
@@ -28,13 +30,14 @@ export async function attempt(
   admission: Admission,
   id: string,
   script: Script,
+  ledger: CallLedger,
 ): Promise<Committed> {
   const { outcomes, plans, outbox, keyring, limits, plansPath } = services;
   const { operation } = admission;
   const recording = new Recording(services, connection, admission, script.footprint);
   const { run, journal } = recording;
   const observer = new Observer(run, journal);
-  const redactor = new Redactor(script.capture.standIns, keyring.digest);
+  const redactor = new Redactor(maskedValues(script.capture), keyring.digest);
   // A snapshot taken before a lock would defeat "lock, count, insert", so a handler that locks runs as it does directly.
   const locks = script.reads.some((read) => read.locks);
 
@@ -46,6 +49,7 @@ export async function attempt(
     'execute',
     new Session(run, observer, journal),
     new StableValues(script.stable),
+    { inline: ledger.forAttempt() },
   );
   const result = judge(operation, script.capture, recorded, redactor);
   await observer.audit.finish();

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Logger } from '@nestjs/common';
-import { within } from '../outbox/courier.js';
 import { Blocker } from '../plan/issue.js';
 import type { Json } from '../plan/json.js';
 import type { Execution } from '../plan/plan.js';
@@ -9,13 +8,13 @@ import { isTransient, sqlState } from '../postgres/errors.js';
 import { AlreadyDecided } from '../store/outcomes.js';
 import type { Script, StoredPlan } from '../store/plans.js';
 import { attempt, type Committed } from './attempt.js';
+import { CallLedger } from './inline.js';
 import type { Admission } from './operation.js';
 import type { Services } from './services.js';
 import { findPlan, isExpired, planNotFound } from './status.js';
 import { busy, divergence } from './verdict.js';
 
 const ATTEMPTS = 10;
-const FIRST_DELIVERY_WAIT = 1000;
 const logger = new Logger('Plannable');
 
 /** Takes the stored request through the app's guards again, with the executing caller's credentials. */
@@ -28,22 +27,28 @@ export async function execute(
   caller: string,
   admit: Admit,
 ): Promise<Execution> {
-  let script: Script | undefined;
-  for (let attempts = 0; ; attempts++) {
-    const stored = await findPlan(services, id, caller);
-    const earlier = earlierOutcome(stored);
-    if (earlier) return earlier;
-    if (attempts === ATTEMPTS) throw busy('The database was too contended to commit.');
-    script ??= await services.plans.script(id, { withPages: true });
-    if (!script) throw planNotFound();
+  const stored = await findPlan(services, id, caller);
+  const earlier = earlierOutcome(stored);
+  if (earlier) return earlier;
+  const script = await services.plans.script(id, { withPages: true });
+  if (!script) throw planNotFound();
 
-    try {
-      const committed = await admitAndAttempt(services, stored, script, admit);
-      await followUp(services, committed);
-      return committed.execution;
-    } catch (error) {
-      await settle(services, stored, error, attempts);
+  const ledger = new CallLedger(services, id, script.capture);
+  try {
+    for (let attempts = 0; attempts < ATTEMPTS; attempts++) {
+      try {
+        const committed = await admitAndAttempt(services, stored, script, admit, ledger);
+        await followUp(services, committed);
+        return committed.execution;
+      } catch (error) {
+        await settle(services, stored, error, attempts);
+      }
+      const outcome = earlierOutcome(await findPlan(services, id, caller));
+      if (outcome) return outcome;
     }
+    throw busy('The database was too contended to commit.');
+  } finally {
+    await ledger.close();
   }
 }
 
@@ -60,11 +65,15 @@ async function admitAndAttempt(
   { id, plan, caller }: StoredPlan,
   script: Script,
   admit: Admit,
+  ledger: CallLedger,
 ): Promise<Committed> {
   const admission = await admit(plan.operation, script.input);
   try {
     if (admission.caller !== caller || admission.operation.name !== plan.operation) throw planNotFound();
-    return await services.database.use((connection) => attempt(services, connection, admission, id, script));
+    await ledger.declare();
+    return await services.database.use((connection) =>
+      attempt(services, connection, admission, id, script, ledger),
+    );
   } catch (error) {
     throw error instanceof Blocker ? divergence(admission.operation, error) : error;
   } finally {
@@ -84,10 +93,10 @@ async function settle(
   if (isTransient(error)) return sleep(Math.random() * Math.min(10 * 2 ** attempts, 500));
   if (sqlState(error) === '57014') throw busy('The execution ran out of time.');
   if (error instanceof PlanError && (error.code === 'plan_stale' || error.code === 'plan_diverged')) {
-    return services.outcomes.refuse(id, {
+    return void (await services.outcomes.refuse(id, {
       status: error.code === 'plan_stale' ? 'stale' : 'failed',
       problem: error.problem,
-    });
+    }));
   }
   // A guard may have refused only because a twin of this request has just done the plan.
   if (!(await services.plans.find(id))?.outcome) throw error;
@@ -101,5 +110,5 @@ async function followUp({ courier }: Services, { execution, scope }: Committed):
     );
   }
   const { calls } = scope.effects;
-  if (calls.length > 0) await within(FIRST_DELIVERY_WAIT, courier.dispatch(execution.plan_id, calls));
+  if (calls.length > 0) await courier.dispatch(execution.plan_id, calls);
 }

@@ -85,7 +85,7 @@ function withDelivery(
 ): DeliveredGroup {
   const states = group.kind === 'deferred' ? byType.get(group.type) : undefined;
   if (!states) return group;
-  const delivery = { pending: 0, delivered: 0, dead: 0 };
+  const delivery = { pending: 0, delivered: 0, skipped: 0, dead: 0 };
   for (const state of states) delivery[state]++;
   return { ...group, delivery, states: states.slice(offset, offset + group.items.length) };
 }

@@ -1,10 +1,11 @@
+import { Logger } from '@nestjs/common';
 import { StableValues } from '../capture/stable-values.js';
 import type { Capture } from '../plan/capture.js';
 import { issue, type Assumption, type Issue } from '../plan/issue.js';
 import type { Json } from '../plan/json.js';
 import { PlanError, problem } from '../plan/problem.js';
 import { Redactor } from '../plan/redactor.js';
-import { findStandIns } from '../plan/stand-ins.js';
+import { findStandIns, maskedValues } from '../plan/stand-ins.js';
 import { tokenize } from '../plan/tokens.js';
 import type { Connection } from '../postgres/connection.js';
 import { violationOf } from '../postgres/errors.js';
@@ -13,9 +14,12 @@ import { ReadLog } from '../postgres/reads.js';
 import { Session } from '../postgres/session.js';
 import { beginPreview, endPreview } from '../postgres/transaction.js';
 import type { Script } from '../store/plans.js';
+import { PreviewedCalls } from './inline.js';
 import { deniesAccess, type Admission, type Answer } from './operation.js';
 import { Recording } from './recording.js';
 import type { Services } from './services.js';
+
+const logger = new Logger('Plannable');
 
 /** What a handler would do, before any of it is stored or shown. */
 export interface Forecast {
@@ -41,7 +45,9 @@ export async function predict(
   const stable = new StableValues();
 
   beginPreview(connection, services.limits);
-  const { answer, capture } = await recording.record('preview', session, stable);
+  const { answer, capture } = await recording.record('preview', session, stable, {
+    inline: new PreviewedCalls(run.findings),
+  });
   await (answer ? endPreview(run) : connection.rollback());
 
   // A refused execution should not use up sequence values.
@@ -56,8 +62,13 @@ export async function predict(
     provisional: predictor.provisionalValues,
     isMadeUp: (uuid) => session.uuids.isMadeUp(uuid) && !isGiven(uuid),
   });
-  const redactor = new Redactor(standIns, services.keyring.digest);
+  const redactor = new Redactor(maskedValues({ ...capture, standIns }), services.keyring.digest);
   const ended = answer === undefined || answer.reply.status >= 400;
+  if (ended && answer && answer.reply.status < 500 && capture.changes.length > 0) {
+    logger.warn(
+      `${admission.operation.handler} wrote to ${capture.changes[0]!.table.name} and then answered ${answer.reply.status}. A preview skips that write, so if it counts attempts, the route must not be plannable.`,
+    );
+  }
   const issues = [...(answer ? issuesOf(answer, session, run.findings.issues) : []), ...run.findings.issues];
   const kept: Capture = ended ? { ...capture, changes: [], effects: [], standIns } : { ...capture, standIns };
 

@@ -60,11 +60,13 @@ function present(
     ...firstPages(script.capture, redactor, 'planned', self),
     validation: issues.map((found) => ({
       ...found,
+      path: found.path && redactor.text(found.path),
       message: redactor.text(found.message),
       repair: found.repair && redactor.text(found.repair),
     })),
     assumptions: assumptions.map((assumption) => ({
       ...assumption,
+      dependency: redactor.text(assumption.dependency),
       message: redactor.text(assumption.message),
     })),
     isolation: 'serializable',

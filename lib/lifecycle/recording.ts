@@ -1,3 +1,4 @@
+import type { OutsideWorld } from '../capture/outside-world.js';
 import { Scope } from '../capture/scope.js';
 import type { StableValues } from '../capture/stable-values.js';
 import type { Capture } from '../plan/capture.js';
@@ -44,7 +45,12 @@ export class Recording {
     this.journal = new Journal(budget);
   }
 
-  async record(mode: Scope['mode'], session: Session, stable: StableValues): Promise<Recorded> {
+  async record(
+    mode: Scope['mode'],
+    session: Session,
+    stable: StableValues,
+    outside: OutsideWorld,
+  ): Promise<Recorded> {
     const { dataSource, targets, allowHosts } = this.services;
     const { name, viewOf } = this.admission.operation;
     const targetName = (instance: object, method: string): string | undefined =>
@@ -57,6 +63,7 @@ export class Recording {
       session,
       stable,
       allowHosts,
+      outside,
       targetName,
     });
 
@@ -65,6 +72,7 @@ export class Recording {
     const capture: Capture = {
       changes: netChanges(this.journal.writes, viewOf),
       effects: scope.effects.sets,
+      inlineCalls: outside.inline.calls,
       traces: session.traces,
       standIns: {},
       startedAt: this.#startedAt,

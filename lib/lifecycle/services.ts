@@ -1,5 +1,6 @@
 import type { DataSource } from 'typeorm';
 import type { Courier, EffectTargets } from '../outbox/courier.js';
+import type { Intents } from '../outbox/intents.js';
 import type { Outbox } from '../outbox/outbox.js';
 import type { Limits } from '../plan/limits.js';
 import type { CatalogCache } from '../postgres/catalog/catalog.js';
@@ -18,6 +19,7 @@ export interface Services {
   readonly plans: Plans;
   readonly outcomes: Outcomes;
   readonly outbox: Outbox;
+  readonly intents: Intents;
   readonly courier: Courier;
   readonly targets: EffectTargets;
   readonly limits: Limits;

@@ -25,7 +25,7 @@ export function judge(
     const violation = violationOf(scope.options.session.lastError);
     const reasons = reply.status < 500 ? issues : violation ? [violation] : [];
     if (reasons.length === 0) {
-      const detail = `The handler failed with status ${reply.status}. Nothing was committed, and the plan is still ready.`;
+      const detail = `The handler failed with status ${reply.status}. Nothing was committed.`;
       throw new PlanError(
         problem('execution_failed', detail, "See the server's log, then execute the plan again."),
         { cause: failure },
@@ -52,5 +52,5 @@ export function divergence({ name }: Operation, { message, repair }: Blocker): P
 }
 
 export function busy(reason: string): PlanError {
-  return refusal('busy', `${reason} The plan is unchanged.`, 'Execute the same plan again in a moment.');
+  return refusal('busy', `${reason} Nothing was committed.`, 'Execute the same plan again in a moment.');
 }

@@ -1,4 +1,4 @@
-import type { Type } from '@nestjs/common';
+import type { InjectionToken, Type } from '@nestjs/common';
 import { ContextIdFactory, ModuleRef, type ModulesContainer } from '@nestjs/core';
 
 type Module = ModulesContainer extends Map<string, infer Value> ? Value : never;
@@ -30,6 +30,11 @@ export class Component {
     return isStatic && typeof instance === 'object' && instance !== null ? instance : undefined;
   }
 
+  /** Where its methods are: the one instance, or the prototype that all of its instances share. */
+  get holder(): Record<string, unknown> {
+    return (this.singleton ?? this.type!.prototype) as Record<string, unknown>;
+  }
+
   async instance(): Promise<object> {
     return (
       this.singleton ??
@@ -58,4 +63,11 @@ export function componentsOf(modules: ModulesContainer, kind: 'providers' | 'con
     all.toReversed().map((component) => [component.singleton ?? component, component]),
   );
   return [...distinct.values()].toReversed().filter(({ type }) => type?.prototype !== undefined);
+}
+
+/** Every provider under a token. */
+export function providersOf(modules: ModulesContainer, token: InjectionToken): Component[] {
+  return [...modules.values()].flatMap((module) =>
+    module.providers.has(token) ? new Component(module, module.providers.get(token)!) : [],
+  );
 }

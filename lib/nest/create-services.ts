@@ -3,6 +3,7 @@ import { openDatabase } from '../capture/data-source.js';
 import { installTypeormSeam } from '../capture/typeorm-seam.js';
 import type { Services } from '../lifecycle/services.js';
 import { Courier, DEFAULT_DELIVERY, type EffectTargets } from '../outbox/courier.js';
+import { Intents } from '../outbox/intents.js';
 import { Outbox } from '../outbox/outbox.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
 import { CatalogCache } from '../postgres/catalog/catalog.js';
@@ -27,7 +28,10 @@ export async function createServices(
   const keyring = new Keyring([options.secret!].flat());
   const delivery = withDefaults(DEFAULT_DELIVERY, options.delivery);
   const outbox = new Outbox(database, keyring, delivery.lease);
+  const outcomes = new Outcomes(database, keyring);
+  const intents = new Intents(database, keyring, outcomes, outbox, delivery.lease);
   return {
+    intents,
     dataSource,
     database,
     keyring,
@@ -36,8 +40,8 @@ export async function createServices(
     plansPath,
     catalog: new CatalogCache(serverVersion),
     plans: new Plans(database, keyring),
-    outcomes: new Outcomes(database, keyring),
-    courier: new Courier(outbox, targets, delivery),
+    outcomes,
+    courier: new Courier(outbox, intents, targets, delivery),
     limits: withDefaults(DEFAULT_LIMITS, options.limits),
     allowHosts: options.allowHosts ?? [],
     triggers: options.triggers ?? {},

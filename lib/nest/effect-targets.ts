@@ -1,3 +1,5 @@
+import { inContext } from '../capture/context.js';
+import { settled, type EffectDefinition } from '../capture/effect.js';
 import type { EffectTargets } from '../outbox/courier.js';
 import type { Component } from './components.js';
 import { effectMethods } from './effect.js';
@@ -6,11 +8,15 @@ interface Target {
   readonly name: string;
   readonly component: Component;
   readonly method: string;
+  /** Undefined for a compensation. */
+  readonly definition: EffectDefinition | undefined;
 }
 
-/** Names each `@Effect` method by its provider's token, and by its module too if that token is not unique. */
+type Callable = Record<string, (...args: unknown[]) => unknown>;
+
+/** Names each effect and compensation by its provider's token, and by its module too if that token is not unique. */
 export function findEffectTargets(components: readonly Component[]): EffectTargets {
-  const owners = components.filter(({ type }) => effectMethods.of(type!.prototype as object).size > 0);
+  const owners = components.filter(({ holder }) => effectMethods.of(holder).size > 0);
   const targets = owners.flatMap((component): Target[] => {
     const namesakes = owners.filter(({ name }) => name === component.name);
     const inModule = namesakes.filter(({ module }) => module.name === component.module.name);
@@ -18,13 +24,20 @@ export function findEffectTargets(components: readonly Component[]): EffectTarge
       namesakes.length === 1
         ? ''
         : `${component.module.name}${inModule.length === 1 ? '' : inModule.indexOf(component)}/`;
-    const methods = [...effectMethods.of(component.type!.prototype as object).keys()];
-    return methods.map((method) => ({ name: `${prefix}${component.name}.${method}`, component, method }));
+    const definitions = effectMethods.of(component.holder);
+    const methods = [...definitions.values()].flatMap((definition) => methodsOf(component, definition));
+    return methods.map((method) => ({
+      name: `${prefix}${component.name}.${method}`,
+      component,
+      method,
+      definition: definitions.get(method),
+    }));
   });
   const byName = new Map(targets.map((target) => [target.name, target]));
 
   return {
     names: [...byName.keys()],
+    compensates: targets.some(({ definition }) => definition?.inline?.compensate),
     nameOf: (instance, method) => {
       const candidates = targets.filter(
         (target) => target.method === method && target.component.type === instance.constructor,
@@ -34,11 +47,27 @@ export function findEffectTargets(components: readonly Component[]): EffectTarge
         candidates.find(({ component }) => !component.singleton)
       )?.name;
     },
-    call: (name, args) => {
-      const { component, method } = byName.get(name) ?? {};
-      return component
-        ? component.call(method!, args)
-        : Promise.reject(new Error(`This app has no @Effect method ${name}.`));
+    deliver: async (name, args, idempotencyKey, live) => {
+      const target = byName.get(name);
+      if (!target) throw new Error(`This app has no @Effect method ${name}.`);
+      const { component, method, definition } = target;
+      const instance = (live ?? (await component.instance())) as Callable;
+      return inContext({ idempotencyKey, delivering: definition }, async () => {
+        if (definition?.stillValid && !(await instance[definition.stillValid]!(...args))) return false;
+        await settled(instance[method]!(...args));
+        return true;
+      });
     },
   };
+}
+
+function methodsOf({ holder, name }: Component, { method, stillValid, inline }: EffectDefinition): string[] {
+  const place = `The effect ${name}.${method}`;
+  for (const [option, value] of Object.entries({ stillValid, compensate: inline?.compensate })) {
+    if (value !== undefined && typeof holder[value] !== 'function')
+      throw new Error(`${place} has ${option}: '${value}'. Name a method of ${name}.`);
+  }
+  if (inline && typeof inline.placeholder !== 'function')
+    throw new Error(`${place} is inline, so it needs placeholder: () => ({ ... }).`);
+  return inline?.compensate ? [method, inline.compensate] : [method];
 }

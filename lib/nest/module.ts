@@ -1,16 +1,23 @@
 import {
   Controller,
+  Inject,
   Module,
   VERSION_NEUTRAL,
   type DynamicModule,
   type FactoryProvider,
   type ModuleMetadata,
+  type Type,
 } from '@nestjs/common';
+import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
 import { GATEWAY_HOLDER } from '../http/gateway.js';
+import { interceptAtHandler } from '../http/handler-interceptor.js';
 import { PlansController as BaseController } from '../http/plans-controller.js';
+import { DeadLetters } from './dead-letters.js';
+import { RefusalInterceptor } from '../http/refusal-interceptor.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
 import { PlanContext } from './plan-context.js';
 import { Planner } from './planner.js';
+import { plannableHandlers } from './route-table.js';
 import { Runtime } from './runtime.js';
 import { validateModuleOptions } from './validation.js';
 
@@ -25,6 +32,18 @@ export interface PlannableModuleAsyncOptions<Request = AuthenticatedRequest> {
 /** Import it once, in the root module. `PlanContext` and `Planner` can then be injected anywhere. */
 @Module({})
 export class PlannableModule {
+  // Nest reads a route's interceptors before any start-up hook runs.
+  constructor(
+    @Inject(ModulesContainer) modules: ModulesContainer,
+    @Inject(ApplicationConfig) config: ApplicationConfig,
+  ) {
+    config.getGlobalInterceptors().unshift(new RefusalInterceptor(config));
+    for (const { controllers } of modules.values()) {
+      for (const { metatype } of controllers.values())
+        plannableHandlers(metatype as Type).forEach(interceptAtHandler);
+    }
+  }
+
   static forRoot<Request = AuthenticatedRequest>(options: PlannableModuleOptions<Request>): DynamicModule {
     return PlannableModule.forRootAsync({ useFactory: () => options });
   }
@@ -59,8 +78,9 @@ export class PlannableModule {
         { provide: GATEWAY_HOLDER, useExisting: Runtime },
         PlanContext,
         Planner,
+        DeadLetters,
       ],
-      exports: [PlanContext, Planner],
+      exports: [PlanContext, Planner, DeadLetters],
     };
   }
 }

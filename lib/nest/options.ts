@@ -4,6 +4,7 @@ import type { CallerId } from '../lifecycle/caller.js';
 import type { DeliveryOptions } from '../outbox/courier.js';
 import type { Limits } from '../plan/limits.js';
 import type { TriggerDeclarations } from '../postgres/triggers.js';
+import type { ProviderEffect } from './provider-effects.js';
 
 /** A request after the guards. Annotate the parameter of `caller` to use your own type instead. */
 export interface AuthenticatedRequest {
@@ -18,6 +19,8 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly caller: (request: Request) => CallerId | null | undefined | Promise<CallerId | null | undefined>;
   /** Guards for the plan endpoints. Global guards apply as usual. */
   readonly guards?: readonly (Type<CanActivate> | CanActivate)[];
+  /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
+  readonly effects?: readonly ProviderEffect[];
   /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
   readonly triggers?: TriggerDeclarations;
   /** Hosts that a handler may reach without an `@Effect`, such as telemetry: `host`, `host:port` or `*.domain`. */

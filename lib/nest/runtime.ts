@@ -24,6 +24,7 @@ import { findEffectTargets } from './effect-targets.js';
 import { resolveGuards } from './guards.js';
 import { Operations } from './operations.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
+import { installProviderEffects } from './provider-effects.js';
 import { routeTable } from './route-table.js';
 
 export interface Started {
@@ -74,6 +75,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
     const routes = routeTable(controllers, this.modules, this.config);
     const plansPath = routes.find(({ role }) => role === 'library')!.path.replace(/\/:planId.*/, '');
 
+    installProviderEffects(this.modules, this.options.effects);
     const services = await createServices(this.options, dataSource, findEffectTargets(components), plansPath);
     const operations = new Operations(components, dataSource);
     if (this.host.httpAdapter) this.gateway = await this.#openGateway({ services, operations }, routes);

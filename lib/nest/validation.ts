@@ -14,6 +14,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   secret: true,
   caller: true,
   guards: true,
+  effects: true,
   triggers: true,
   allowHosts: true,
   replayHeaders: true,
@@ -37,6 +38,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
     throw new Error('PlannableModule needs options. Pass, or return from useFactory, { secret, caller }.');
   assertSecrets([options.secret].flat());
   assertList('guards', options.guards);
+  assertList('effects', options.effects);
   assertList('allowHosts', options.allowHosts);
   assertList('replayHeaders', options.replayHeaders);
   if (typeof options.caller !== 'function') {

@@ -1,9 +1,10 @@
 import { inspect } from 'node:util';
 import { Logger } from '@nestjs/common';
-import { inContext, outsideScope } from '../capture/context.js';
+import { outsideScope } from '../capture/context.js';
 import type { LiveCall } from '../capture/effect-log.js';
 import { decode } from '../plan/plain-data.js';
-import type { Lease, Outbox } from './outbox.js';
+import type { Intents } from './intents.js';
+import { keyOf, type DeliveryState, type Lease, type Outbox } from './outbox.js';
 
 export interface DeliveryOptions {
   /** Tries before an effect becomes a dead letter. Default 16, which spans about two hours. */
@@ -26,10 +27,14 @@ export const DEFAULT_DELIVERY: DeliveryOptions = {
 /** The `@Effect` methods of this app, by the names that the outbox stores. */
 export interface EffectTargets {
   readonly names: readonly string[];
+  /** Some of them undo inline calls. */
+  readonly compensates: boolean;
   nameOf(instance: object, method: string): string | undefined;
-  call(name: string, args: unknown[]): Promise<unknown>;
+  /** False if `stillValid` says that it is no longer wanted. Without an instance, the provider is resolved anew. */
+  deliver(name: string, args: unknown[], idempotencyKey: string, instance?: object): Promise<boolean>;
 }
 
+const FIRST_DELIVERY_WAIT = 1000;
 const LONGEST_BACKOFF = 3_600_000;
 const CONCURRENT_PLANS = 64;
 const logger = new Logger('Plannable');
@@ -42,13 +47,16 @@ export class Courier {
 
   constructor(
     private readonly outbox: Outbox,
+    private readonly intents: Intents,
     private readonly targets: EffectTargets,
     private readonly options: DeliveryOptions,
   ) {}
 
   start(): void {
     if (this.targets.names.length === 0 || this.#stopped) return;
-    void this.#poll().then(() => this.#after(this.options.pollInterval, () => this.start()));
+    void Promise.all([this.poll(), this.#compensateAbandoned()]).then(() =>
+      this.#after(this.options.pollInterval, () => this.start()),
+    );
   }
 
   /** Lets the calls under way end. What is left stays in the outbox. */
@@ -63,49 +71,66 @@ export class Courier {
     while (this.#rounds.size > 0) await Promise.all(this.#rounds);
   }
 
-  /** Delivers a plan that has just committed. Resolves when each effect has been tried, or one must be retried. */
+  /** Delivers a plan that has just committed. Resolves when each effect has been tried, but waits only briefly. */
   dispatch(planId: string, calls: readonly LiveCall[]): Promise<void> {
-    return this.#watch(async () => this.#deliver(await this.outbox.leaseFirst(planId), calls));
+    return within(
+      FIRST_DELIVERY_WAIT,
+      this.#watch(async () => this.#deliver(await this.outbox.leaseFirst(planId), calls)),
+    );
   }
 
-  #poll(): Promise<void> {
+  /** Starts on whatever is due, without waiting for it. */
+  poll(): Promise<void> {
     return this.#watch(async () => {
       const room = CONCURRENT_PLANS - this.#rounds.size;
       const leases = room > 0 && !this.#stopped ? await this.outbox.leaseDue(this.targets.names, room) : [];
       const rounds = leases.map((lease) => this.#watch(() => this.#deliver(lease, [])));
-      if (leases.length === room && room > 0) void Promise.race(rounds).then(() => this.#poll());
+      if (leases.length === room && room > 0) void Promise.race(rounds).then(() => this.poll());
+    });
+  }
+
+  #compensateAbandoned(): Promise<void> {
+    if (!this.targets.compensates) return Promise.resolve();
+    return this.#watch(async () => {
+      for (const planId of await this.intents.overdue()) {
+        void this.#watch(() => this.intents.resolve(planId).then(() => this.dispatch(planId, [])));
+      }
     });
   }
 
   async #deliver(first: Lease | undefined, calls: readonly LiveCall[]): Promise<void> {
     for (let lease = first; lease;) {
       if (this.#stopped) return this.outbox.postpone(lease, 0);
-      const error = await this.#attempt(lease, calls[lease.position]);
-      if (error !== undefined && lease.attempts < this.options.attempts)
-        return this.#retryLater(lease, error);
-      if (error !== undefined)
+      const { state, error } = await this.#attempt(lease, calls[lease.position]);
+      if (state === 'dead' && lease.attempts < this.options.attempts) return this.#retryLater(lease, error!);
+      if (state === 'dead')
         logger.error(
           `The effect ${lease.type} of ${lease.planId} failed ${lease.attempts} times, and is now a dead letter.`,
         );
-      lease = await this.outbox.finish(lease, error);
+      lease = await this.outbox.finish(lease, state, error);
     }
   }
 
-  /** Returns the error, which is kept encrypted and never logged, since it may quote the arguments. */
-  async #attempt(lease: Lease, live: LiveCall | undefined): Promise<string | undefined> {
+  /** The error is kept encrypted and never logged, since it may quote the arguments. */
+  async #attempt(
+    lease: Lease,
+    live: LiveCall | undefined,
+  ): Promise<{ state: DeliveryState; error?: string }> {
     const renew = (): void => void this.#watch(() => this.outbox.postpone(lease, this.options.lease));
     const heartbeat = setInterval(renew, this.options.lease / 3).unref();
     try {
       if (lease.args === undefined)
         throw new Error('Its arguments were encrypted with a secret that this app does not have.');
       const args = decode(lease.args) as unknown[];
-      const idempotencyKey = `${lease.planId}-${lease.position}`;
-      await (live
-        ? live.invoke(args, idempotencyKey)
-        : inContext({ idempotencyKey }, () => this.targets.call(lease.target, args)));
-      return undefined;
+      const deliver = (): Promise<boolean> =>
+        this.targets.deliver(lease.target, args, keyOf(lease), live?.instance);
+      return {
+        state: (await (live ? live.resume(() => outsideScope(deliver)) : deliver()))
+          ? 'delivered'
+          : 'skipped',
+      };
     } catch (error) {
-      return inspect(error, { depth: 0 });
+      return { state: 'dead', error: inspect(error, { depth: 0 }) };
     } finally {
       clearInterval(heartbeat);
     }
@@ -120,7 +145,7 @@ export class Courier {
       `The effect ${lease.type} of ${lease.planId} failed on attempt ${lease.attempts}. The next is in ${delay} ms.`,
     );
     await this.outbox.postpone(lease, delay, error);
-    if (delay < this.options.pollInterval) this.#after(delay + 1, () => void this.#poll());
+    if (delay < this.options.pollInterval) this.#after(delay + 1, () => void this.poll());
   }
 
   /** A failure of the outbox itself loses nothing: the lease runs out, and the effect is taken up again. */

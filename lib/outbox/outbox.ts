@@ -8,7 +8,17 @@ import { arrayOf } from '../postgres/sql.js';
 import type { Keyring } from '../store/keyring.js';
 import { WITHOUT_FSYNC } from '../store/plans.js';
 
-export type DeliveryState = 'pending' | 'delivered' | 'dead';
+export type DeliveryState = 'pending' | 'delivered' | 'skipped' | 'dead';
+
+export interface DeadLetter {
+  /** Also its idempotency key. */
+  readonly id: string;
+  readonly planId: string;
+  readonly type: string;
+  readonly attempts: number;
+  /** The last error, which may quote the effect's arguments. */
+  readonly error: string | undefined;
+}
 
 /** An effect that this instance has leased. `attempts` fences out an earlier holder whose lease ran out. */
 export interface Lease {
@@ -80,9 +90,8 @@ export class Outbox {
     return this.#update(LEASE_DUE, this.leaseTime, arrayOf(targets), String(limit));
   }
 
-  /** Records a delivery, or a dead letter with its error, and leases the plan's next effect. */
-  async finish(lease: Lease, error?: string): Promise<Lease | undefined> {
-    const state = error === undefined ? 'delivered' : 'dead';
+  /** Records how an effect ended, and leases the plan's next one. */
+  async finish(lease: Lease, state: DeliveryState, error?: string): Promise<Lease | undefined> {
     return (
       await this.#update(FINISH, this.leaseTime, ...held(lease), state, this.#sealError(lease, error))
     )[0];
@@ -90,6 +99,29 @@ export class Outbox {
 
   async postpone(lease: Lease, delay: number, error?: string): Promise<void> {
     await this.#update(POSTPONE, delay, ...held(lease), this.#sealError(lease, error));
+  }
+
+  async deadLetters(limit: number, after = '-0'): Promise<DeadLetter[]> {
+    const { rows } = await this.database.query(
+      `SELECT plan_id, position, type, attempts, last_error FROM plannable.outbox
+       WHERE state = 'dead' AND (plan_id, position) > ($1, $2) ORDER BY plan_id, position LIMIT $3`,
+      [...placeOf(after), String(limit)],
+    );
+    return rows.map(([planId, position, type, attempts, error]) => ({
+      id: keyOf({ planId: planId!, position: Number(position) }),
+      planId: planId!,
+      type: type!,
+      attempts: Number(attempts),
+      error: this.keyring.open(`${planId}/error.${position}`, error!) as string | undefined,
+    }));
+  }
+
+  async revive(id: string): Promise<boolean> {
+    const { rowCount } = await this.database.query(
+      `UPDATE plannable.outbox SET state = 'pending', attempts = 0, due_at = now() WHERE plan_id = $1 AND position = $2 AND state = 'dead'`,
+      placeOf(id),
+    );
+    return rowCount === 1;
   }
 
   /** The state of each of a plan's effects, by type and in order. */
@@ -128,4 +160,13 @@ export class Outbox {
 
 function held({ planId, position, attempts }: Lease): string[] {
   return [planId, String(position), String(attempts)];
+}
+
+/** An effect's idempotency key. */
+export function keyOf({ planId, position }: Pick<Lease, 'planId' | 'position'>): string {
+  return `${planId}-${position}`;
+}
+
+function placeOf(key: string): string[] {
+  return /^(\w*)-(\d{1,9})$/.exec(key)?.slice(1) ?? ['', '0'];
 }

@@ -1,4 +1,5 @@
 import type { Json } from './json.js';
+import type { Leaves } from './placeholders.js';
 import type { Action, Cause, EffectKind } from './plan.js';
 import type { Row, TableShape, TableView } from './table.js';
 
@@ -50,6 +51,15 @@ export interface EffectCall {
   readonly args: Json;
 }
 
+/** A call whose result the handler used. In a plan, `leaves` are those of its placeholder. */
+export interface InlineCall {
+  readonly type: string;
+  readonly compared: string;
+  /** The outbox's name for the method that undoes it. */
+  readonly compensate: string | null;
+  readonly leaves: Leaves;
+}
+
 /** A write statement and how it went. Equal statements with unequal outcomes mean that the data moved. */
 export interface Trace {
   readonly table: string;
@@ -65,6 +75,7 @@ export interface Trace {
 export interface Capture {
   readonly changes: readonly ChangeSet[];
   readonly effects: readonly EffectSet[];
+  readonly inlineCalls: readonly InlineCall[];
   readonly traces: readonly Trace[];
   /** Values that stand in for ones that execution generates, each with its label. */
   readonly standIns: Readonly<Record<string, string>>;

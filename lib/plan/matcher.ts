@@ -1,7 +1,8 @@
 import type { Capture } from './capture.js';
+import { phraseReplacer } from './placeholders.js';
 import { StandIns } from './stand-ins.js';
 import type { Cell, Row } from './table.js';
-import { bare, instantOf, tokenize } from './tokens.js';
+import { bare, instantOf, tokenize, withClaims } from './tokens.js';
 
 /** Timestamps are often rounded to the second. */
 const ROUNDING = 1000;
@@ -18,10 +19,22 @@ export interface Expected {
 export class Matcher {
   readonly #standIns: StandIns;
   readonly #bound = new Map<string, string>();
+  /** For each inline call, what puts its real result in place of its placeholder. */
+  readonly #results: readonly ((text: string) => string)[];
   readonly #now: number;
   readonly #elapsed: number;
 
-  constructor(planned: Capture, observed: Capture) {
+  constructor(planned: Capture, observed: Pick<Capture, 'inlineCalls' | 'endedAt'>) {
+    this.#results = planned.inlineCalls.map(({ leaves }, at) =>
+      phraseReplacer(
+        new Map(
+          Object.entries(leaves).map(([path, text]) => [
+            text,
+            observed.inlineCalls[at]?.leaves[path] ?? text,
+          ]),
+        ),
+      ),
+    );
     this.#standIns = new StandIns(planned.standIns);
     this.#now = planned.startedAt;
     this.#elapsed = observed.endedAt - planned.startedAt;
@@ -33,7 +46,8 @@ export class Matcher {
     const differing: number[] = [];
     cells.forEach((cell, position) => {
       if (unknown?.includes(position) && !this.#isStandIn(cell)) return;
-      if (!this.#same(cell, observed[position] ?? null, bindings)) differing.push(position);
+      const isSame = (reading: Cell): boolean => this.#same(reading, observed[position] ?? null, bindings);
+      if (!isSame(cell) && !this.#withResults(cell).some(isSame)) differing.push(position);
     });
     if (differing.length > 0 && !keep) for (const token of bindings) this.#bound.delete(token);
     return differing;
@@ -41,6 +55,7 @@ export class Matcher {
 
   /** The text that must be observed, padding aside, or undefined when that is still open. `exact` takes times as fixed. */
   resolve(cell: Cell, exact: boolean): Cell | undefined {
+    if (this.#withResults(cell).length > 0 || (!exact && cell?.includes('eyJ'))) return undefined;
     if (cell === null || (exact && this.#standIns.size === 0)) return cell;
     let text = '';
     for (const part of tokenize(cell)) {
@@ -51,6 +66,16 @@ export class Matcher {
     return text;
   }
 
+  /** What the text becomes with each inline call's real result in it, and with all of them. */
+  #withResults(cell: Cell): string[] {
+    if (cell === null || this.#results.length === 0) return [];
+    const readings = [
+      ...this.#results.map((fill) => fill(cell)),
+      this.#results.reduce((text, fill) => fill(text), cell),
+    ];
+    return readings.filter((reading) => reading !== cell);
+  }
+
   #isStandIn(text: Cell): boolean {
     return text !== null && this.#standIns.labelOf(text) !== undefined;
   }
@@ -59,7 +84,7 @@ export class Matcher {
     if (planned === null || observed === null) return planned === observed;
     if (planned === observed && this.#standIns.size === 0) return true;
     if (this.#isStandIn(planned)) return this.#sameToken(planned, observed, bindings);
-    const [expected, actual] = [tokenize(planned), tokenize(observed)];
+    const [expected, actual] = [tokenize(withClaims(planned)), tokenize(withClaims(observed))];
     return (
       expected.length === actual.length &&
       expected.every((part, index) => this.#sameToken(part, actual[index]!, bindings))

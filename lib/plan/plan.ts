@@ -33,7 +33,7 @@ export interface ChangeGroup {
   readonly next: string | null;
 }
 
-export type EffectKind = 'deferred' | 'derived';
+export type EffectKind = 'deferred' | 'inline' | 'derived';
 
 export interface EffectGroup {
   readonly type: string;

@@ -16,6 +16,7 @@ const STATUS = {
   plan_diverged: 409,
   plan_revoked: 409,
   plan_executed: 409,
+  plan_failed: 409,
   plan_expired: 410,
   body_too_large: 413,
   unsupported_body: 415,

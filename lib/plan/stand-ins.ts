@@ -1,6 +1,7 @@
-import type { ChangeSet } from './capture.js';
+import type { Capture, ChangeSet } from './capture.js';
+import { phraseReplacer } from './placeholders.js';
 import type { Row } from './table.js';
-import { bare, isDistinctive, isPasswordHash, isRandomUuid, tokenize } from './tokens.js';
+import { bare, isDistinctive, isPasswordHash, isRandomUuid, tokenize, withClaims } from './tokens.js';
 
 export interface Origins {
   /** The values given out in place of sequence values. */
@@ -36,7 +37,21 @@ export function findStandIns(changes: readonly ChangeSet[], origins: Origins): R
   return Object.fromEntries(labels);
 }
 
+/** What a plan must not show as known: its stand-ins, and the texts of its inline calls' placeholders. */
+export function maskedValues({
+  standIns,
+  inlineCalls,
+}: Pick<Capture, 'standIns' | 'inlineCalls'>): Record<string, string> {
+  const placeholders = inlineCalls.flatMap(({ type, leaves }, at) =>
+    Object.entries(leaves).map(([path, text]) => [text, `${type}#${at + 1}${path}`] as const),
+  );
+  return placeholders.length === 0
+    ? standIns
+    : { ...Object.fromEntries(placeholders.toReversed()), ...standIns };
+}
+
 export class StandIns {
+  #maskPhrases: ((text: string) => string) | undefined;
   readonly #labels: ReadonlyMap<string, string>;
 
   constructor(labels: Readonly<Record<string, string>>) {
@@ -54,7 +69,16 @@ export class StandIns {
   /** The text with `{label}` in place of each stand-in. */
   mask(text: string): string {
     if (this.size === 0) return text;
-    return tokenize(text)
+    this.#maskPhrases ??= phraseReplacer(
+      new Map(
+        [...this.#labels]
+          .filter(([phrase]) => !/^\d+$/.test(phrase) && !isDistinctive(phrase))
+          .map(([phrase, label]) => [phrase, `{${label}}`]),
+      ),
+    );
+    // A token signed over a provisional id is no more real than the id.
+    if (withClaims(text) !== text) return '{token}';
+    return tokenize(this.#maskPhrases(text))
       .map((part) => (this.labelOf(part) === undefined ? part : `{${this.labelOf(part)}}`))
       .join('');
   }

@@ -7,6 +7,7 @@ const TOKEN = new RegExp(`(${RANDOM}|${TIMESTAMP.replaceAll(/\((?!\?)/g, '(?:')}
 const WHOLE_RANDOM = new RegExp(`^(?:${RANDOM})$`, 'i');
 const WHOLE_TIMESTAMP = new RegExp(`^${TIMESTAMP}$`);
 const WHOLE_PASSWORD_HASH = new RegExp(`^${PASSWORD_HASH}$`);
+const JWT = /(?<![\w-])(eyJ[\w-]+)\.(eyJ[\w-]+)\.[\w-]*/g;
 const TEN_YEARS = 10 * 366 * 86_400_000;
 
 /** Cuts text around the parts that can differ between runs. Those are at the odd positions. */
@@ -22,6 +23,21 @@ export function unpadded(text: string): string {
 /** What a token stands for, however it is padded. */
 export function bare(token: string): string {
   return /^0\d+$/.test(token) ? unpadded(token) : token;
+}
+
+/** The text with each JWT's header and claims in its place. Its signature and its own id differ every time. */
+export function withClaims(text: string): string {
+  if (!text.includes('eyJ')) return text;
+  return text.replaceAll(JWT, (_token, ...parts: string[]) =>
+    parts
+      .slice(0, 2)
+      .map((part) =>
+        Buffer.from(part, 'base64url')
+          .toString()
+          .replace(/"jti":"[^"]*"/, ''),
+      )
+      .join(),
+  );
 }
 
 /** Whether a value is so unlikely to recur that finding it elsewhere means it was copied there. */

@@ -48,6 +48,13 @@ const MIGRATIONS: readonly (readonly string[])[] = [
   PRIMARY KEY (plan_id, position)
 )`,
     `CREATE INDEX outbox_due ON plannable.outbox (due_at) WHERE due_at IS NOT NULL`,
+    `CREATE INDEX outbox_dead ON plannable.outbox (plan_id, position) WHERE state = 'dead'`,
+    `CREATE TABLE plannable.intent (
+  plan_id text PRIMARY KEY,
+  holders integer NOT NULL DEFAULT 1,
+  due_at timestamptz NOT NULL,
+  compensations bytea NOT NULL
+)`,
     // Ciphertext does not compress, so the server is spared the attempt.
     `ALTER TABLE plannable.plan ALTER record SET STORAGE EXTERNAL, ALTER script SET STORAGE EXTERNAL`,
     `ALTER TABLE plannable.page ALTER contents SET STORAGE EXTERNAL`,

@@ -37,11 +37,21 @@ export class Outcomes {
     ]);
   }
 
-  /** Does nothing if the plan has an outcome already. */
-  async refuse(id: string, { status, problem }: Refused): Promise<void> {
-    await this.database.query(
+  /** Does nothing if the plan has an outcome already. Returns the status that it ends up with. */
+  refuse(id: string, refused: Refused): Promise<Outcome['status']> {
+    return this.database.use((connection) => this.refuseOn(connection, id, refused));
+  }
+
+  async refuseOn(
+    connection: Connection,
+    id: string,
+    { status, problem }: Refused,
+  ): Promise<Outcome['status']> {
+    connection.defer(
       'INSERT INTO plannable.outcome (plan_id, status, problem) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING',
       [id, status, this.keyring.seal(`${id}/problem`, problem)],
     );
+    const { rows } = await connection.query('SELECT status FROM plannable.outcome WHERE plan_id = $1', [id]);
+    return rows[0]![0] as Outcome['status'];
   }
 }

@@ -1,5 +1,6 @@
 import type { Capture, ChangeSet, EffectSet } from '../plan/capture.js';
-import { tokenize } from '../plan/tokens.js';
+import { maskedValues } from '../plan/stand-ins.js';
+import { bare, tokenize } from '../plan/tokens.js';
 
 /** How many items of a group a plan itself holds, and how many a page does. */
 export const FIRST_ITEMS = 20;
@@ -31,7 +32,10 @@ export function paginate(capture: Capture, phase: Phase): { rest: Capture; pages
       if (count <= FIRST_ITEMS) return set;
       for (let offset = 0; offset < count; offset += PAGE_ITEMS) {
         const items = set.items.slice(offset, offset + PAGE_ITEMS);
-        const standIns = hasStandIns ? standInsIn(items, capture.standIns) : {};
+        const standIns = maskedValues({
+          ...capture,
+          standIns: hasStandIns ? standInsIn(items, capture.standIns) : {},
+        });
         pages.set(pageName(phase, section, group, offset), {
           set: { ...set, items } as Set,
           count,
@@ -66,6 +70,8 @@ export function reassemble(rest: Capture, pages: ReadonlyMap<string, Page>): Cap
 
 function standInsIn(items: Page['set']['items'], standIns: Capture['standIns']): Capture['standIns'] {
   const texts = items.flatMap((item) => ('compared' in item ? item.compared : (item.after ?? [])));
-  const tokens = tokenize(texts.join(' ')).filter((token) => Object.hasOwn(standIns, token));
+  const tokens = tokenize(texts.join(' '))
+    .map(bare)
+    .filter((token) => Object.hasOwn(standIns, token));
   return Object.fromEntries(tokens.map((token) => [token, standIns[token]!]));
 }

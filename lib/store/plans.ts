@@ -116,7 +116,7 @@ export class Plans {
   /** Removes every trace of these plans, undelivered effects included. */
   async erase(ids: readonly string[]): Promise<void> {
     await this.database.use(async (connection) => {
-      for (const table of ['outbox', 'page', 'execution', 'outcome']) {
+      for (const table of ['intent', 'outbox', 'page', 'execution', 'outcome']) {
         connection.defer(`DELETE FROM plannable.${table} WHERE plan_id = ANY ($1::text[])`, [arrayOf(ids)]);
       }
       await connection.query('DELETE FROM plannable.plan WHERE id = ANY ($1::text[])', [arrayOf(ids)]);

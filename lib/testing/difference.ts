@@ -12,6 +12,7 @@ export interface Difference {
   readonly after: Dump;
   /** The effects that were really called. */
   readonly effects: readonly EffectSet[];
+  readonly inlineCalls: Capture['inlineCalls'];
   readonly startedAt: number;
   readonly endedAt: number;
 }

@@ -1,8 +1,11 @@
+import { AsyncResource } from 'node:async_hooks';
 import { once } from 'node:events';
 import type { Server } from 'node:http';
 import { setImmediate } from 'node:timers/promises';
 import type { INestApplication, INestApplicationContext } from '@nestjs/common';
-import { EffectLog } from '../capture/effect-log.js';
+import { EffectLog, itemOf } from '../capture/effect-log.js';
+import { shaped } from '../capture/effect.js';
+import { InlineLog } from '../capture/inline-calls.js';
 import { effectTaps, type EffectTap } from '../capture/effect-tap.js';
 import { GATEWAY_HOLDER } from '../http/gateway.js';
 import type { Runtime, Started } from '../nest/runtime.js';
@@ -16,7 +19,7 @@ import { Dumper, type Dump } from './dump.js';
 export interface RigOptions {
   /** An initialised Nest application. */
   readonly app: INestApplicationContext;
-  /** By default `@Effect` methods are replaced by fakes that only record the call. */
+  /** By default `@Effect` methods are replaced by fakes that only record the call. Real ones run after each request. */
   readonly effects?: 'fake' | 'real';
 }
 
@@ -24,11 +27,18 @@ export function runtimeOf(app: INestApplicationContext): Runtime {
   return app.get<Runtime>(GATEWAY_HOLDER, { strict: false });
 }
 
+/** Each app's latest run. Runs take turns, since each rewrites the whole database. */
+const latestRuns = new WeakMap<Runtime, Promise<unknown>>();
+
 /** An app under test, with its database and its effects under observation. */
 export class Rig {
   /** The plans that were made, which are erased at the end. */
   readonly planIds = new Set<string>();
   #effects: EffectLog;
+  #inline = new InlineLog();
+  /** Real effects wait until the step has been dumped, since their own writes and calls are no part of a plan. */
+  #held: (() => unknown)[] = [];
+  #releasing = false;
   #server: Server | undefined;
   #listening: Promise<unknown> | undefined;
   #current: Dump;
@@ -50,7 +60,17 @@ export class Rig {
         'The harness rewrites every table, so it refuses to run under NODE_ENV=production. Run it on a test database.',
       );
     }
-    const started = await runtimeOf(options.app).start();
+    const runtime = runtimeOf(options.app);
+    const start = (): Promise<T> => Rig.#run(options, runtime, work);
+    const run = latestRuns.get(runtime)?.then(start, start) ?? start();
+    latestRuns.set(runtime, run);
+    return run;
+  }
+
+  static async #run<T>(options: RigOptions, runtime: Runtime, work: (rig: Rig) => Promise<T>): Promise<T> {
+    const started = await runtime.start();
+    // Effects that the app already owes must not be swallowed by the fakes.
+    await started.services.courier.idle();
     const dumper = await Dumper.open(started.services.database);
     const rig = new Rig(options, started, dumper, await dumper.dump());
     effectTaps.add(rig.#tap);
@@ -78,24 +98,48 @@ export class Rig {
   async observe<T>(step: () => Promise<T>): Promise<Difference & { result: T }> {
     const [before, startedAt] = [this.#current, Date.now()];
     this.#effects = this.#newLog();
+    this.#held = [];
     const result = await step().finally(() => this.#catchUp());
-    return {
+    const observed = {
       result,
       before,
       after: this.#current,
       effects: this.#effects.sets,
+      inlineCalls: this.#inline.calls,
       startedAt,
       endedAt: Date.now(),
     };
+    if (this.#held.length > 0) await this.#release();
+    return observed;
+  }
+
+  async #release(): Promise<void> {
+    this.#releasing = true;
+    try {
+      for (const proceed of this.#held) await proceed();
+    } finally {
+      await this.#catchUp().finally(() => (this.#releasing = false));
+    }
   }
 
   readonly #tap: EffectTap = {
     covers: (instance, { method }) => this.started.services.targets.nameOf(instance, method) !== undefined,
-    call: ({ type, describe, irreversible, returns }, args, proceed) => {
-      const call = { type, target: '', args: attempt(() => encode(args)), invoke: proceed };
-      this.#effects.defer(call, irreversible, describe && attempt(() => toJson(describe(...args))));
-      if (this.options.effects === 'real') return proceed();
-      return returns === 'promise' ? Promise.resolve() : undefined;
+    call: (definition, args, proceed) => {
+      if (this.#releasing) return proceed();
+      const { type, describe, irreversible, inline } = definition;
+      const item = itemOf(
+        attempt(() => encode(args)),
+        describe && attempt(() => toJson(describe(...args))),
+      );
+      this.#effects.add({ type, kind: inline ? 'inline' : 'deferred', cause: null, irreversible }, item);
+      const real = this.options.effects === 'real';
+      if (inline)
+        return this.#inline.answer(
+          { type, compared: item.compared, compensate: null },
+          real ? proceed() : shaped(definition, inline.placeholder(...args)),
+        );
+      if (real) this.#held.push(AsyncResource.bind(proceed));
+      return shaped(definition, undefined);
     },
   };
 
@@ -127,10 +171,13 @@ export class Rig {
   }
 
   async #close(): Promise<void> {
-    await this.started.services.plans.erase([...this.planIds]);
-    await this.#catchUp();
-    await this.restore(this.original);
-    if (this.#server) await once(this.#server.close(), 'close');
+    try {
+      await this.#catchUp();
+      await this.restore(this.original);
+      await this.started.services.plans.erase([...this.planIds]);
+    } finally {
+      if (this.#server) await once(this.#server.close(), 'close');
+    }
   }
 }
 

@@ -1,6 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { Effect, PlanContext } from 'nestjs-plannable';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Column, Entity, ManyToOne, PrimaryGeneratedColumn, VersionColumn } from 'typeorm';
 
 @Entity()
@@ -45,7 +44,4 @@ export class Mailer {
   }
 }
 
-/** Waits for a state. The test's own time limit ends a wait for one that never comes. */
-export async function until(reached: () => unknown) {
-  while (!(await reached())) await sleep(10, undefined, { ref: false });
-}
+export { until } from '../support/until.js';

@@ -40,7 +40,7 @@ it('delivers after the commit', async () => {
 it('retries with the same key, and holds later effects back', async () => {
   mailer.onSend = (to) => to === 'b' && mailer.attempts.length < 4 && Promise.reject(new Error('down'));
   const { plan } = await lab.run(sendAll);
-  expect((await settled(plan)).delivery).toEqual({ pending: 0, delivered: 3, dead: 0 });
+  expect((await settled(plan)).delivery).toEqual({ pending: 0, delivered: 3, skipped: 0, dead: 0 });
   expect(mailer.attempts.map(({ to }) => to)).toEqual(['a', 'b', 'b', 'b', 'c']);
   const keys = mailer.attempts.map(({ key }) => key);
   expect(keys.map((key) => keys.indexOf(key))).toEqual([0, 1, 1, 1, 4]);

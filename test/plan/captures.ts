@@ -35,6 +35,7 @@ export function capture(writes: Write[], more: Partial<Capture> = {}): Capture {
   return {
     changes: fold(writes),
     effects: [],
+    inlineCalls: [],
     traces: [],
     standIns: {},
     startedAt: NOW,

@@ -1,0 +1,105 @@
+import type { EffectCall } from '../plan/capture.js';
+import { encode, UnserializableError } from '../plan/plain-data.js';
+import { problem } from '../plan/problem.js';
+import type { Database } from '../postgres/database.js';
+import type { Keyring } from '../store/keyring.js';
+import type { Outcomes } from '../store/outcomes.js';
+import type { Outbox } from './outbox.js';
+
+/** How to undo one inline call. */
+export interface Compensation {
+  readonly type: string;
+  readonly target: string;
+  readonly key: string;
+  readonly made?: boolean;
+  readonly result?: unknown;
+}
+
+const DECLARE = `
+  INSERT INTO plannable.intent AS i (plan_id, due_at, compensations) VALUES ($1, now() + $2 * interval '1 ms', $3)
+  ON CONFLICT (plan_id) DO UPDATE SET due_at = excluded.due_at, holders = i.holders + $4`;
+
+const ABANDONED = problem(
+  'plan_failed',
+  'An execution called the outside world and did not commit, so those calls are being compensated.',
+  'Preview the request again.',
+);
+
+/**
+ * A record, committed before execution's transaction opens, that inline calls may be made. If the process
+ * dies, it outlives it, and another instance compensates.
+ */
+export class Intents {
+  constructor(
+    private readonly database: Database,
+    private readonly keyring: Keyring,
+    private readonly outcomes: Outcomes,
+    private readonly outbox: Outbox,
+    /** How long after a sign of life an execution is taken for dead. */
+    private readonly patience: number,
+  ) {}
+
+  /** A request joins once, and declares again to show that it is alive. */
+  async declare(
+    planId: string,
+    compensations: readonly Compensation[],
+    { joining }: { joining: boolean },
+  ): Promise<void> {
+    const sealed = this.keyring.seal(
+      `${planId}/intent`,
+      compensations.map(({ type, target, key }) => ({ type, target, key })),
+    );
+    await this.database.query(DECLARE, [planId, String(this.patience), sealed, joining ? '1' : '0']);
+  }
+
+  /** For a request that made no call. The intent stays if another request, perhaps a dead one, holds it too. */
+  async withdraw(planId: string): Promise<void> {
+    await this.database.use((connection) => {
+      connection.defer('UPDATE plannable.intent SET holders = holders - 1 WHERE plan_id = $1', [planId]);
+      return connection.query('DELETE FROM plannable.intent WHERE plan_id = $1 AND holders = 0', [planId]);
+    });
+  }
+
+  async overdue(): Promise<string[]> {
+    const { rows } = await this.database.query(
+      'SELECT plan_id FROM plannable.intent WHERE due_at <= now() ORDER BY due_at LIMIT 20',
+    );
+    return rows.map(([id]) => id!);
+  }
+
+  /**
+   * Fails the plan and queues its compensations, last call first, unless it was executed. Claiming the outcome
+   * waits for an execution that is under way, so nothing that commits is ever compensated. Returns whether it failed.
+   */
+  async resolve(planId: string, known?: readonly Compensation[]): Promise<boolean> {
+    return this.database.use(async (connection) => {
+      connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
+      const [status, { rows }] = await Promise.all([
+        this.outcomes.refuseOn(connection, planId, { status: 'failed', problem: ABANDONED }),
+        connection.query('DELETE FROM plannable.intent WHERE plan_id = $1 RETURNING holders, compensations', [
+          planId,
+        ]),
+      ]);
+      const [holders, sealed] = rows[0] ?? [];
+      const stored = sealed
+        ? (this.keyring.open(`${planId}/intent`, sealed) as Compensation[] | undefined)
+        : [];
+      if (!stored)
+        throw new Error(`The intent of ${planId} was encrypted with a secret that this app does not have.`);
+      const due = sealed && known ? known.filter(({ made }) => made || holders !== '1') : stored;
+      if (status !== 'executed') this.outbox.enqueue(connection, planId, due.toReversed().map(toCall));
+      await connection.query('COMMIT');
+      return status !== 'executed';
+    });
+  }
+}
+
+function toCall({ type, target, key, result }: Compensation): EffectCall {
+  const call = { type: `${type}_compensated`, target };
+  try {
+    return { ...call, args: encode([key, result]) };
+  } catch (error) {
+    if (!(error instanceof UnserializableError)) throw error;
+    return { ...call, args: encode([key]) };
+  }
+}
