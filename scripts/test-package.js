@@ -1,4 +1,5 @@
 // Installs the working tree's package into the apps in test/package, outside the checkout, and runs them.
+import assert from 'node:assert/strict';
 import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -86,6 +87,13 @@ const embeddedDatabase = path.join(source, 'dist/esm/testing/embedded/embedded-d
 run(install('no-optional-peers', tarball), 'node', 'main.js', embeddedDatabase);
 
 const packed = testApp('nest11-commonjs', tarball);
+const unflagged = spawnSync('npx', ['jest'], {
+  cwd: path.join(workspace, 'nest11-commonjs'),
+  env: { ...process.env, NODE_OPTIONS: '' },
+  encoding: 'utf8',
+});
+assert.match(unflagged.stderr, /The embedded database needs a flag under jest/);
+
 const cloned = testApp('nest12-esm', `git+${pathToFileURL(source).href}`);
 // Both routes give the same files, so each app vouches for both.
 run(workspace, 'diff', '--recursive', '--brief', '--exclude=node_modules', packed, cloned);

@@ -1,3 +1,4 @@
+import vm from 'node:vm';
 import type { DataSourceOptions } from 'typeorm';
 import { PGliteSession } from './pglite-session.js';
 import { PGliteSocket } from './pglite-socket.js';
@@ -15,6 +16,12 @@ export interface TestDatabase {
  * @param template A dumped data directory to start from, which is several times faster than making one.
  */
 export async function startEmbeddedDatabase(template?: Blob): Promise<TestDatabase> {
+  // PGlite's own import() would end the process, with an error that nobody can catch.
+  if (process.env.JEST_WORKER_ID && 'expect' in globalThis && !('SourceTextModule' in vm)) {
+    const message =
+      'The embedded database needs a flag under jest. Run: NODE_OPTIONS=--experimental-vm-modules npx jest';
+    throw Object.assign(new Error(message), { code: 'vm_modules_missing' });
+  }
   // Loaded on demand: an app with a server never pays for the WebAssembly build.
   const { PGlite } = await import('@electric-sql/pglite');
   const { btree_gist } = await import('@electric-sql/pglite/contrib/btree_gist');
