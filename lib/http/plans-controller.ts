@@ -9,6 +9,7 @@ import { isRecord } from '../plan/json.js';
 import { refusal } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
 import { GATEWAY_HOLDER, type Gateway, type GatewayHolder } from './gateway.js';
+import { withLinksFor } from './links.js';
 import { PlansGuard } from './plans-guard.js';
 import {
   announcesBody,
@@ -95,7 +96,8 @@ export class PlansController {
     response: PlatformResponse,
     work: (gateway: Gateway, caller: string) => unknown,
   ): Promise<void> {
-    const gateway = this.holder.gateway!;
+    const shared = this.holder.gateway!;
+    const gateway = { ...shared, services: withLinksFor(shared.services, request.params) };
     try {
       const body = await work(gateway, identifyCaller(await gateway.callerOf(request)));
       sendJson(rawResponse(response), 200, body, response.getHeaders());

@@ -1,8 +1,9 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { RouteParams } from './links.js';
 
 /** Express extends Node's request and response, and Fastify wraps them. */
 export type PlatformRequest = (IncomingMessage | Readonly<{ raw: IncomingMessage }>) &
-  Readonly<{ body?: unknown }>;
+  Readonly<{ body?: unknown; params?: RouteParams }>;
 
 export type PlatformResponse =
   ServerResponse | Readonly<{ raw: ServerResponse; getHeaders(): OutgoingHttpHeaders }>;

@@ -1,6 +1,8 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { preview } from '../lifecycle/preview.js';
+import { refusal } from '../plan/problem.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
+import { withLinksFor } from './links.js';
 import { announcesBody } from './platform.js';
 import { replay } from './replay.js';
 import { sendFailure, sendJson } from './responses.js';
@@ -17,15 +19,25 @@ export function previewMiddleware(holder: GatewayHolder): Middleware {
   return (request, response, next) => {
     const { gateway } = holder;
     const { method = '', url = '' } = request;
-    if (gateway && url.startsWith(`${gateway.services.plansPath}/`)) {
+    if (!gateway || Ticket.of(request.socket)) return next();
+    if (gateway.routes.isPlanEndpoint(method, url)) {
       response.setHeader('cache-control', 'no-store');
       // Many clients name a content type on every request, and Fastify refuses one that has no body.
       if (!announcesBody(request)) delete request.headers['content-type'];
     }
-    const previewed = gateway?.routes.previewedUrl(method, url);
-    if (previewed === undefined || Ticket.of(request.socket)) next();
-    else void answer(gateway!, request, response, previewed);
+    const asked = gateway.routes.previewOf(method, url);
+    if (!asked) next();
+    else if (asked.plannable) void answer(gateway, request, response, asked.url);
+    else sendFailure(response, mistakenForCall(), 'preview_failed');
   };
+}
+
+function mistakenForCall(): Error {
+  return refusal(
+    'operation_not_found',
+    'This asks for the plan of a route that is not plannable. Nothing was run.',
+    'Add @Plannable() to its handler. If "plan" is meant as a value, declare a route whose path ends in /plan.',
+  );
 }
 
 async function answer(
@@ -46,10 +58,16 @@ async function answer(
     sendJson(
       response,
       200,
-      await preview(gateway.services, admission, toPreviewRequest(stored, admission.parsedBody)),
+      await preview(
+        withLinksFor(gateway.services, admission.params),
+        admission,
+        toPreviewRequest(stored, admission.parsedBody),
+      ),
       headers,
     );
   } catch (error) {
+    // A client that hangs up while it sends its body is no failure of the app.
+    if (error === request.errored) return;
     sendFailure(response, error, 'preview_failed', headers);
   }
 }

@@ -7,6 +7,7 @@ import type { Admission, Answer, Operation } from '../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../lifecycle/request-issues.js';
 import { refusal } from '../plan/problem.js';
 import { fieldErrorsOf } from './field-errors.js';
+import type { RouteParams } from './links.js';
 import type { Loopback } from './loopback.js';
 import type { PlatformRequest, PlatformResponse } from './platform.js';
 import { PassedThrough, toReply, type RawResponse } from './responses.js';
@@ -15,6 +16,7 @@ import { Ticket } from './ticket.js';
 
 export interface HttpAdmission extends Admission {
   readonly parsedBody: unknown;
+  readonly params: RouteParams;
   /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
   readonly headers: OutgoingHttpHeaders;
 }
@@ -50,6 +52,7 @@ export async function replay(
       operation,
       caller: identifyCaller(await options.callerOf(request)),
       parsedBody: request.body,
+      params: { ...request.params },
       headers: context.getArgByIndex<PlatformResponse>(1).getHeaders(),
       run: async (scope) => {
         ticket.clear(scope);

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { Logger } from '@nestjs/common';
 import type { Reply } from '../plan/plan.js';
-import { PlanError, problem, type ProblemCode } from '../plan/problem.js';
+import { PlanError, problem, type Problem, type ProblemCode } from '../plan/problem.js';
 
 const logger = new Logger('Plannable');
 
@@ -62,9 +62,15 @@ export function sendFailure(
   sendJson(response, refused.status, refused, {
     ...headers,
     'content-type': 'application/problem+json; charset=utf-8',
-    ...(refused.code === 'busy' && { 'retry-after': '1' }),
-    ...(refused.code === 'body_too_large' && { connection: 'close' }),
+    ...problemHeaders(refused),
   });
+}
+
+export function problemHeaders({ code }: Problem): Record<string, string> {
+  return {
+    ...(code === 'busy' && { 'retry-after': '1' }),
+    ...(code === 'body_too_large' && { connection: 'close' }),
+  };
 }
 
 /** Written on the bare response, so that no envelope or serializer of the app reshapes the wire format. */

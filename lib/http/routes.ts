@@ -14,37 +14,77 @@ export interface Route {
 /** A letter means the same when it is percent-encoded, and a route's parameter would decode it. */
 const PLAN_SUFFIX = /\/(p|%[57]0)(l|%[46]c)(a|%[46]1)(n|%[46]e)\/?$/i;
 
+const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS']);
+
+export interface AskedPreview {
+  /** Of the request to preview. */
+  readonly url: string;
+  readonly plannable: boolean;
+}
+
 /** Recognises requests for a plan. Its constructor refuses routes that would make one ambiguous. */
 export class PlanRoutes {
-  readonly #matchers: readonly Readonly<{ method: string; matches: MatchFunction<object> }>[];
+  readonly #routes: readonly (Route & Readonly<{ matches: MatchFunction<object> }>)[];
 
   constructor(routes: readonly Route[]) {
-    const plannable = routes.filter(({ role }) => role === 'plannable');
-    for (const route of plannable) assertPlannable(route, routes);
+    for (const route of routes.filter(({ role }) => role === 'plannable')) assertPlannable(route, routes);
     for (const route of routes.filter(({ role }) => role === 'library')) assertUnshadowed(route, routes);
-    this.#matchers = plannable.map(({ method, path }) => ({
-      method,
-      matches: match(toPattern(path), { decode: false }),
-    }));
+    this.#routes = routes.map((route) => ({ ...route, matches: matcherOf(route) }));
   }
 
-  /** The URL of the request that this one asks to preview, if it asks for that. */
-  previewedUrl(method: string, url: string): string | undefined {
-    const query = url.indexOf('?');
-    const path = query < 0 ? url : url.slice(0, query);
+  isPlanEndpoint(method: string, url: string): boolean {
+    const [path] = split(url);
+    return path.includes('/plans/') && this.#taking(method, path).some(({ role }) => role === 'library');
+  }
+
+  /**
+   * What a request asks to preview, if it asks for that. A route that is not plannable counts only where a
+   * parameter or a wildcard would otherwise take "plan" for a value, and write.
+   */
+  previewOf(method: string, url: string): AskedPreview | undefined {
+    const [path, query] = split(url);
     if (!PLAN_SUFFIX.test(path)) return undefined;
     const previewed = path.replace(PLAN_SUFFIX, '') || '/';
-    const known = this.#matchers.some(
-      (route) => shareMethod(route.method, method) && route.matches(previewed.replaceAll(/\/+/g, '/')),
-    );
-    return known ? previewed + url.slice(path.length) : undefined;
+    const targets = this.#taking(method, previewed);
+    const plannable = targets.some(({ role }) => role === 'plannable');
+    const asked = plannable || (targets.length > 0 && this.#writesByMistake(method, `${previewed}/plan`));
+    return asked ? { url: previewed + query, plannable } : undefined;
+  }
+
+  #writesByMistake(method: string, planPath: string): boolean {
+    if (SAFE_METHODS.has(method)) return false;
+    const takers = this.#taking(method, planPath);
+    return takers.length > 0 && !takers.some(({ path }) => PLAN_SUFFIX.test(path));
+  }
+
+  #taking(method: string, path: string): Route[] {
+    const normal = path.replaceAll(/\/+/g, '/');
+    return this.#routes.filter((route) => shareMethod(route.method, method) && route.matches(normal));
   }
 }
 
-/** Rewrites Fastify's own syntax for path-to-regexp. A parameter's "(regex)" is left to Fastify, which sees the replay. */
+/** The path and what follows it. Routers also accept a whole URL, as a client sends it to a proxy. */
+function split(url: string): [path: string, rest: string] {
+  const [, path, rest] = /^(?:https?:\/\/[^/?#]*)?([^?#]*)(.*)$/is.exec(url)!;
+  return [path!, rest!];
+}
+
+function matcherOf({ path, role }: Route): MatchFunction<object> {
+  try {
+    return match(toPattern(path), { decode: false });
+  } catch (error) {
+    // A pattern that only the app's router can read must not stop an app that never plans that route.
+    if (role === 'other') return () => false;
+    throw error;
+  }
+}
+
+/** Rewrites Fastify's and Express 4's syntax for path-to-regexp. A parameter's "(regex)" is left to Fastify, which sees the replay. */
 function toPattern(path: string): string {
   return path
+    .replace(/\/\(\.\*\)$/, '/*')
     .replaceAll(/(?<!\\)\([^/]*\)/g, '')
+    .replace(/\*$/, '{*rest}')
     .replace(/(\/:\w+)\?$/, '{$1}')
     .replaceAll('::', '\\:')
     .replaceAll(/(?<!\\)[+![\]]/g, '\\$&');

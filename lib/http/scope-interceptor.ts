@@ -2,8 +2,8 @@ import type { ServerResponse } from 'node:http';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { from, mergeMap, Observable } from 'rxjs';
 import { outsideScope } from '../capture/context.js';
-import { withoutNoResult } from '../capture/no-result.js';
 import type { Scope } from '../capture/scope.js';
+import { shieldSession } from './cookie-session.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { Ticket } from './ticket.js';
 
@@ -19,7 +19,16 @@ export class ScopeInterceptor implements NestInterceptor {
     const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
     keepListenersOutside(response);
     ticket.arrive(context);
-    return from(ticket.clearance).pipe(mergeMap((scope) => inScope(scope, ticket, next, response)));
+    return from(ticket.clearance).pipe(
+      mergeMap((scope) => {
+        shieldSession(
+          context.getArgByIndex<PlatformRequest>(0),
+          context.getArgByIndex<PlatformResponse>(1),
+          scope,
+        );
+        return inScope(scope, ticket, next, response);
+      }),
+    );
   }
 }
 
@@ -32,7 +41,7 @@ function inScope(
   return new Observable((subscriber) =>
     scope.enter(() =>
       next.handle().subscribe({
-        next: (value: unknown) => subscriber.next(withoutNoResult(value)),
+        next: (value: unknown) => subscriber.next(value),
         complete: () => subscriber.complete(),
         error: (exception: unknown) => {
           ticket.exception = exception;

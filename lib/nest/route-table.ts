@@ -19,6 +19,12 @@ function handlerOf(type: Type, method: string): object {
   return (type.prototype as Record<string, object>)[method]!;
 }
 
+export function plannableHandlers(controller: Type): object[] {
+  return [...plannableMethods.of(controller.prototype as object).keys()].map((name) =>
+    handlerOf(controller, name),
+  );
+}
+
 export function isRoute(type: Type, method: string): boolean {
   return Reflect.hasMetadata(METHOD_METADATA, handlerOf(type, method));
 }

@@ -1,0 +1,43 @@
+import { HttpException, type CallHandler, type ExecutionContext, type NestInterceptor } from '@nestjs/common';
+import { EXCEPTION_FILTERS_METADATA, FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
+import type { ApplicationConfig } from '@nestjs/core';
+import { catchError, type Observable } from 'rxjs';
+import { PlanError } from '../plan/problem.js';
+import { rawResponse, type PlatformResponse } from './platform.js';
+import { problemHeaders } from './responses.js';
+
+/** Turns a `PlanError` that escapes a controller into the `HttpException` that Nest and catch-all filters understand. */
+export class RefusalInterceptor implements NestInterceptor {
+  constructor(private readonly config: ApplicationConfig) {}
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    if (context.getType() !== 'http') return next.handle();
+    return next.handle().pipe(
+      catchError((error: unknown) => {
+        if (!(error instanceof PlanError) || this.#hasOwnFilter(context)) throw error;
+        const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
+        if (!response.headersSent)
+          response.setHeaders(new Map(Object.entries(problemHeaders(error.problem))));
+        const exception = new HttpException(error.problem, error.status, { cause: error });
+        exception.message = error.message;
+        throw exception;
+      }),
+    );
+  }
+
+  /** Whether the app has a `@Catch(PlanError)` filter for this route. */
+  #hasOwnFilter(context: ExecutionContext): boolean {
+    const listed = (key: string, target: object): object[] =>
+      (Reflect.getMetadata(key, target) ?? []) as object[];
+    return [
+      ...this.config.getGlobalFilters(),
+      ...this.config.getGlobalRequestFilters().flatMap(({ metatype }) => metatype ?? []),
+      ...listed(EXCEPTION_FILTERS_METADATA, context.getClass()),
+      ...listed(EXCEPTION_FILTERS_METADATA, context.getHandler()),
+    ].some((filter) =>
+      listed(FILTER_CATCH_EXCEPTIONS, typeof filter === 'function' ? filter : filter.constructor).includes(
+        PlanError,
+      ),
+    );
+  }
+}
