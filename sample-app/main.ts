@@ -1,5 +1,6 @@
 import 'reflect-metadata';
 import { curlExamples } from './curl-examples.js';
+import { PaymentStub } from './payments/payment-stub.js';
 import { startServer } from './server.js';
 import { Settings } from './settings.js';
 import { WebhookReceiver } from './webhooks/webhook-receiver.js';
@@ -13,5 +14,6 @@ console.log(`The sample app is at ${server.url}
   Database: ${settings.databaseUrl ? 'DATABASE_URL' : 'embedded, in memory'}
   Mail:     ${settings.smtpUrl ? 'SMTP_URL' : `.eml files in ${settings.mailDir}`}
   Webhooks: ${settings.webhookUrl ? 'WEBHOOK_URL' : `listed at ${server.app.get(WebhookReceiver).url}`}
+  Payments: ${settings.paymentsUrl ? 'PAYMENTS_URL' : `listed at ${server.app.get(PaymentStub).url}`}
 
 ${curlExamples(server.url)}`);

@@ -12,6 +12,8 @@ export class Settings {
   readonly mailDir: string;
   /** Without it, webhooks go to the app's own receiver. */
   readonly webhookUrl?: string;
+  /** Without it, charges go to the app's own payment stub. */
+  readonly paymentsUrl?: string;
 
   constructor(env: NodeJS.ProcessEnv) {
     this.port = Number(env.PORT || 3000);
@@ -23,5 +25,6 @@ export class Settings {
     this.smtpUrl = env.SMTP_URL || undefined;
     this.mailDir = env.MAIL_DIR || '.data/mail';
     this.webhookUrl = env.WEBHOOK_URL || undefined;
+    this.paymentsUrl = env.PAYMENTS_URL?.replace(/\/$/, '') || undefined;
   }
 }

@@ -1,10 +1,14 @@
-import { Body, Controller, Get, Param, Patch, UseGuards } from '@nestjs/common';
+import { Body, Controller, Get, Param, Patch, Post, UseGuards } from '@nestjs/common';
 import { Plannable } from 'nestjs-plannable';
+import { AuditEvent } from '../audit/audit-event.entity.js';
 import { BearerAuthGuard } from '../auth/bearer-auth.guard.js';
 import { CurrentUser } from '../auth/current-user.decorator.js';
 import { Roles, RolesGuard } from '../auth/roles.guard.js';
+import type { SeatPurchase } from '../billing/billing.service.js';
+import { Subscription } from '../billing/subscription.entity.js';
 import { ParseIdPipe } from '../parse-id.pipe.js';
 import type { User } from '../users/user.entity.js';
+import { BuySeatsDto } from './buy-seats.dto.js';
 import { ChangeQuotaDto } from './change-quota.dto.js';
 import { Team } from './team.entity.js';
 import { type ProjectStorage, TeamsService } from './teams.service.js';
@@ -28,5 +32,16 @@ export class TeamsController {
     @Body() change: ChangeQuotaDto,
   ): Promise<Team> {
     return this.teams.changeQuota(actor, id, change);
+  }
+
+  @Post(':id/seats')
+  @Roles(['admin'])
+  @Plannable({ operation: 'buy_seats', show: [Subscription, AuditEvent] })
+  buySeats(
+    @CurrentUser() actor: User,
+    @Param('id', ParseIdPipe) id: number,
+    @Body() order: BuySeatsDto,
+  ): Promise<SeatPurchase> {
+    return this.teams.buySeats(actor, id, order);
   }
 }

@@ -1,5 +1,6 @@
 import { Module } from '@nestjs/common';
 import { TypeOrmModule } from '@nestjs/typeorm';
+import { AuditModule } from '../audit/audit.module.js';
 import { BillingModule } from '../billing/billing.module.js';
 import { StorageModule } from '../storage/storage.module.js';
 import { WebhooksModule } from '../webhooks/webhooks.module.js';
@@ -8,7 +9,7 @@ import { TeamsController } from './teams.controller.js';
 import { TeamsService } from './teams.service.js';
 
 @Module({
-  imports: [TypeOrmModule.forFeature([Team]), BillingModule, StorageModule, WebhooksModule],
+  imports: [TypeOrmModule.forFeature([Team]), AuditModule, BillingModule, StorageModule, WebhooksModule],
   controllers: [TeamsController],
   providers: [TeamsService],
 })

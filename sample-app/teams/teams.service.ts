@@ -1,10 +1,12 @@
 import { Injectable, NotFoundException } from '@nestjs/common';
 import { PlanContext } from 'nestjs-plannable';
 import { DataSource, type EntityManager, type FindOneOptions } from 'typeorm';
-import { BillingService } from '../billing/billing.service.js';
+import { AuditService } from '../audit/audit.service.js';
+import { BillingService, type SeatPurchase } from '../billing/billing.service.js';
 import { type ProjectUsage, StorageService, uploadsBlocked } from '../storage/storage.service.js';
 import type { User } from '../users/user.entity.js';
 import { WebhooksService } from '../webhooks/webhooks.service.js';
+import type { BuySeatsDto } from './buy-seats.dto.js';
 import type { ChangeQuotaDto } from './change-quota.dto.js';
 import { Team } from './team.entity.js';
 
@@ -16,6 +18,7 @@ export interface ProjectStorage extends ProjectUsage {
 export class TeamsService {
   constructor(
     private readonly dataSource: DataSource,
+    private readonly audit: AuditService,
     private readonly billing: BillingService,
     private readonly storage: StorageService,
     private readonly webhooks: WebhooksService,
@@ -65,6 +68,15 @@ export class TeamsService {
       await this.webhooks.publish('team.quota_changed', { teamId, previousGb, projectQuotaGb });
     }
     return team;
+  }
+
+  buySeats(actor: User, teamId: number, { seats }: BuySeatsDto): Promise<SeatPurchase> {
+    return this.dataSource.transaction(async (manager) => {
+      await this.find(manager, actor, teamId);
+      const purchase = await this.billing.buySeats(manager, teamId, seats);
+      await this.audit.record(manager, actor, 'seats_bought', { teamId, seats, ...purchase });
+      return purchase;
+    });
   }
 
   private async find(

@@ -6,6 +6,7 @@ import { Membership } from '../../sample-app/groups/membership.entity.js';
 import { ChangeRetentionDto } from '../../sample-app/projects/change-retention.dto.js';
 import { GrantRoleDto } from '../../sample-app/projects/grant-role.dto.js';
 import { StoredObject } from '../../sample-app/storage/stored-object.entity.js';
+import { BuySeatsDto } from '../../sample-app/teams/buy-seats.dto.js';
 import { ChangeQuotaDto } from '../../sample-app/teams/change-quota.dto.js';
 import { useWorkspace } from './workspace.js';
 
@@ -68,6 +69,18 @@ it('changes the quota as planned', async () => {
   await verifyOperation({
     app: workspace.app,
     request: () => change.map((body) => ({ method: 'PATCH', path: '/v1/teams/1/quota', body, headers })),
+    otherCaller,
+    ...runs,
+  });
+});
+
+it('buys seats as planned', async () => {
+  const order = arbitraryFor(BuySeatsDto, { validity: 'mixed' });
+  await verifyOperation({
+    app: workspace.app,
+    state: fc.integer({ min: 1, max: 50 }),
+    arrange: (manager, seatLimit) => manager.update(Subscription, { teamId: 1 }, { seatLimit }),
+    request: () => order.map((body) => ({ method: 'POST', path: '/v1/teams/1/seats', body, headers })),
     otherCaller,
     ...runs,
   });
