@@ -7,6 +7,8 @@ export interface DumpedTable extends TableShape {
   readonly schema: string;
   readonly relation: string;
   readonly sql: string;
+  /** Statements that switch off, and on again, the triggers that fire even in replica mode. */
+  readonly switches: readonly (readonly [off: string, on: string])[];
   readonly columns: readonly (TableShape['columns'][number] & Readonly<{ type: string; stored: boolean }>)[];
 }
 
@@ -25,6 +27,11 @@ const TABLES = `
     'schema', n.nspname, 'relation', c.relname,
     'sql', format('%s%I.%I', CASE c.relkind WHEN 'r' THEN 'ONLY ' END, n.nspname, c.relname),
     'key', ARRAY(SELECT array_position(a.numbers, part) - 1 FROM unnest(k.conkey) part),
+    'switches', ARRAY(
+      SELECT json_build_array(
+        format('ALTER TABLE ONLY %s DISABLE TRIGGER %I', tgrelid::regclass, tgname),
+        format('ALTER TABLE ONLY %s ENABLE %s TRIGGER %I', tgrelid::regclass, CASE tgenabled WHEN 'A' THEN 'ALWAYS' ELSE 'REPLICA' END, tgname))
+      FROM pg_trigger WHERE tgenabled IN ('A', 'R') AND coalesce(pg_partition_root(tgrelid), tgrelid) = c.oid),
     'columns', a.columns)
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   LEFT JOIN pg_constraint k ON k.conrelid = c.oid AND k.contype = 'p',
@@ -95,7 +102,11 @@ export class Dumper {
     const sequences = changedSequences(current, wanted);
     if (tables.length + sequences.length === 0) return;
     await this.unchecked((connection) => {
-      for (const table of tables) refill(connection, table, wanted.tables.get(table)!);
+      for (const table of tables) {
+        for (const [off] of table.switches) connection.defer(off);
+        refill(connection, table, wanted.tables.get(table)!);
+        for (const [, on] of table.switches) connection.defer(on);
+      }
       for (const name of sequences)
         connection.defer('SELECT setval($1, $2, $3)', [name, ...wanted.sequences.get(name)!]);
     });

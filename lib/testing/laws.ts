@@ -6,11 +6,13 @@ import { describeMismatch } from './difference.js';
 import type { Response } from './doors.js';
 import { findLeak } from './leaks.js';
 import { differingPaths } from './replies.js';
-import { tamper } from './tamper.js';
 import type { Trial } from './trial.js';
 
 /** Returns what went wrong, or undefined if the law holds or does not apply. */
 type Law = (trial: Trial) => Promise<string | undefined>;
+
+/** Direct calls to make before a value counts as fixed. Even a coin toss varies within so many. */
+const REPEATS = 20;
 
 /** In the order that they are checked, so that a fault is reported under the law nearest to its cause. */
 export const LAWS = {
@@ -57,19 +59,23 @@ export const LAWS = {
     if (executed?.result.status !== 200) return undefined;
     const direct = await trial.direct();
     if (codeOf(direct.result) === 'plan_required') return undefined;
-    const inWorld = await trial.compare(script!.capture, direct);
+    if (direct.result.status >= 400)
+      return `The execution succeeded, and the direct call gave ${quoted(direct.result)}.`;
+    let inWorld = await trial.compare(script!.capture, direct);
     const inReply = differingPaths((executed.result.body as Execution).result, direct.result);
-    if (inWorld.length + inReply.size === 0) return undefined;
 
     // What two direct calls disagree on is generated, and no fault of the plan.
-    const again = await trial.directAgain();
-    const generated = new Set((await trial.compare(trial.capture(direct), again)).flatMap(placesOf));
-    const mismatch = inWorld.find(
-      (found) => placesOf(found).length === 0 || placesOf(found).some((place) => !generated.has(place)),
-    );
-    if (mismatch) return describeMismatch(mismatch, 'the direct call');
-    const varying = differingPaths(direct.result, again.result);
-    const [path, values] = [...inReply].find(([at]) => !varying.has(at)) ?? [];
+    for (let repeat = 0; repeat < REPEATS && inWorld.length + inReply.size > 0; repeat++) {
+      const again = await trial.directAgain();
+      const generated = new Set((await trial.compare(trial.capture(direct), again)).flatMap(placesOf));
+      inWorld = inWorld.filter(
+        (found) => placesOf(found).length === 0 || placesOf(found).some((place) => !generated.has(place)),
+      );
+      for (const path of differingPaths(direct.result, again.result).keys()) inReply.delete(path);
+      if (inWorld.some((found) => placesOf(found).length === 0)) break;
+    }
+    if (inWorld[0]) return describeMismatch(inWorld[0], 'the direct call');
+    const [path, values] = [...inReply][0] ?? [];
     return (
       path &&
       `The reply's ${path} is ${JSON.stringify(values![0])} in the execution, and ${JSON.stringify(values![1])} in the direct call.`
@@ -78,11 +84,9 @@ export const LAWS = {
 
   /** After a change to a row that the plan read or writes, execute refuses and writes nothing. */
   async stalePlanIsRefused(trial) {
-    if (!(await trial.preview()).script) return undefined;
-    const { plan, script } = await trial.previewAgain();
-    const { result: change } = await trial.rig.observe(async () => script && tamper(trial, script));
-    if (!change) return undefined;
-    const step = await trial.step(() => trial.door.execute(plan!));
+    const attempt = await trial.staleAttempt();
+    if (!attempt) return undefined;
+    const { change, step } = attempt;
     if (step.result.status < 400)
       return `After the preview, ${change}, and the plan was executed all the same.`;
     const trace = trial.traceOf(step);
@@ -112,6 +116,7 @@ export const LAWS = {
     const plan = (await trial.previewAgain()).plan!;
     const attempts = {
       read: () => door.read(plan, plan.links!.self, other),
+      'read the manifest of': () => door.read(plan, plan.links!.manifest, other),
       execute: () => door.execute(plan, other),
       revoke: () => door.revoke(plan, other),
     };
@@ -119,6 +124,11 @@ export const LAWS = {
       const step = await trial.step(send);
       if (step.result.status < 400)
         return `Another caller could ${verb} the plan. Check that the module's caller option tells the two apart.`;
+      if (step.result.status === 401) {
+        throw new Error(
+          'The app answered otherCaller with 401, which proves nothing. Give the credentials of a second user who can sign in.',
+        );
+      }
       const trace = trial.traceOf(step);
       if (trace) return `When another caller tried to ${verb} the plan, ${trace}.`;
     }
@@ -128,8 +138,10 @@ export const LAWS = {
   /** No hidden value appears in a plan, a page of it or a refusal. */
   async hiddenValuesStayHidden(trial) {
     const { plan } = await trial.preview();
+    // The refusal of a stale plan is the one that speaks of rows.
+    await trial.staleAttempt();
     await trial.rig.restore(trial.arranged);
-    return plan && findLeak(trial, plan);
+    return findLeak(trial, plan);
   },
 
   /** A refused direct call writes nothing. A preview of it would otherwise be a way round that write. */

@@ -22,13 +22,13 @@ interface Hidden {
 type Told = Readonly<Record<'effects' | 'rest', string>>;
 
 /** Looks for hidden values in a plan, its pages and the refusals so far. */
-export async function findLeak(trial: Trial, plan: Plan): Promise<string | undefined> {
+export async function findLeak(trial: Trial, plan: Plan | undefined): Promise<string | undefined> {
   const told = await everythingTold(trial, plan);
   const cleared = new Set<string>();
   for (const hidden of await hiddenValues(trial, plan)) {
-    if (!reveals(told, hidden) || cleared.has(hidden.source)) continue;
+    if (!reveals(told, hidden)) continue;
     const telling = hidden.secret && hidden.value.length >= TELLING_LENGTH;
-    if (telling || (await markerShows(trial, hidden)))
+    if (telling || (!cleared.has(hidden.source) && (await markerShows(trial, hidden))))
       return `The hidden value ${JSON.stringify(hidden.value)}, from ${hidden.source}, was given to the caller.`;
     cleared.add(hidden.source);
   }
@@ -39,7 +39,8 @@ function reveals({ effects, rest }: Told, { value, secret }: Pick<Hidden, 'value
   return rest.includes(value) || (secret && effects.includes(value));
 }
 
-async function everythingTold({ door, refusals }: Trial, plan: Plan): Promise<Told> {
+async function everythingTold({ door, refusals }: Trial, plan: Plan | undefined): Promise<Told> {
+  if (!plan) return { effects: '', rest: textsIn(refusals).join('\n') };
   const pagesOf = async (groups: readonly (ChangeGroup | EffectGroup)[]): Promise<unknown[]> => {
     const pages: unknown[] = [...groups];
     for (let { next } of groups) {
@@ -58,13 +59,13 @@ async function everythingTold({ door, refusals }: Trial, plan: Plan): Promise<To
 }
 
 /** Credentials anywhere in the database or the request, and the hidden cells of the tables that the plan changes. */
-async function hiddenValues(trial: Trial, plan: Plan): Promise<Hidden[]> {
+async function hiddenValues(trial: Trial, plan: Plan | undefined): Promise<Hidden[]> {
   const { rig, arranged, viewOf, options } = trial;
   const { script } = await trial.preview();
   const widest = tableViews(rig.started.services.dataSource, {
     show: rig.dumper.tables.map(({ name }) => name),
   });
-  const written = new Set(plan.changes.map(({ table }) => table));
+  const written = new Set(plan?.changes.map(({ table }) => table));
   const cells = [...arranged.tables].flatMap(([table, rows]) => {
     const pending =
       script?.capture.changes.flatMap((set) =>
@@ -95,15 +96,16 @@ async function markerShows(trial: Trial, { value, secret, place }: Hidden): Prom
   const { result: planted, after } = await rig.observe(() =>
     rig.dumper.unchecked((connection) => connection.query(plant, [marker, value])).catch(() => undefined),
   );
-  const { plan } = planted?.rowCount ? await trial.previewAgain(after) : {};
-  return plan !== undefined && reveals(await everythingTold(trial, plan), { value: marker, secret });
+  if (!planted?.rowCount) return false;
+  const { plan } = await trial.previewAgain(after);
+  return reveals(await everythingTold(trial, plan), { value: marker, secret });
 }
 
 function credentialsIn(value: unknown, name = ''): Hidden[] {
   if (typeof value === 'object' && value !== null)
     return Object.entries(value).flatMap(([key, item]) => credentialsIn(item, key));
-  return typeof value === 'string' && namesCredential(name)
-    ? [{ value, source: `the request's ${name}`, secret: true }]
+  return typeof value === 'string' && (namesCredential(name) || /^authorization$/i.test(name))
+    ? [{ value: value.replace(/^(Bearer|Basic) +/i, ''), source: `the request's ${name}`, secret: true }]
     : [];
 }
 

@@ -98,6 +98,7 @@ export class Rig {
   async observe<T>(step: () => Promise<T>): Promise<Difference & { result: T }> {
     const [before, startedAt] = [this.#current, Date.now()];
     this.#effects = this.#newLog();
+    this.#inline = new InlineLog();
     this.#held = [];
     const result = await step().finally(() => this.#catchUp());
     const observed = {

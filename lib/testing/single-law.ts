@@ -37,5 +37,9 @@ function checkExample(law: LawName, example: Example): Promise<void> {
         `The example is vacuous: ${law} needs an executable plan, and the preview gave ${JSON.stringify(step.result)}.`,
       );
     }
+    if (law === 'stalePlanIsRefused' && !(await trial.staleAttempt()))
+      throw new Error(
+        `The example is vacuous: ${law} needs a plan that reads, updates or deletes a stored row.`,
+      );
   });
 }

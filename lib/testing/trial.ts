@@ -1,3 +1,4 @@
+import { tableViews } from '../capture/table-views.js';
 import type { Operation } from '../lifecycle/operation.js';
 import type { Capture } from '../plan/capture.js';
 import type { Mismatch } from '../plan/compare.js';
@@ -8,7 +9,7 @@ import { firstTrace, mismatches, toCapture, type Difference } from './difference
 import type { Credentials, Door, OperationRequest, Response } from './doors.js';
 import type { Dump } from './dump.js';
 import type { Rig } from './rig.js';
-import { tableViews } from '../capture/table-views.js';
+import { tamper } from './tamper.js';
 
 export type Step = Difference & Readonly<{ result: Response }>;
 
@@ -18,6 +19,12 @@ export interface Previewed {
   readonly plan: Plan | undefined;
   /** Undefined unless the plan can be executed. */
   readonly script: Script | undefined;
+}
+
+export interface StaleAttempt {
+  /** What was done to the database between the preview and the execute. */
+  readonly change: string;
+  readonly step: Step;
 }
 
 export interface TrialOptions {
@@ -34,6 +41,7 @@ export class Trial {
   readonly refusals: unknown[] = [];
   #preview: Promise<Previewed> | undefined;
   #execution: Promise<readonly [first: Step, repeat: Step]> | undefined;
+  #staleAttempt: Promise<StaleAttempt | undefined> | undefined;
   #direct: Promise<Step> | undefined;
 
   constructor(
@@ -71,6 +79,16 @@ export class Trial {
         await this.step(() => this.door.execute(plan!)),
         await this.step(() => this.door.execute(plan!)),
       ] as const;
+    }));
+  }
+
+  /** An execute after a change to a row that the plan depends on. Undefined if there is no such plan or row. */
+  staleAttempt(): Promise<StaleAttempt | undefined> {
+    return (this.#staleAttempt ??= this.preview().then(async (first) => {
+      if (!first.script) return undefined;
+      const { plan, script } = await this.previewAgain();
+      const { result: change } = await this.rig.observe(async () => script && tamper(this, script));
+      return change ? { change, step: await this.step(() => this.door.execute(plan!)) } : undefined;
     }));
   }
 

@@ -1,10 +1,11 @@
 import fc from 'fast-check';
 import type { EntityManager } from 'typeorm';
 import { isRecord } from '../plan/json.js';
+import { Cases, type Case, type RequestsFor } from './cases.js';
 import { check, LawViolation, prepare } from './check-case.js';
 import { copy } from './copy.js';
 import { markVerified } from './coverage.js';
-import type { Credentials, OperationRequest } from './doors.js';
+import type { Credentials } from './doors.js';
 import { LAWS, type LawName } from './laws.js';
 import { Rig, type RigOptions } from './rig.js';
 import type { Trial } from './trial.js';
@@ -13,7 +14,7 @@ export interface VerifyOptions<State> extends RigOptions {
   readonly state?: fc.Arbitrary<State>;
   /** Adds a state to what the database held at the call. A state that breaks a constraint is skipped. */
   readonly arrange?: (manager: EntityManager, state: State) => unknown;
-  readonly request: (state: State) => fc.Arbitrary<OperationRequest> | OperationRequest;
+  readonly request: RequestsFor<State>;
   /** Another caller's headers, or their id for a provider's method. Without it, that law is not checked. */
   readonly otherCaller?: Credentials;
   /** Default: all of them. */
@@ -31,21 +32,21 @@ export interface Verification {
   readonly changing: number;
 }
 
-type Case<State> = readonly [state: State, request: OperationRequest, choice: number];
-
 /** Checks, on generated states and requests, that an operation's previews tell the truth. */
-export function verifyOperation<State = undefined>(options: VerifyOptions<State>): Promise<Verification> {
+export async function verifyOperation<State = undefined>(
+  options: VerifyOptions<State>,
+): Promise<Verification> {
   const { arrange, otherCaller, numRuns = 100, seed, path, laws = Object.keys(LAWS) as LawName[] } = options;
   const unknown = laws.find((law) => !Object.hasOwn(LAWS, law));
   if (unknown)
-    return Promise.reject(
-      new Error(`There is no law called ${unknown}. Use any of: ${Object.keys(LAWS).join(', ')}.`),
-    );
+    throw new Error(`There is no law called ${unknown}. Use any of: ${Object.keys(LAWS).join(', ')}.`);
+  if (laws.length === 0) throw new Error('The laws option is empty. Leave it out to check every law.');
 
   return Rig.use(options, async (rig) => {
     const tally = new Tally();
     let broken: LawName | undefined;
-    const property = fc.asyncProperty(casesOf(options), async ([state, request, choice]) => {
+    const cases = new Cases(options.state ?? fc.constant(undefined as State), options.request);
+    const property = fc.asyncProperty(cases, async ([state, request, choice]) => {
       const trial = await prepare(rig, arrange && ((manager) => arrange(manager, copy(state))), {
         request,
         otherCaller,
@@ -54,6 +55,7 @@ export function verifyOperation<State = undefined>(options: VerifyOptions<State>
       // While shrinking, only the law that first failed counts, so that the report is about one fault.
       await check(trial, broken ? [broken] : laws).catch((error: unknown) => {
         if (error instanceof LawViolation) broken = error.law;
+        else fc.pre(!broken);
         throw error;
       });
       await tally.add(trial);
@@ -67,20 +69,6 @@ export function verifyOperation<State = undefined>(options: VerifyOptions<State>
     if (run.failed) throw failureOf(run);
     if (path === undefined) tally.assertNotVacuous();
     return tally.finish();
-  });
-}
-
-function casesOf<State>({
-  state = fc.constant(undefined as State),
-  request,
-}: VerifyOptions<State>): fc.Arbitrary<Case<State>> {
-  return state.chain((value) => {
-    const requests = request(copy(value));
-    return fc.tuple(
-      fc.constant(value),
-      'generate' in requests ? requests : fc.constant(requests),
-      fc.noShrink(fc.nat(1000)),
-    );
   });
 }
 

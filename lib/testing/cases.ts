@@ -1,0 +1,69 @@
+import fc from 'fast-check';
+import { copy } from './copy.js';
+import type { OperationRequest } from './doors.js';
+
+export type Case<State> = readonly [state: State, request: OperationRequest, choice: number];
+
+export type RequestsFor<State> = (state: State) => fc.Arbitrary<OperationRequest> | OperationRequest;
+
+interface Drawn {
+  readonly requests: fc.Arbitrary<OperationRequest>;
+  readonly request: fc.Value<OperationRequest>;
+}
+
+interface Origin<State> extends Drawn {
+  readonly state: fc.Value<State>;
+  readonly choice: number;
+  /** Draws the request for another state, from the same random numbers. */
+  readonly redraw: (state: State) => Drawn;
+}
+
+/**
+ * A state, and a request that depends on it. `chain` would draw a new request for each smaller state, which loses the
+ * failure and leaves the state large. So a smaller state is also tried with the request that failed.
+ */
+export class Cases<State> extends fc.Arbitrary<Case<State>> {
+  constructor(
+    private readonly states: fc.Arbitrary<State>,
+    private readonly requestsFor: RequestsFor<State>,
+  ) {
+    super();
+  }
+
+  generate(random: fc.Random, bias: number | undefined): fc.Value<Case<State>> {
+    const [choice, state] = [random.nextInt(0, 1000), this.states.generate(random, bias)];
+    const redraw = (value: State): Drawn => {
+      const given = this.requestsFor(copy(value));
+      const requests = 'generate' in given ? given : fc.constant(given);
+      return { requests, request: requests.generate(random.clone(), bias) };
+    };
+    return caseOf({ state, choice, redraw, ...redraw(state.value) });
+  }
+
+  canShrinkWithoutContext(_value: unknown): _value is Case<State> {
+    return false;
+  }
+
+  shrink(_value: Case<State>, context: unknown): fc.Stream<fc.Value<Case<State>>> {
+    const origin = context as Origin<State>;
+    const { state, requests, request, redraw } = origin;
+    return this.states
+      .shrink(state.value, state.context)
+      .flatMap((smaller) => {
+        const drawn = redraw(smaller.value);
+        const isSame = fc.stringify(drawn.request.value) === fc.stringify(request.value);
+        return (isSame ? [{}] : [{}, drawn])
+          .map((pick) => caseOf({ ...origin, ...pick, state: smaller }))
+          .values();
+      })
+      .join(
+        requests
+          .shrink(request.value, request.context)
+          .map((smaller) => caseOf({ ...origin, request: smaller })),
+      );
+  }
+}
+
+function caseOf<State>(origin: Origin<State>): fc.Value<Case<State>> {
+  return new fc.Value([origin.state.value, origin.request.value, origin.choice], origin);
+}
