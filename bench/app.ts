@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { Controller, HttpCode, Module, Post, Query } from '@nestjs/common';
+import { Controller, HttpCode, type INestApplication, Module, Post, Query } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { Plannable, PlannableModule } from 'nestjs-plannable';
@@ -45,6 +45,7 @@ class BenchModule {}
 
 /** Serves one workload at a time: `POST /work`, `/work/plan` and `/work/dry-run`. */
 export interface BenchApp {
+  readonly nest: INestApplication;
   readonly client: Client;
   readonly serverVersion: string;
   /** Serves this workload from now on, on freshly seeded tables. */
@@ -76,6 +77,7 @@ export async function startApp(database: TestDatabase['options']): Promise<Bench
   const client = new Client(await app.getUrl());
   const [setting] = await dataSource.query<{ server_version: string }[]>('SHOW server_version');
   return {
+    nest: app,
     client,
     serverVersion: setting!.server_version,
     async load(workload) {

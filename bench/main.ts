@@ -2,6 +2,7 @@ import 'reflect-metadata';
 import { availableParallelism, cpus } from 'node:os';
 import { createDatabase, hasServer } from '../test/support/database.js';
 import { type BenchApp, startApp } from './app.js';
+import { casesPerSecond } from './harness.js';
 import { type Section, SECTIONS } from './sections.js';
 
 function printRow(name: string, ...cells: string[]): void {
@@ -34,13 +35,13 @@ async function runSection(
       `${timing.samples}`,
     );
   }
-  if (ratios.length === Object.keys(rows).length) {
+  if (ratios.length > 1 && ratios.length === Object.keys(rows).length) {
     const mean = ratios.reduce((product, value) => product * value) ** (1 / ratios.length);
     printRow('geometric mean', '', '', `${mean.toFixed(2)}x`);
   }
 }
 
-const known = SECTIONS.flatMap(({ rows }) => Object.keys(rows));
+const known = [...SECTIONS.flatMap(({ rows }) => Object.keys(rows)), 'harness-cases'];
 const names = process.argv.length > 2 ? process.argv.slice(2) : known;
 const unknown = names.find((name) => !known.includes(name));
 if (unknown !== undefined) {
@@ -60,6 +61,8 @@ try {
     `Node ${process.versions.node}, ${availableParallelism()} cores, ${cpus()[0]?.model ?? 'unknown CPU'}`,
   );
   for (const section of SECTIONS) await runSection(app, section, names);
+  if (names.includes('harness-cases'))
+    printRow('harness-cases', `${(await casesPerSecond(app)).toFixed(1)} cases per second`);
 } finally {
   await app?.close();
   await database.close();

@@ -1,4 +1,5 @@
 import { type Comparison, executeAgainstDirect, previewAgainstDryRun } from './comparisons.js';
+import { restoreAgainstRebuild } from './harness.js';
 import type { Timing } from './timing.js';
 import { cascade, loopByKey, oneStatement, saveEntities, smallHandler } from './workloads.js';
 
@@ -30,5 +31,11 @@ export const SECTIONS: readonly Section[] = [
       'execute-small': executeAgainstDirect(smallHandler),
       'execute-bulk': executeAgainstDirect(oneStatement(20_000)),
     },
+  },
+  {
+    title:
+      "The harness's restore against synchronize(true) and seeding. The ratio is baseline / library: higher is better.",
+    ratio: ({ library, baseline }) => baseline / library,
+    rows: { 'harness-restore': restoreAgainstRebuild },
   },
 ];

@@ -1,12 +1,13 @@
 import { readdirSync, readFileSync } from 'node:fs';
+import { laws } from 'nestjs-plannable/testing';
 import path from 'node:path';
 import { useWorkspace } from './sample-app/workspace.js';
 
 const read = (file: string) => readFileSync(file, 'utf8');
 const readme = read('README.md');
 
-function blocks(language: string): string[] {
-  return [...readme.matchAll(/^```(\w+)\n(.*?)^```$/gms)]
+function blocks(language: string, page = readme): string[] {
+  return [...page.matchAll(/^```(\w+)\n(.*?)^```$/gms)]
     .filter((match) => match[1] === language)
     .map((match) => match[2]!);
 }
@@ -63,5 +64,25 @@ describe('the README', () => {
     const linked = [...readme.matchAll(/\]\(docs\/([\w.-]+)/g)].map(([, page]) => page);
 
     expect(linked).toEqual(expect.arrayContaining(readdirSync('docs')));
+  });
+});
+
+describe('docs/testing.md', () => {
+  const page = read('docs/testing.md');
+  const source = read('test/sample-app/paired.test.ts');
+  const tests = source.match(/^it\(.*?^\}\);\n/gms)!;
+
+  it("shows the sample app's paired tests, each of under 25 lines, and no other code", () => {
+    const [setup, ...shown] = blocks('ts', page);
+
+    expect(source).toContain(setup);
+    expect(shown).toEqual(tests);
+    expect(tests.filter((test) => test.trim().split('\n').length >= 25)).toEqual([]);
+  });
+
+  it('lists every law, in order', () => {
+    const section = page.split('## Laws')[1]!.split('\n## ')[0]!;
+
+    expect([...section.matchAll(/^\| `(\w+)`/gm)].map(([, law]) => law)).toEqual(Object.keys(laws));
   });
 });
