@@ -1,4 +1,5 @@
 import { ConflictException, ForbiddenException } from '@nestjs/common';
+import { outsideScope } from 'nestjs-plannable';
 import { laws, LawViolation, verifyOperation, type LawName } from 'nestjs-plannable/testing';
 import { randomInt } from 'node:crypto';
 import pg from 'pg';
@@ -196,19 +197,17 @@ async function expectCaught(law: LawName, detail: RegExp, behaviour: Behaviour |
 describe('a faulty handler is caught by the right law, with the smallest case', () => {
   it.each(FAULTS)('%s breaks %s', (_name, law, detail, behaviour) => expectCaught(law, detail, behaviour));
 
-  (hasServer ? it : it.skip)(
-    'a write through a private pool breaks previewLeavesNoTrace (needs a server)',
-    async () => {
-      const pool = new pg.Pool({ connectionString: shop.served.database.options.url });
-      await pool.query('SELECT');
-      const handler = faulty(async () => {
-        await pool.query(`INSERT INTO log VALUES ('private')`);
-      });
-      await expectCaught('previewLeavesNoTrace', /log was inserted.*private/, handler).finally(() =>
-        pool.end(),
-      );
-    },
-  );
+  (hasServer ? it : it.skip).each<[string, LawName, RegExp, (write) => unknown]>([
+    ['that the library blocks', 'executableExactlyWhenItSucceeds', /was blocked/, (write) => write()],
+    ['outside the scope', 'previewLeavesNoTrace', /log was inserted.*private/, outsideScope],
+  ])('a write through a private pool, %s, breaks %s (needs a server)', async (_name, law, detail, run) => {
+    const pool = new pg.Pool({ connectionString: shop.served.database.options.url });
+    await pool.query('SELECT');
+    const handler = faulty(async () => {
+      await run(() => pool.query(`INSERT INTO log VALUES ('private')`));
+    });
+    await expectCaught(law, detail, handler).finally(() => pool.end());
+  });
 });
 
 describe('a law alone', () => {
