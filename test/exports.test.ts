@@ -7,19 +7,24 @@ const VALUES = [
   'Effect',
   'PlanContext',
   'PlanError',
+  'PlanEvents',
   'Plannable',
   'PlannableModule',
   'Planner',
+  'Source',
   'migrationSql',
   'outsideScope',
   'renderPlan',
 ];
 
 const TYPES = `
-  Action Assumption AuthenticatedRequest BlockInput CallerId CallerOptions Cause ChangeGroup ChangedRow Conflict
-  DeadLetter DeliveredGroup DeliveryOptions DeliveryState EffectGroup EffectKind EffectOptions Execution InlineOptions IsolationClass Issue
-  IssueInput Json Limits Manifest ManifestRead Plan PlanStatus PlannableModuleAsyncOptions PlannableModuleOptions
-  PlannableOptions Problem ProblemCode ProviderEffect RenderOptions Reply Revision Severity Shown TriggerDeclaration Value Values`;
+  Action Assumption Attempt AuthenticatedRequest BlockInput CallerId CallerOptions Cause ChangeGroup
+  ChangedRow CheckName Conflict DeadLetter Decision DeliveredGroup DeliveryOptions DeliveryState EffectGroup
+  EffectKind EffectOptions Execution InlineOptions Isolation IsolationClass Issue IssueInput Json Limits
+  Manifest ManifestRead OperationInput Plan PlanEventListener PlanEventMap PlanStatus
+  PlannableModuleAsyncOptions PlannableModuleOptions PlannableOptions Policy Problem ProblemCode
+  ProviderEffect RenderOptions Reply RetentionOptions Revision Severity Shown SourceOptions
+  TriggerDeclaration Value Values`;
 
 const TESTING_VALUES = [
   'LawViolation',

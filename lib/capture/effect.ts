@@ -43,7 +43,7 @@ export function capturable(original: Method, definition: EffectDefinition): Meth
 }
 
 /** Gives a value the form that the method's callers expect. */
-export function shaped({ returns }: EffectDefinition, value: unknown): unknown {
+export function shaped({ returns }: Pick<EffectDefinition, 'returns'>, value: unknown): unknown {
   if (returns === 'observable') return types.isPromise(value) ? from(value) : of(value);
   return returns === 'promise' ? Promise.resolve(value) : value;
 }
@@ -96,7 +96,7 @@ class EffectCall {
         const description = this.#describe();
         const item = itemOf(description === undefined ? this.#serialize() : null, description);
         scope.effects.add({ type, kind: 'inline', cause: null, irreversible }, item);
-        return scope.options.outside.inline.call({
+        return scope.options.inline.call({
           type,
           compared: item.compared,
           compensate: inline!.compensate ? this.#targetOf(inline!.compensate) : null,

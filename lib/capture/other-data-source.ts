@@ -1,37 +1,88 @@
 import type { ClientBase } from 'pg';
+import pgUtils from 'pg/lib/utils.js';
 import { Blocker } from '../plan/issue.js';
-import { sqlState } from '../postgres/errors.js';
-import { parse } from '../postgres/syntax/statement.js';
+import { Connection } from '../postgres/connection.js';
+import { sqlState, unsupported } from '../postgres/errors.js';
+import type { Result } from '../postgres/pipeline.js';
+import { done } from '../postgres/session.js';
+import { parse, type Statement } from '../postgres/syntax/statement.js';
 import { outsideScope } from './context.js';
 import type { Scope } from './scope.js';
 
-/** A second data source is outside the plan's transaction, so it may be read, on trust, and never written. */
-export async function queryOtherDataSource(
-  scope: Scope,
-  connect: () => Promise<ClientBase>,
-  text: string,
-  values: readonly unknown[],
-): Promise<unknown> {
-  const { type, references } = scope.refusing(() => parse(text));
-  if (type === 'TransactionStmt' || text.startsWith('SET TRANSACTION ')) return { rows: [] };
-  if (type !== 'SelectStmt' || references.hidesWrite) throw scope.findings.refuse(otherDataSourceWrite());
+/** A query as `pg` takes it. */
+export interface OtherQuery {
+  readonly text: string;
+  readonly values?: readonly unknown[] | null | undefined;
+  readonly rowMode?: string | undefined;
+  readonly types?: Pick<ClientBase, 'getTypeParser'> | undefined;
+}
 
+export type DriverResult = Omit<Result, 'rows'> & { readonly rows: readonly unknown[] };
+
+/** A second data source is outside the plan's transaction, so it may be read, on trust, and never written. */
+export function admitOtherStatement(scope: Scope, text: string): 'read' | 'transaction' {
+  const { type, references } = scope.refusing(() => parseOrRefuse(text));
+  if (type === 'TransactionStmt' || text.startsWith('SET TRANSACTION ')) return 'transaction';
+  const reads = type === 'VariableShowStmt' || (type === 'SelectStmt' && !references.hidesWrite);
+  if (!reads) throw scope.findings.refuse(otherDataSourceWrite());
   scope.findings.assume(
     'second-data-source',
     'What was read through a second data source is not checked again.',
   );
-  const client = await outsideScope(connect);
-  await client.query('BEGIN READ ONLY');
+  return 'read';
+}
+
+export async function queryOtherDataSource(
+  scope: Scope,
+  connect: () => Promise<ClientBase>,
+  query: OtherQuery,
+): Promise<DriverResult> {
+  if (admitOtherStatement(scope, query.text) === 'transaction') return done('');
   try {
-    return await client.query(text, [...values]);
+    return await outsideScope(async () => readOnly(await connect(), query));
   } catch (error) {
     throw sqlState(error) === '25006' ? scope.findings.refuse(otherDataSourceWrite()) : error;
-  } finally {
-    await client.query('ROLLBACK');
   }
 }
 
-export function otherDataSourceWrite(): Blocker {
+/**
+ * One round trip, so that nobody who shares the client gets in between. It starts as an implicit transaction,
+ * which a failure ends by itself.
+ */
+async function readOnly(
+  client: ClientBase,
+  { text, values, rowMode, types = client }: OtherQuery,
+): Promise<DriverResult> {
+  const connection = new Connection(client);
+  const parameters = values?.map((value) => pgUtils.prepareValue(value));
+  connection.defer("SELECT set_config('transaction_read_only', 'on', true)");
+  const [result] = await Promise.all([
+    connection.query(text, parameters),
+    connection.query('BEGIN'),
+    connection.query('ROLLBACK'),
+  ]);
+  const { fields } = result;
+  const parsers = fields.map(
+    ({ dataTypeID }) => types.getTypeParser(dataTypeID) as (text: string) => unknown,
+  );
+  const rows = result.rows.map((row) => row.map((cell, at) => (cell === null ? null : parsers[at]!(cell))));
+  const named = (row: unknown[]): object => Object.fromEntries(fields.map(({ name }, at) => [name, row[at]]));
+  return { ...result, rows: rowMode === 'array' ? rows : rows.map(named) };
+}
+
+function parseOrRefuse(text: string): Statement {
+  try {
+    return parse(text);
+  } catch (error) {
+    if (error instanceof Blocker) throw error;
+    throw unsupported(
+      'A statement for a second data source that the parser cannot read',
+      'Make it in a @Source method if it reads, or in an @Effect method if it writes.',
+    );
+  }
+}
+
+function otherDataSourceWrite(): Blocker {
   return new Blocker(
     'unsupported_statement',
     'A write through a second data source cannot be previewed.',

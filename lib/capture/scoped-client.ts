@@ -1,16 +1,17 @@
+import type { Readable } from 'node:stream';
 import type { ClientBase } from 'pg';
 import pgUtils from 'pg/lib/utils.js';
 import type { QueryRunner } from 'typeorm';
-import { unsupported } from '../postgres/errors.js';
 import type { Result } from '../postgres/pipeline.js';
 import { done } from '../postgres/session.js';
-import { currentContext } from './context.js';
-import { queryOtherDataSource } from './other-data-source.js';
+import { currentContext, outsideScope } from './context.js';
+import { asQuery, isSubmittable, streamOf } from './network/pg-queries.js';
+import { queryOtherDataSource, type DriverResult, type OtherQuery } from './other-data-source.js';
 import type { Scope } from './scope.js';
 
 /** The part of a `pg` client that TypeORM uses. */
 export interface ScopedClient {
-  query(text: unknown, values?: readonly unknown[]): Promise<unknown>;
+  query(config: string | OtherQuery, values?: readonly unknown[]): Promise<DriverResult> | Readable;
 }
 
 /** What a query runner gets in place of a pooled client while a scope is active. */
@@ -31,7 +32,8 @@ export function scopedClient(
     if (text === 'ROLLBACK' && open) return connection.rollback(sender);
     if (text === 'ROLLBACK' && runner.isTransactionActive) {
       // Its COMMIT has failed, or its transaction began on a real connection before the scope did.
-      if ('databaseConnection' in runner && runner.databaseConnection) await (await connect()).query(text);
+      if ('databaseConnection' in runner && runner.databaseConnection)
+        await outsideScope(async () => (await connect()).query(text));
       return done('ROLLBACK');
     }
     return connection.query(
@@ -42,21 +44,14 @@ export function scopedClient(
   };
 
   return {
-    query(text, values = []) {
-      if (typeof text !== 'string') {
-        throw scope.findings.refuse(
-          unsupported(
-            'A streamed query',
-            'Read the rows with find() or getMany(), in pages if they are many.',
-          ),
-        );
-      }
-      return scope.track(async () => {
-        if (runner.manager.connection !== dataSource)
-          return queryOtherDataSource(scope, connect, text, values);
-        const result = await send(text, values);
+    query(config, values) {
+      const query = asQuery(config, values);
+      const answer = scope.track(async (): Promise<DriverResult> => {
+        if (runner.manager.connection !== dataSource) return queryOtherDataSource(scope, connect, query);
+        const result = await send(query.text, query.values ?? []);
         return { ...result, rows: run.connection.toObjects(result) };
       });
+      return isSubmittable(config) ? streamOf(answer) : answer;
     },
   };
 }

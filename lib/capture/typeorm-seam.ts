@@ -1,11 +1,14 @@
 import type { ClientBase } from 'pg';
-import { EntityManager, type DataSource, type QueryRunner } from 'typeorm';
-import { currentContext, currentScope, inContext } from './context.js';
+import { EntityManager, SelectQueryBuilder, type DataSource, type QueryRunner } from 'typeorm';
+import { currentContext, currentScope, inContext, outsideScope } from './context.js';
 import { patch } from './patch.js';
 import { scopedClient } from './scoped-client.js';
 
 type Connect = (this: QueryRunner) => Promise<unknown>;
 type Transaction = (this: EntityManager, ...args: unknown[]) => Promise<unknown>;
+type Load = (this: SelectQueryBuilder<object>, ...args: unknown[]) => Promise<unknown>;
+type Evict = (this: object, identifiers?: unknown) => Promise<void>;
+type Release = (this: QueryRunner) => Promise<void>;
 type Broadcast = (this: { queryRunner: QueryRunner }, event: string, ...args: unknown[]) => Promise<void>;
 
 /**
@@ -22,9 +25,23 @@ export function installTypeormSeam(dataSource: DataSource): void {
       function () {
         const scope = currentScope();
         if (!scope) return connect.call(this);
+        if (currentContext()?.outbound && this.manager.connection !== scope.options.dataSource)
+          return outsideScope(() => connect.call(this));
         return Promise.resolve(scopedClient(scope, this, () => connect.call(this) as Promise<ClientBase>));
       },
   );
+
+  // A pool serves its next caller in the context of the one that releases.
+  patch<Release>(
+    Object.getPrototypeOf(runner) as object,
+    'release',
+    (release) =>
+      function () {
+        return outsideScope(() => release.call(this));
+      },
+  );
+
+  bypassQueryCache(dataSource);
 
   patch<Transaction>(
     EntityManager.prototype,
@@ -61,6 +78,40 @@ export function installTypeormSeam(dataSource: DataSource): void {
         return Promise.resolve();
       },
   );
+}
+
+/** A cached result would hide a read from the manifest, and storing one is a write. Evictions wait for the commit. */
+function bypassQueryCache({ queryResultCache }: DataSource): void {
+  patch<Load>(
+    SelectQueryBuilder.prototype,
+    'loadRawResults',
+    (load) =>
+      function (...args) {
+        if (!currentScope()) return load.apply(this, args);
+        const { cache } = this.expressionMap;
+        // TypeORM reads this before its first await.
+        this.expressionMap.cache = false;
+        const loading = load.apply(this, args);
+        this.expressionMap.cache = cache;
+        return loading;
+      },
+  );
+
+  if (!queryResultCache) return;
+  for (const method of ['remove', 'clear']) {
+    patch<Evict>(
+      queryResultCache,
+      method,
+      (evict) =>
+        function (...args) {
+          const scope = currentScope();
+          if (!scope) return evict.apply(this, args);
+          // The query runner that either may be given will have been released by then.
+          scope.afterCommit.push(() => evict.call(this, method === 'remove' ? args[0] : undefined));
+          return Promise.resolve();
+        },
+    );
+  }
 }
 
 /** Subscribers keep their state on the runner and may query through it, so they get that same one, reopened. */

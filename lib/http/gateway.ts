@@ -1,4 +1,5 @@
 import type { CanActivate, ExecutionContext } from '@nestjs/common';
+import type { CallerId } from '../lifecycle/caller.js';
 import type { Services } from '../lifecycle/services.js';
 import type { ReplayOptions } from './replay.js';
 import type { PlanRoutes } from './routes.js';
@@ -7,6 +8,8 @@ import type { PlanRoutes } from './routes.js';
 export interface Gateway extends ReplayOptions {
   readonly services: Services;
   readonly routes: PlanRoutes;
+  /** Some route may refuse a call without a plan. */
+  readonly restrictsDirectCalls: boolean;
   /** The guards of the plan endpoints, as instances for this request. */
   readonly guardsFor: (context: ExecutionContext) => Promise<CanActivate[]>;
 }
@@ -17,3 +20,12 @@ export interface GatewayHolder {
 }
 
 export const GATEWAY_HOLDER = Symbol.for('nestjs-plannable.gateway');
+
+/** A public route has no user, and a `caller` option that expects one may throw there. */
+export async function knownCaller({ callerOf }: Gateway, request: unknown): Promise<CallerId | undefined> {
+  try {
+    return ((await callerOf(request)) ?? undefined) as CallerId | undefined;
+  } catch {
+    return undefined;
+  }
+}

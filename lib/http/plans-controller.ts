@@ -1,5 +1,4 @@
 import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
-import { identifyCaller } from '../lifecycle/caller.js';
 import { execute } from '../lifecycle/execute.js';
 import { manifestOf } from '../lifecycle/manifest.js';
 import { listChanges, listEffects, pageOfChanges, pageOfEffects } from '../lifecycle/paging.js';
@@ -8,18 +7,11 @@ import { currentPlan, findPlan, revoke } from '../lifecycle/status.js';
 import { isRecord } from '../plan/json.js';
 import { refusal } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
-import { GATEWAY_HOLDER, type Gateway, type GatewayHolder } from './gateway.js';
-import { withLinksFor } from './links.js';
+import { Endpoint } from './endpoint.js';
+import { GATEWAY_HOLDER, type GatewayHolder } from './gateway.js';
 import { PlansGuard } from './plans-guard.js';
-import {
-  announcesBody,
-  rawRequest,
-  rawResponse,
-  type PlatformRequest,
-  type PlatformResponse,
-} from './platform.js';
+import { announcesBody, rawRequest, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { replay } from './replay.js';
-import { sendFailure, sendJson } from './responses.js';
 import type { StoredRequest } from './stored-request.js';
 
 type Request = PlatformRequest & Readonly<{ params: Readonly<{ planId: string }> }>;
@@ -27,12 +19,14 @@ type Request = PlatformRequest & Readonly<{ params: Readonly<{ planId: string }>
 /** The endpoints under `/plans`. Parameters are read from the request, out of reach of the app's global pipes. */
 @Controller({ path: 'plans', version: VERSION_NEUTRAL })
 @UseGuards(PlansGuard)
-export class PlansController {
-  constructor(@Inject(GATEWAY_HOLDER) private readonly holder: GatewayHolder) {}
+export class PlansController extends Endpoint {
+  constructor(@Inject(GATEWAY_HOLDER) holder: GatewayHolder) {
+    super(holder);
+  }
 
   @Post(':planId/execute')
   execute(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#answer(request, response, (gateway, caller) => {
+    return this.answer(request, response, (gateway, caller) => {
       if (hasBody(request)) {
         throw refusal(
           'unexpected_body',
@@ -86,24 +80,9 @@ export class PlansController {
     use: (services: Services, stored: StoredPlan, cursor?: string) => unknown,
   ): Promise<void> {
     const cursor = new URLSearchParams(rawRequest(request).url!.split('?')[1]).get('cursor') || undefined;
-    return this.#answer(request, response, async ({ services }, caller) =>
+    return this.answer(request, response, async ({ services }, caller) =>
       use(services, await findPlan(services, request.params.planId, caller), cursor),
     );
-  }
-
-  async #answer(
-    request: Request,
-    response: PlatformResponse,
-    work: (gateway: Gateway, caller: string) => unknown,
-  ): Promise<void> {
-    const shared = this.holder.gateway!;
-    const gateway = { ...shared, services: withLinksFor(shared.services, request.params) };
-    try {
-      const body = await work(gateway, identifyCaller(await gateway.callerOf(request)));
-      sendJson(rawResponse(response), 200, body, response.getHeaders());
-    } catch (error) {
-      sendFailure(rawResponse(response), error, 'execution_failed', response.getHeaders());
-    }
   }
 }
 

@@ -1,9 +1,10 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { OperationInput } from '../plan/isolation.js';
 import type { RouteParams } from './links.js';
 
 /** Express extends Node's request and response, and Fastify wraps them. */
 export type PlatformRequest = (IncomingMessage | Readonly<{ raw: IncomingMessage }>) &
-  Readonly<{ body?: unknown; params?: RouteParams }>;
+  Readonly<{ body?: unknown; query?: object; params?: RouteParams }>;
 
 export type PlatformResponse =
   ServerResponse | Readonly<{ raw: ServerResponse; getHeaders(): OutgoingHttpHeaders }>;
@@ -18,4 +19,8 @@ export function announcesBody({ headers }: IncomingMessage): boolean {
 
 export function rawResponse(response: PlatformResponse): ServerResponse {
   return 'raw' in response ? response.raw : response;
+}
+
+export function inputOf({ params, query, body }: PlatformRequest): OperationInput {
+  return { params: { ...params } as OperationInput['params'], query: { ...query }, body, args: [] };
 }

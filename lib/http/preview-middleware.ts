@@ -1,6 +1,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { preview } from '../lifecycle/preview.js';
 import { refusal } from '../plan/problem.js';
+import { serveDecisionRead } from './decision-reads.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
 import { withLinksFor } from './links.js';
 import { announcesBody } from './platform.js';
@@ -20,16 +21,24 @@ export function previewMiddleware(holder: GatewayHolder): Middleware {
     const { gateway } = holder;
     const { method = '', url = '' } = request;
     if (!gateway || Ticket.of(request.socket)) return next();
-    if (gateway.routes.isPlanEndpoint(method, url)) {
+    const isOurs = gateway.routes.isPlanEndpoint(method, url);
+    if (isOurs) {
       response.setHeader('cache-control', 'no-store');
       // Many clients name a content type on every request, and Fastify refuses one that has no body.
       if (!announcesBody(request)) delete request.headers['content-type'];
     }
     const asked = gateway.routes.previewOf(method, url);
-    if (!asked) next();
+    const decisionId = method === 'GET' && !isOurs ? headerOf(request, 'decision-id') : undefined;
+    if (!asked && decisionId) void serveDecisionRead(gateway, decisionId, request, response, next);
+    else if (!asked) next();
     else if (asked.plannable) void answer(gateway, request, response, asked.url);
     else sendFailure(response, mistakenForCall(), 'preview_failed');
   };
+}
+
+/** The standard for `Idempotency-Key` puts its value in quotes, and most clients do not. */
+function headerOf({ headers }: IncomingMessage, name: string): string | undefined {
+  return headers[name]?.toString().replace(/^"(.*)"$/, '$1') || undefined;
 }
 
 function mistakenForCall(): Error {
@@ -59,9 +68,13 @@ async function answer(
       response,
       200,
       await preview(
-        withLinksFor(gateway.services, admission.params),
+        withLinksFor(gateway.services, admission.input.params),
         admission,
-        toPreviewRequest(stored, admission.parsedBody),
+        toPreviewRequest(stored, admission.input.body),
+        {
+          decisionId: headerOf(request, 'decision-id'),
+          idempotencyKey: headerOf(request, 'idempotency-key'),
+        },
       ),
       headers,
     );

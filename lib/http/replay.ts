@@ -2,21 +2,19 @@ import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
 import { inContext } from '../capture/context.js';
 import type { Scope } from '../capture/scope.js';
-import { identifyCaller } from '../lifecycle/caller.js';
+import { identifyCaller, type CallerId } from '../lifecycle/caller.js';
 import type { Admission, Answer, Operation } from '../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../lifecycle/request-issues.js';
 import { refusal } from '../plan/problem.js';
 import { fieldErrorsOf } from './field-errors.js';
-import type { RouteParams } from './links.js';
 import type { Loopback } from './loopback.js';
-import type { PlatformRequest, PlatformResponse } from './platform.js';
+import { inputOf, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { PassedThrough, toReply, type RawResponse } from './responses.js';
 import { replayHeaders, type StoredRequest } from './stored-request.js';
 import { Ticket } from './ticket.js';
 
 export interface HttpAdmission extends Admission {
-  readonly parsedBody: unknown;
-  readonly params: RouteParams;
+  readonly response: Promise<RawResponse>;
   /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
   readonly headers: OutgoingHttpHeaders;
 }
@@ -48,11 +46,13 @@ export async function replay(
     const operation = options.operationAt(context);
     if (!operation) throw notPlannable();
     const request = context.getArgByIndex<PlatformRequest>(0);
+    const callerId = (await options.callerOf(request)) as CallerId;
     return {
       operation,
-      caller: identifyCaller(await options.callerOf(request)),
-      parsedBody: request.body,
-      params: { ...request.params },
+      callerId,
+      caller: identifyCaller(callerId),
+      input: inputOf(request),
+      response: exchange.response,
       headers: context.getArgByIndex<PlatformResponse>(1).getHeaders(),
       run: async (scope) => {
         ticket.clear(scope);

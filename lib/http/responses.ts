@@ -46,14 +46,17 @@ export function sendJson(
   );
 }
 
+export function sendRaw(response: ServerResponse, { status, headers, body }: RawResponse): void {
+  send(response, status, portable(headers), body);
+}
+
 export function sendFailure(
   response: ServerResponse,
   error: unknown,
   otherwise: ProblemCode,
   headers: OutgoingHttpHeaders = {},
 ): void {
-  if (error instanceof PassedThrough)
-    return send(response, error.response.status, portable(error.response.headers), error.response.body);
+  if (error instanceof PassedThrough) return sendRaw(response, error.response);
   if (!(error instanceof PlanError)) logger.error(error instanceof Error ? error.stack : String(error));
   const refused =
     error instanceof PlanError

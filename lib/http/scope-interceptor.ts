@@ -5,16 +5,20 @@ import { outsideScope } from '../capture/context.js';
 import type { Scope } from '../capture/scope.js';
 import { shieldSession } from './cookie-session.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { admitDirectCall } from './direct-call.js';
+import type { Gateway, GatewayHolder } from './gateway.js';
 import { Ticket } from './ticket.js';
 
 /** Stands outside all other interceptors. It holds a replayed request until there is a scope, and runs the rest in it. */
 export class ScopeInterceptor implements NestInterceptor {
+  constructor(private readonly holder: GatewayHolder) {}
+
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const ticket =
       context.getType() === 'http'
         ? Ticket.of(rawRequest(context.getArgByIndex<PlatformRequest>(0)).socket)
         : undefined;
-    if (!ticket) return next.handle();
+    if (!ticket) return serveDirectly(this.holder.gateway, context, next);
 
     const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
     keepListenersOutside(response);
@@ -30,6 +34,19 @@ export class ScopeInterceptor implements NestInterceptor {
       }),
     );
   }
+}
+
+function serveDirectly(
+  gateway: Gateway | undefined,
+  context: ExecutionContext,
+  next: CallHandler,
+): Observable<unknown> {
+  const operation =
+    gateway?.restrictsDirectCalls && context.getType() === 'http' ? gateway.operationAt(context) : undefined;
+  if (!gateway || !operation) return next.handle();
+  return from(admitDirectCall(gateway, operation, context.getArgByIndex<PlatformRequest>(0))).pipe(
+    mergeMap(() => next.handle()),
+  );
 }
 
 function inScope(

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
-import type { PreviewRequest } from '../lifecycle/preview.js';
+import type { PreviewRequest } from '../lifecycle/predict.js';
 import { limitExceeded, type Limits } from '../plan/limits.js';
 import { refusal } from '../plan/problem.js';
 

@@ -1,14 +1,22 @@
 import type { Scope } from '../capture/scope.js';
 import type { Visibility } from '../capture/table-views.js';
+import type { Isolation, OperationInput } from '../plan/isolation.js';
 import type { IssueInput } from '../plan/issue.js';
 import type { Plan, Reply } from '../plan/plan.js';
 import type { ViewOf } from '../postgres/reads.js';
+import type { CallerId } from './caller.js';
 
 export interface PlannableOptions extends Visibility {
   /** Its name in plans. By default it is made from the class and method names. */
   readonly operation?: string;
   /** How long a plan can be executed, in milliseconds. Default 5 minutes. */
   readonly ttl?: number;
+  /** What must still hold at execute. Default `'serializable'`. */
+  readonly isolation?: Isolation;
+  /** Asked in the preview, again inside execution's transaction, and before a direct call of a route. */
+  readonly authorize?: (caller: CallerId, input: OperationInput) => boolean | Promise<boolean>;
+  /** Whether it may be called without a plan. By default it may, unless it is coordinated. */
+  readonly direct?: boolean | ((request: never) => boolean);
   /** One line for people. It is given the redacted plan, and only one that is not blocked. */
   readonly summary?: (plan: Plan) => string;
 }
@@ -34,6 +42,9 @@ export interface Answer {
 export interface Admission {
   readonly operation: Operation;
   readonly caller: string;
+  /** As the app gave it, which may be a number. */
+  readonly callerId: CallerId;
+  readonly input: OperationInput;
   run(scope: Scope): Promise<Answer>;
   /** Lets go of the request, whether or not it ran. */
   close(): void;

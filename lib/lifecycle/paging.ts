@@ -1,9 +1,8 @@
 import type { DeliveryState } from '../outbox/outbox.js';
-import type { ChangeSet, EffectSet } from '../plan/capture.js';
 import type { ChangeGroup, EffectGroup } from '../plan/plan.js';
 import { refusal, type PlanError } from '../plan/problem.js';
 import { Redactor } from '../plan/redactor.js';
-import { PAGE_ITEMS, pageName, type Page, type Section } from '../store/pages.js';
+import { PAGE_ITEMS, pageName, type Page, type RedactedPage, type Section } from '../store/pages.js';
 import type { StoredPlan } from '../store/plans.js';
 import { changeGroup, effectGroup, linkTo, parseCursor } from './groups.js';
 import type { Services } from './services.js';
@@ -19,13 +18,8 @@ export function listChanges({ plan, outcome }: StoredPlan): { changes: readonly 
   return { changes: (outcome?.status === 'executed' ? outcome.execution : plan).changes, next: null };
 }
 
-export async function pageOfChanges(
-  services: Services,
-  stored: StoredPlan,
-  cursor: string,
-): Promise<ChangeGroup> {
-  const { set, redactor, count, next } = await open<ChangeSet>(services, stored, 'changes', cursor);
-  return changeGroup(set, redactor, count, next);
+export function pageOfChanges(services: Services, stored: StoredPlan, cursor: string): Promise<ChangeGroup> {
+  return open(services, stored, 'changes', cursor) as Promise<ChangeGroup>;
 }
 
 export async function listEffects(
@@ -42,9 +36,8 @@ export async function pageOfEffects(
   stored: StoredPlan,
   cursor: string,
 ): Promise<DeliveredGroup> {
-  const { set, redactor, count, next } = await open<EffectSet>(services, stored, 'effects', cursor);
+  const group = (await open(services, stored, 'effects', cursor)) as EffectGroup;
   const { phase, offset } = parseCursor(cursor)!;
-  const group = effectGroup(set, redactor, count, next);
   return phase === 'executed' ? withDelivery(group, await services.outbox.states(stored.id), offset) : group;
 }
 
@@ -56,26 +49,32 @@ export function invalidCursor(): PlanError {
   );
 }
 
-async function open<Set extends ChangeSet | EffectSet>(
+export function redactPage({ set, count, standIns }: Page, digest: (text: string) => string): RedactedPage {
+  const redactor = new Redactor(standIns, digest);
+  return {
+    group: 'table' in set ? changeGroup(set, redactor, count, null) : effectGroup(set, redactor, count, null),
+  };
+}
+
+async function open(
   { plans, keyring }: Services,
   { id, plan }: StoredPlan,
   section: Section,
   text: string,
-): Promise<{ set: Set; redactor: Redactor; count: number; next: string | null }> {
+): Promise<ChangeGroup | EffectGroup> {
   const cursor = parseCursor(text);
   const page =
     cursor &&
     ((await plans.page(id, pageName(cursor.phase, section, cursor.group, cursor.offset))) as
-      Page<Set> | undefined);
-  if (!cursor || !page || cursor.offset >= page.count) throw invalidCursor();
-  const items = page.set.items.slice(cursor.offset % PAGE_ITEMS);
-  const offset = cursor.offset + items.length;
-  return {
-    set: { ...page.set, items },
-    redactor: new Redactor(page.standIns, keyring.digest),
-    count: page.count,
-    next: offset < page.count ? linkTo(plan.links!.self, section, { ...cursor, offset }) : null,
-  };
+      Page | RedactedPage | undefined);
+  const group = page && ('group' in page ? page : redactPage(page, keyring.digest)).group;
+  if (!cursor || !group || cursor.offset >= group.count) throw invalidCursor();
+  const skipped = cursor.offset % PAGE_ITEMS;
+  const offset = cursor.offset - skipped + PAGE_ITEMS;
+  const next = offset < group.count ? linkTo(plan.links!.self, section, { ...cursor, offset }) : null;
+  return 'rows' in group
+    ? { ...group, rows: group.rows.slice(skipped), next }
+    : { ...group, items: group.items.slice(skipped), next };
 }
 
 function withDelivery(

@@ -1,6 +1,8 @@
 import { Logger } from '@nestjs/common';
 import { StableValues } from '../capture/stable-values.js';
+import { tableViews } from '../capture/table-views.js';
 import type { Capture } from '../plan/capture.js';
+import { isAtLeast, type Terms } from '../plan/isolation.js';
 import { issue, type Assumption, type Issue } from '../plan/issue.js';
 import type { Json } from '../plan/json.js';
 import { PlanError, problem } from '../plan/problem.js';
@@ -13,11 +15,15 @@ import { Predictor } from '../postgres/predict/predictor.js';
 import { ReadLog } from '../postgres/reads.js';
 import { Session } from '../postgres/session.js';
 import { beginPreview, endPreview } from '../postgres/transaction.js';
+import type { StoredDecision } from '../store/decisions.js';
 import type { Script } from '../store/plans.js';
+import { authorize } from './authorize.js';
+import { weakSources } from './freshness.js';
 import { PreviewedCalls } from './inline.js';
-import { deniesAccess, type Admission, type Answer } from './operation.js';
+import { deniesAccess, type Admission, type Answer, type Operation } from './operation.js';
 import { Recording } from './recording.js';
 import type { Services } from './services.js';
+import { verifyReads } from './verify-reads.js';
 
 const logger = new Logger('Plannable');
 
@@ -27,6 +33,22 @@ export interface Forecast {
   readonly issues: readonly Issue[];
   readonly assumptions: readonly Assumption[];
   readonly redactor: Redactor;
+  /** It wrote nothing, sent nothing, and was refused nothing. */
+  readonly onlyReads: boolean;
+}
+
+export interface PreviewRequest {
+  /** What execution will need in order to make the same request again. */
+  readonly input: Json;
+  /** The same as readable text. A UUID that is found in it was not made up by the handler. */
+  readonly text: () => string;
+}
+
+export interface Circumstances {
+  readonly terms: Terms;
+  readonly decision?: StoredDecision;
+  /** How many milliseconds this connection's server is behind the primary. */
+  readonly lag?: number;
 }
 
 /** Runs the handler in a READ ONLY transaction. */
@@ -34,60 +56,84 @@ export async function predict(
   services: Services,
   connection: Connection,
   admission: Admission,
-  input: Json,
-  given: () => string,
+  request: PreviewRequest,
+  { terms, decision, lag = 0 }: Circumstances,
 ): Promise<Forecast> {
+  const { operation } = admission;
+  const { digest } = services.keyring;
   const recording = new Recording(services, connection, admission);
   const { run, journal } = recording;
   const predictor = new Predictor(run, journal);
-  const reads = new ReadLog(run, admission.operation.viewOf);
-  const session = new Session(run, predictor, journal, reads);
+  const log = new ReadLog(run, operation.viewOf, lag);
+  const session = new Session(run, predictor, journal, log);
   const stable = new StableValues();
 
   beginPreview(connection, services.limits);
-  const { answer, capture } = await recording.record('preview', session, stable, {
-    inline: new PreviewedCalls(run.findings),
-  });
+  await authorize(recording, admission);
+  // The decision's rows were sampled with no operation's columns shown, and are named in the same way.
+  if (decision && isAtLeast(terms, 'snapshot'))
+    await verifyReads(run, decision.reads, new Redactor({}, digest), tableViews(services.dataSource, {}));
+  const { answer, capture, scope } = await recording.record(
+    'preview',
+    session,
+    stable,
+    new PreviewedCalls(run.findings),
+  );
   await (answer ? endPreview(run) : connection.rollback());
 
-  // A refused execution should not use up sequence values.
-  if (predictor.provisionalValues.size > 0 || run.findings.assumptions.length > 0) reads.includeSelections();
-
-  let known: Set<string> | undefined;
-  const isGiven = (uuid: string): boolean =>
-    (known ??= new Set(
-      tokenize(JSON.stringify([given(), admission.caller, stable.entries]).toLowerCase()),
-    )).has(uuid);
+  // A refused execution should use up no sequence value, and make no inline call.
+  if (predictor.provisionalValues.size > 0 || run.findings.assumptions.length > 0) log.includeSelections();
   const standIns = findStandIns(capture.changes, {
     provisional: predictor.provisionalValues,
-    isMadeUp: (uuid) => session.uuids.isMadeUp(uuid) && !isGiven(uuid),
+    isMadeUp: madeUpTest(session, () => JSON.stringify([request.text(), admission.caller, stable.entries])),
   });
-  const redactor = new Redactor(maskedValues({ ...capture, standIns }), services.keyring.digest);
-  const ended = answer === undefined || answer.reply.status >= 400;
-  if (ended && answer && answer.reply.status < 500 && capture.changes.length > 0) {
-    logger.warn(
-      `${admission.operation.handler} wrote to ${capture.changes[0]!.table.name} and then answered ${answer.reply.status}. A preview skips that write, so if it counts attempts, the route must not be plannable.`,
-    );
-  }
-  const issues = [...(answer ? issuesOf(answer, session, run.findings.issues) : []), ...run.findings.issues];
-  const kept: Capture = ended ? { ...capture, changes: [], effects: [], standIns } : { ...capture, standIns };
+  const redactor = new Redactor(maskedValues({ ...capture, standIns }), digest);
+  const reads = log.entries.map(({ read, sample }) => ({
+    ...read,
+    revisions: sample.map(({ table, row }) => redactor.revision(table, row)),
+  }));
+  const sources = [...(decision?.sources ?? []), ...scope.sources];
+  const onlyReads =
+    journal.rows + capture.effects.length === 0 &&
+    !run.findings.issues.some(({ blocks_execution }) => blocks_execution);
+  for (const weak of weakSources(sources, terms)) run.findings.add('error', weak);
+  if (answer) warnIfRefusalWrites(operation, answer, capture);
 
+  const ended = answer === undefined || answer.reply.status >= 400;
   return {
     redactor,
-    issues,
+    onlyReads,
+    issues: [...(answer ? issuesOf(answer, session, run.findings.issues) : []), ...run.findings.issues],
     assumptions: run.findings.assumptions,
     script: {
-      input,
-      capture: kept,
-      reads: reads.entries.map(({ read, sample }) => ({
-        ...read,
-        revisions: sample.map(({ table, row }) => redactor.revision(table, row)),
-      })),
+      input: request.input,
+      capture: { ...capture, standIns, ...(ended && { changes: [], effects: [] }) },
+      terms,
+      decisionId: decision?.id ?? null,
+      reads: [...(decision?.reads ?? []), ...reads],
+      sources,
       stable: stable.entries,
       footprint: [...run.footprint],
       wantsSnapshot: session.wantsSnapshot,
     },
   };
+}
+
+/** A UUID that the handler sent, and had neither read nor been given. */
+function madeUpTest({ uuids }: Session, given: () => string): (uuid: string) => boolean {
+  let known: Set<string> | undefined;
+  return (uuid) => uuids.isMadeUp(uuid) && !(known ??= new Set(tokenize(given().toLowerCase()))).has(uuid);
+}
+
+function warnIfRefusalWrites(
+  { handler }: Operation,
+  { reply: { status } }: Answer,
+  { changes: [change] }: Capture,
+): void {
+  if (!change || status < 400 || status >= 500) return;
+  logger.warn(
+    `${handler} wrote to ${change.table.name} and then answered ${status}. A preview skips that write, so if it counts attempts, the route must not be plannable.`,
+  );
 }
 
 /** The blockers that a handler's answer amounts to. Throws when there can be no plan at all. */

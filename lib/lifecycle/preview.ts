@@ -1,101 +1,134 @@
-import { randomBytes } from 'node:crypto';
-import { issue, type Issue } from '../plan/issue.js';
-import type { Json } from '../plan/json.js';
-import type { Plan, Revision } from '../plan/plan.js';
-import { summarize } from '../plan/summary.js';
-import { FIRST_ITEMS } from '../store/pages.js';
-import { firstPages } from './groups.js';
-import type { Admission, Operation } from './operation.js';
-import { predict, type Forecast } from './predict.js';
+import { createHash } from 'node:crypto';
+import { traced } from '../capture/tracing.js';
+import { isAtLeast, type Terms } from '../plan/isolation.js';
+import type { Plan } from '../plan/plan.js';
+import { PlanError, refusal } from '../plan/problem.js';
+import { isTransient } from '../postgres/errors.js';
+import { lagBehind, walPosition } from '../postgres/replica.js';
+import type { StoredDecision } from '../store/decisions.js';
+import { abortDecision, findOpenDecision } from './decisions.js';
+import { agedInputs, movedSources } from './freshness.js';
+import { newId } from './ids.js';
+import type { Admission } from './operation.js';
+import { predict, type Forecast, type PreviewRequest } from './predict.js';
+import { present } from './present.js';
 import type { Services } from './services.js';
+import { currentPlan } from './status.js';
+import { termsFor } from './terms.js';
 
-const DEFAULT_TTL = 5 * 60_000;
-
-export interface PreviewRequest {
-  /** What execution will need in order to make the same request again. */
-  readonly input: Json;
-  /** The same as readable text. A UUID that is found in it was not made up by the handler. */
-  readonly text: () => string;
+export interface PreviewOptions {
+  readonly decisionId?: string | undefined;
+  /** A repeat with the same key gives the same plan. */
+  readonly idempotencyKey?: string | undefined;
 }
 
 /** Predicts what a request would do, and stores the plan unless it is blocked. */
-export async function preview(
+export function preview(
   services: Services,
   admission: Admission,
-  { input, text }: PreviewRequest,
+  request: PreviewRequest,
+  options: PreviewOptions = {},
 ): Promise<Plan> {
-  const forecast = await services.database
-    .use((connection) => predict(services, connection, admission, input, text))
-    .finally(() => admission.close());
-  const blocked = forecast.issues.some(({ blocks_execution }) => blocks_execution);
-  const id = blocked ? null : newId('plan');
-  const plan = present(services, admission.operation, forecast, id);
-  if (id) await services.plans.save(id, { plan, caller: admission.caller }, forecast.script);
+  return traced('preview', { 'plannable.operation': admission.operation.name }, async (span) => {
+    const plan = await services.traffic
+      .admit(() => makePlan(services, admission, request, options))
+      .finally(() => admission.close());
+    span.setAttributes({ 'plannable.plan_id': plan.plan_id ?? undefined, 'plannable.status': plan.status });
+    return plan;
+  });
+}
+
+async function makePlan(
+  services: Services,
+  admission: Admission,
+  request: PreviewRequest,
+  { decisionId, idempotencyKey }: PreviewOptions,
+): Promise<Plan> {
+  const { operation, caller } = admission;
+  const key = idempotencyKey ? JSON.stringify([caller, idempotencyKey]) : undefined;
+  const fingerprint = createHash('sha256')
+    .update(JSON.stringify([operation.name, request.input]))
+    .digest('base64url');
+  const earlier = key && (await planForKey(services, key, fingerprint));
+  if (earlier) return earlier;
+
+  const decision =
+    decisionId === undefined ? undefined : await findOpenDecision(services, decisionId, caller);
+  const terms = termsFor(services.policy, admission, decision?.terms);
+  const forecast = await (
+    decision
+      ? predictInDecision(services, admission, request, terms, decision)
+      : predictAnywhere(services, admission, request, terms)
+  ).catch(asBusy);
+
+  const id = forecast.issues.some(({ blocks_execution }) => blocks_execution) ? null : newId('plan');
+  const plan = present(services, operation, forecast, id, services.keyring.digest(fingerprint));
+  const isStored =
+    id !== null && (await services.plans.save(id, { plan, caller, fingerprint }, forecast.script, key));
+  if (id && !isStored) return (await planForKey(services, key!, fingerprint))!;
+  services.events.emit('plan.previewed', { plan, caller });
   return plan;
 }
 
-export function newId(prefix: string): string {
-  return `${prefix}_${randomBytes(16).toString('hex')}`;
+async function planForKey({ plans }: Services, key: string, fingerprint: string): Promise<Plan | undefined> {
+  const stored = await plans.findByKey(key);
+  if (!stored || stored.fingerprint === fingerprint) return stored && currentPlan(stored);
+  throw refusal(
+    'idempotency_key_reused',
+    'This Idempotency-Key was used for another request.',
+    'Use a new key for each new request.',
+  );
 }
 
-function present(
-  { plansPath, keyring }: Services,
-  operation: Operation,
-  forecast: Forecast,
-  id: string | null,
-): Plan {
-  const { script, redactor, assumptions } = forecast;
-  const { ttl = DEFAULT_TTL, summary = summarize } = operation.options;
-  const self = id && `${plansPath}/${id}`;
-  const issues = [...forecast.issues, ...hiddenTables(operation, forecast)];
-  const plan: Plan = {
-    mode: 'preview',
-    plan_id: id,
-    operation: operation.name,
-    status: id ? 'ready' : 'blocked',
-    executable: id !== null,
-    expires_at: id && new Date(Date.now() + ttl).toISOString(),
-    request_digest: keyring.digest(JSON.stringify([operation.name, script.input])),
-    summary: '',
-    ...firstPages(script.capture, redactor, 'planned', self),
-    validation: issues.map((found) => ({
-      ...found,
-      path: found.path && redactor.text(found.path),
-      message: redactor.text(found.message),
-      repair: found.repair && redactor.text(found.repair),
-    })),
-    assumptions: assumptions.map((assumption) => ({
-      ...assumption,
-      dependency: redactor.text(assumption.dependency),
-      message: redactor.text(assumption.message),
-    })),
-    isolation: 'serializable',
-    policy_version: '1',
-    read_revisions: firstRevisions(forecast),
-    approval: { required: false, reasons: [] },
-    links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
-  };
-  return { ...plan, summary: id ? summary(plan) : summarize(plan) };
+/** On a replica, unless that is further behind than the plan could bear. */
+async function predictAnywhere(
+  services: Services,
+  admission: Admission,
+  request: PreviewRequest,
+  terms: Terms,
+): Promise<Forecast> {
+  const { database, replica } = services;
+  const position = replica && (await walPosition(database));
+  const forecast = await replica?.use(async (connection) => {
+    const lag = await lagBehind(connection, position!);
+    return lag < (terms.maxAge ?? Infinity)
+      ? predict(services, connection, admission, request, { terms, lag })
+      : undefined;
+  });
+  return (
+    forecast ?? database.use((connection) => predict(services, connection, admission, request, { terms }))
+  );
 }
 
-function hiddenTables({ handler }: Operation, { script }: Forecast): Issue[] {
-  const tables = new Map(script.capture.changes.map(({ table }) => [table.name, table.unlisted]));
-  return [...tables]
-    .filter(([, unlisted]) => unlisted !== null)
-    .map(([name, unlisted]) =>
-      issue('info', {
-        code: 'values_hidden',
-        message: `The values of ${name} are hidden.`,
-        repair: `To show them, add show: [${unlisted}] to @Plannable on ${handler}.`,
-      }),
+/** On the primary, where the decision's earlier reads were made. Any conflict with them aborts it. */
+async function predictInDecision(
+  services: Services,
+  admission: Admission,
+  request: PreviewRequest,
+  terms: Terms,
+  decision: StoredDecision,
+): Promise<Forecast> {
+  const conflicts = isAtLeast(terms, 'snapshot')
+    ? await movedSources(services, decision.sources)
+    : agedInputs(decision, terms);
+  if (conflicts.length > 0) throw await abortDecision(services, decision, conflicts);
+  try {
+    return await services.database.use((connection) =>
+      predict(services, connection, admission, request, { terms, decision }),
     );
+  } catch (error) {
+    throw error instanceof PlanError && error.code === 'plan_stale'
+      ? await abortDecision(services, decision, error.problem.conflicts!)
+      : error;
+  }
 }
 
-function firstRevisions({ script }: Forecast): Revision[] {
-  const revisions = new Map<string, Revision>();
-  for (const revision of script.reads.flatMap((read) => read.revisions)) {
-    const key = revision.resource.includes('/') ? revision.resource : revision.revision;
-    if (revisions.size < FIRST_ITEMS && !revisions.has(key)) revisions.set(key, revision);
-  }
-  return [...revisions.values()];
+function asBusy(error: unknown): never {
+  throw isTransient(error)
+    ? refusal(
+        'busy',
+        'The database interrupted the preview. Nothing was written.',
+        'Preview again in a moment.',
+      )
+    : error;
 }

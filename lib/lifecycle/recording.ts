@@ -1,4 +1,4 @@
-import type { OutsideWorld } from '../capture/outside-world.js';
+import type { InlineCalls } from '../capture/inline-calls.js';
 import { Scope } from '../capture/scope.js';
 import type { StableValues } from '../capture/stable-values.js';
 import type { Capture } from '../plan/capture.js';
@@ -45,34 +45,36 @@ export class Recording {
     this.journal = new Journal(budget);
   }
 
-  async record(
-    mode: Scope['mode'],
-    session: Session,
-    stable: StableValues,
-    outside: OutsideWorld,
-  ): Promise<Recorded> {
+  scope(mode: Scope['mode'], session: Session, stable: StableValues, inline: InlineCalls): Scope {
     const { dataSource, targets, allowHosts } = this.services;
-    const { name, viewOf } = this.admission.operation;
     const targetName = (instance: object, method: string): string | undefined =>
       targets.nameOf(instance, method);
-    const scope = new Scope({
+    return new Scope({
       mode,
-      operation: name,
+      operation: this.admission.operation.name,
       dataSource,
       run: this.run,
       session,
       stable,
       allowHosts,
-      outside,
+      inline,
       targetName,
     });
+  }
 
+  async record(
+    mode: Scope['mode'],
+    session: Session,
+    stable: StableValues,
+    inline: InlineCalls,
+  ): Promise<Recorded> {
+    const scope = this.scope(mode, session, stable, inline);
     const answer = await scope.supervise(() => this.admission.run(scope)).catch(unlessBlocker);
     if (session.fatalError) throw session.fatalError;
     const capture: Capture = {
-      changes: netChanges(this.journal.writes, viewOf),
+      changes: netChanges(this.journal.writes, this.admission.operation.viewOf),
       effects: scope.effects.sets,
-      inlineCalls: outside.inline.calls,
+      inlineCalls: inline.calls,
       traces: session.traces,
       standIns: {},
       startedAt: this.#startedAt,

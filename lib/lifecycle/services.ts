@@ -1,4 +1,5 @@
 import type { DataSource } from 'typeorm';
+import type { EventBus } from '../capture/events.js';
 import type { Courier, EffectTargets } from '../outbox/courier.js';
 import type { Intents } from '../outbox/intents.js';
 import type { Outbox } from '../outbox/outbox.js';
@@ -6,14 +7,25 @@ import type { Limits } from '../plan/limits.js';
 import type { CatalogCache } from '../postgres/catalog/catalog.js';
 import type { Database } from '../postgres/database.js';
 import type { TriggerDeclarations } from '../postgres/triggers.js';
+import type { Decisions } from '../store/decisions.js';
 import type { Keyring } from '../store/keyring.js';
 import type { Outcomes } from '../store/outcomes.js';
 import type { Plans } from '../store/plans.js';
+import type { Retention } from '../store/retention.js';
+import type { Policy } from './terms.js';
+import type { Traffic } from './traffic.js';
 
 /** What one app gives the life cycle to work with. */
 export interface Services {
   readonly dataSource: DataSource;
   readonly database: Database;
+  /** Where previews run, if the data source has replicas. */
+  readonly replica: Database | undefined;
+  readonly decisions: Decisions;
+  readonly retention: Retention;
+  readonly events: EventBus;
+  readonly traffic: Traffic;
+  readonly policy: Policy;
   readonly catalog: CatalogCache;
   readonly keyring: Keyring;
   readonly plans: Plans;

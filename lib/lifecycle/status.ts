@@ -28,7 +28,7 @@ export function currentPlan({ plan, outcome }: StoredPlan): Plan {
   return { ...plan, status, executable: status === 'ready' };
 }
 
-export async function revoke(services: Services, { id, caller }: StoredPlan): Promise<Plan> {
+export async function revoke(services: Services, { id, caller, outcome }: StoredPlan): Promise<Plan> {
   const revoked = problem(
     'plan_revoked',
     'The plan was revoked.',
@@ -36,6 +36,7 @@ export async function revoke(services: Services, { id, caller }: StoredPlan): Pr
   );
   await services.outcomes.refuse(id, { status: 'revoked', problem: revoked });
   const plan = currentPlan(await findPlan(services, id, caller));
+  if (plan.status === 'revoked' && !outcome) services.events.emit('plan.revoked', { plan, caller });
   if (plan.status !== 'executed') return plan;
   throw refusal(
     'plan_executed',

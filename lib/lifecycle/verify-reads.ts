@@ -38,7 +38,7 @@ export async function takeLocks(
 /** Refuses the plan unless every read still gives what it gave. */
 export async function verifyReads(
   run: Run,
-  { reads }: Script,
+  reads: Script['reads'],
   redactor: Redactor,
   viewOf: ViewOf,
 ): Promise<void> {

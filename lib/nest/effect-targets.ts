@@ -1,22 +1,26 @@
 import { inContext } from '../capture/context.js';
 import { settled, type EffectDefinition } from '../capture/effect.js';
+import { versionOf } from '../capture/source.js';
 import type { EffectTargets } from '../outbox/courier.js';
 import type { Component } from './components.js';
 import { effectMethods } from './effect.js';
+import { sourceMethods } from './source.js';
 
 interface Target {
   readonly name: string;
   readonly component: Component;
   readonly method: string;
-  /** Undefined for a compensation. */
+  /** Undefined for a compensation or a source. */
   readonly definition: EffectDefinition | undefined;
 }
 
 type Callable = Record<string, (...args: unknown[]) => unknown>;
 
-/** Names each effect and compensation by its provider's token, and by its module too if that token is not unique. */
+/** Names each effect, compensation and source by its provider's token, and by its module too if that token is not unique. */
 export function findEffectTargets(components: readonly Component[]): EffectTargets {
-  const owners = components.filter(({ holder }) => effectMethods.of(holder).size > 0);
+  const owners = components.filter(
+    ({ holder }) => effectMethods.of(holder).size + sourceMethods.of(holder).size > 0,
+  );
   const targets = owners.flatMap((component): Target[] => {
     const namesakes = owners.filter(({ name }) => name === component.name);
     const inModule = namesakes.filter(({ module }) => module.name === component.module.name);
@@ -25,7 +29,10 @@ export function findEffectTargets(components: readonly Component[]): EffectTarge
         ? ''
         : `${component.module.name}${inModule.length === 1 ? '' : inModule.indexOf(component)}/`;
     const definitions = effectMethods.of(component.holder);
-    const methods = [...definitions.values()].flatMap((definition) => methodsOf(component, definition));
+    const methods = [
+      ...[...definitions.values()].flatMap((definition) => methodsOf(component, definition)),
+      ...sourceMethods.of(component.holder).keys(),
+    ];
     return methods.map((method) => ({
       name: `${prefix}${component.name}.${method}`,
       component,
@@ -46,6 +53,11 @@ export function findEffectTargets(components: readonly Component[]): EffectTarge
         candidates.find(({ component }) => component.singleton === instance) ??
         candidates.find(({ component }) => !component.singleton)
       )?.name;
+    },
+    currentVersion: async (name, args) => {
+      const { component, method } = byName.get(name) ?? {};
+      const definition = component && sourceMethods.of(component.holder).get(method!);
+      return definition ? versionOf(definition, await settled(await component.call(method!, args))) : null;
     },
     deliver: async (name, args, idempotencyKey, live) => {
       const target = byName.get(name);

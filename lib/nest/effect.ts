@@ -86,7 +86,7 @@ export function standInFor(original: Method, wrapper: Method): Method {
 }
 
 /** The compiler records no type both for `void` and for a method without an annotation, which may return a promise. */
-function returnKind(holder: object, key: string, method: Method): EffectDefinition['returns'] {
+export function returnKind(holder: object, key: string, method: Method): EffectDefinition['returns'] {
   const { name = 'Promise' } = (Reflect.getMetadata('design:returntype', holder, key) ?? {}) as {
     name?: string;
   };

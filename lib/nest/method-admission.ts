@@ -1,5 +1,6 @@
 import { isObservable, lastValueFrom } from 'rxjs';
 import { withoutNoResult } from '../capture/no-result.js';
+import { identifyCaller, type CallerId } from '../lifecycle/caller.js';
 import type { Admission, Answer } from '../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../lifecycle/request-issues.js';
 import { isRecord, toJson, type Json } from '../plan/json.js';
@@ -8,7 +9,7 @@ import { refusal } from '../plan/problem.js';
 import type { AppOperation, Operations } from './operations.js';
 
 /** A call to a `@Plannable` provider method. It gets its arguments as plain data in both runs. */
-export function admitCall(operations: Operations, name: string, args: Json, caller: string): Admission {
+export function admitCall(operations: Operations, name: string, args: Json, callerId: CallerId): Admission {
   const operation = operations.named(name);
   if (operation?.isRoute) {
     const detail = `${name} is a route, and Planner would skip its guards.`;
@@ -29,7 +30,15 @@ export function admitCall(operations: Operations, name: string, args: Json, call
     const body = await callMethod(operation, decode(args) as unknown[]);
     return { reply: { status: 200, headers: {}, body }, issues: [], failure: undefined };
   };
-  return { operation, caller, run: (scope) => scope.enter(call).catch(failed), close: () => {} };
+  const input = { params: {}, query: {}, body: undefined, args: decode(args) as unknown[] };
+  return {
+    operation,
+    callerId,
+    caller: identifyCaller(callerId),
+    input,
+    run: (scope) => scope.enter(call).catch(failed),
+    close: () => {},
+  };
 }
 
 /** What the method returns, as JSON. */

@@ -8,14 +8,15 @@ import {
   type ModuleMetadata,
   type Type,
 } from '@nestjs/common';
-import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
+import { ModulesContainer } from '@nestjs/core';
+import { DecisionsController as Decisions } from '../http/decisions-controller.js';
 import { GATEWAY_HOLDER } from '../http/gateway.js';
 import { interceptAtHandler } from '../http/handler-interceptor.js';
-import { PlansController as BaseController } from '../http/plans-controller.js';
+import { PlansController as Plans } from '../http/plans-controller.js';
 import { DeadLetters } from './dead-letters.js';
-import { RefusalInterceptor } from '../http/refusal-interceptor.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
 import { PlanContext } from './plan-context.js';
+import { PlanEvents } from './plan-events.js';
 import { Planner } from './planner.js';
 import { plannableHandlers } from './route-table.js';
 import { Runtime } from './runtime.js';
@@ -33,11 +34,7 @@ export interface PlannableModuleAsyncOptions<Request = AuthenticatedRequest> {
 @Module({})
 export class PlannableModule {
   // Nest reads a route's interceptors before any start-up hook runs.
-  constructor(
-    @Inject(ModulesContainer) modules: ModulesContainer,
-    @Inject(ApplicationConfig) config: ApplicationConfig,
-  ) {
-    config.getGlobalInterceptors().unshift(new RefusalInterceptor(config));
+  constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
     for (const { controllers } of modules.values()) {
       for (const { metatype } of controllers.values())
         plannableHandlers(metatype as Type).forEach(interceptAtHandler);
@@ -53,12 +50,16 @@ export class PlannableModule {
     inject,
     useFactory,
   }: PlannableModuleAsyncOptions<Request>): DynamicModule {
-    // A controller's path is metadata on its class, so each registration needs a class of its own.
-    class PlansController extends BaseController {}
-    const mount = (basePath = ''): void =>
-      void Controller({ path: `${basePath.replace(/\/$/, '')}/plans`, version: VERSION_NEUTRAL })(
-        PlansController,
-      );
+    // A controller's path is metadata on its class, so each registration needs classes of its own.
+    const controllers = {
+      plans: class PlansController extends Plans {},
+      decisions: class DecisionsController extends Decisions {},
+    };
+    const mount = (basePath = ''): void => {
+      for (const [path, controller] of Object.entries(controllers)) {
+        Controller({ path: `${basePath.replace(/\/$/, '')}/${path}`, version: VERSION_NEUTRAL })(controller);
+      }
+    };
     mount();
 
     const loadOptions = async (...dependencies: unknown[]): Promise<PlannableModuleOptions> => {
@@ -71,16 +72,17 @@ export class PlannableModule {
       module: PlannableModule,
       global: true,
       imports,
-      controllers: [PlansController],
+      controllers: Object.values(controllers),
       providers: [
         { provide: OPTIONS, useFactory: loadOptions, inject },
         Runtime,
         { provide: GATEWAY_HOLDER, useExisting: Runtime },
         PlanContext,
         Planner,
+        PlanEvents,
         DeadLetters,
       ],
-      exports: [PlanContext, Planner, DeadLetters],
+      exports: [PlanContext, Planner, PlanEvents, DeadLetters],
     };
   }
 }

@@ -1,6 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { CanActivate, Type } from '@nestjs/common';
 import type { CallerId } from '../lifecycle/caller.js';
+import type { RetentionOptions } from '../lifecycle/sweeper.js';
+import type { Policy } from '../lifecycle/terms.js';
 import type { DeliveryOptions } from '../outbox/courier.js';
 import type { Limits } from '../plan/limits.js';
 import type { TriggerDeclarations } from '../postgres/triggers.js';
@@ -19,6 +21,7 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly caller: (request: Request) => CallerId | null | undefined | Promise<CallerId | null | undefined>;
   /** Guards for the plan endpoints. Global guards apply as usual. */
   readonly guards?: readonly (Type<CanActivate> | CanActivate)[];
+  readonly policy?: Policy;
   /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
   readonly effects?: readonly ProviderEffect[];
   /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
@@ -33,6 +36,7 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly dataSource?: string;
   readonly limits?: Partial<Limits>;
   readonly delivery?: Partial<DeliveryOptions>;
+  readonly retention?: Partial<RetentionOptions>;
 }
 
 export const OPTIONS = Symbol.for('nestjs-plannable.options');

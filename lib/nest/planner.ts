@@ -32,7 +32,7 @@ export class Planner {
     if (!Array.isArray(args))
       throw new TypeError("Planner.preview takes the method's arguments as an array.");
     const input = encode(args);
-    return preview(services, admitCall(operations, operation, input, callerIn(options)), {
+    return preview(services, admitCall(operations, operation, input, options?.caller), {
       input,
       text: () => JSON.stringify(input),
     });
@@ -43,7 +43,7 @@ export class Planner {
     const { services, operations } = await this.#started();
     const caller = callerIn(options);
     const execution = await execute(services, planId, caller, (operation, args) =>
-      Promise.resolve(admitCall(operations, operation, args, caller)),
+      Promise.resolve(admitCall(operations, operation, args, options.caller)),
     );
     return execution as Execution<Body>;
   }

@@ -8,7 +8,7 @@ import {
 } from '@nestjs/common/constants.js';
 import { MetadataScanner, type ApplicationConfig, type ModulesContainer } from '@nestjs/core';
 import { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
-import { PlansController } from '../http/plans-controller.js';
+import { Endpoint } from '../http/endpoint.js';
 import type { Route } from '../http/routes.js';
 import type { Component } from './components.js';
 import { plannableMethods } from './plannable.js';
@@ -70,7 +70,7 @@ export function routeTable(
           path,
           handler: `${type!.name}.${name}`,
           role:
-            prototype instanceof PlansController
+            prototype instanceof Endpoint
               ? 'library'
               : plannableMethods.of(prototype).has(name)
                 ? 'plannable'

@@ -14,22 +14,28 @@ import { keepFieldErrors } from '../http/field-errors.js';
 import type { Gateway, GatewayHolder } from '../http/gateway.js';
 import { Loopback } from '../http/loopback.js';
 import { previewMiddleware } from '../http/preview-middleware.js';
+import { RefusalInterceptor } from '../http/refusal-interceptor.js';
 import { PlanRoutes, type Route } from '../http/routes.js';
 import { ScopeInterceptor } from '../http/scope-interceptor.js';
 import { REQUEST_HEADERS } from '../http/stored-request.js';
+import { restrictsDirectCalls } from '../lifecycle/direct-calls.js';
 import type { Services } from '../lifecycle/services.js';
+import { DEFAULT_RETENTION, Sweeper } from '../lifecycle/sweeper.js';
 import { componentsOf } from './components.js';
-import { createServices } from './create-services.js';
+import { createServices, withDefaults } from './create-services.js';
+import { forbidDirectCalls } from './direct-methods.js';
 import { findEffectTargets } from './effect-targets.js';
 import { resolveGuards } from './guards.js';
 import { Operations } from './operations.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
+import { PlanEvents } from './plan-events.js';
 import { installProviderEffects } from './provider-effects.js';
 import { routeTable } from './route-table.js';
 
 export interface Started {
   readonly services: Services;
   readonly operations: Operations;
+  readonly sweeper: Sweeper;
 }
 
 /** Joins the library to one app, from start-up to shutdown. */
@@ -43,10 +49,11 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
     @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
     @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(PlanEvents) private readonly events: PlanEvents,
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
   ) {
     // Both must come before the app's own, which are added after its providers have been made.
-    config.getGlobalInterceptors().unshift(new ScopeInterceptor());
+    config.getGlobalInterceptors().unshift(new RefusalInterceptor(config), new ScopeInterceptor(this));
     host.init$.subscribe(() => host.httpAdapter?.use(previewMiddleware(this)));
   }
 
@@ -60,11 +67,14 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
   }
 
   async onApplicationBootstrap(): Promise<void> {
-    (await this.start()).services.courier.start();
+    const { services, sweeper } = await this.start();
+    services.courier.start();
+    sweeper.start();
   }
 
   async onModuleDestroy(): Promise<void> {
     const started = await this.#starting?.catch(() => undefined);
+    await Promise.all([started?.services.traffic.close(), started?.sweeper.stop()]);
     await started?.services.courier.stop();
   }
 
@@ -73,13 +83,27 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
     const controllers = componentsOf(this.modules, 'controllers');
     const components = [...controllers, ...componentsOf(this.modules, 'providers')];
     const routes = routeTable(controllers, this.modules, this.config);
-    const plansPath = routes.find(({ role }) => role === 'library')!.path.replace(/\/:planId.*/, '');
+    const plansPath = routes
+      .find(({ role, path }) => role === 'library' && path.includes('/:planId'))!
+      .path.replace(/\/:planId.*/, '');
 
     installProviderEffects(this.modules, this.options.effects);
-    const services = await createServices(this.options, dataSource, findEffectTargets(components), plansPath);
+    const services = await createServices(
+      this.options,
+      dataSource,
+      findEffectTargets(components),
+      this.events,
+      plansPath,
+    );
     const operations = new Operations(components, dataSource);
-    if (this.host.httpAdapter) this.gateway = await this.#openGateway({ services, operations }, routes);
-    return { services, operations };
+    for (const operation of operations.all) forbidDirectCalls(operation, services.policy);
+    const started = {
+      services,
+      operations,
+      sweeper: new Sweeper(services, withDefaults(DEFAULT_RETENTION, this.options.retention)),
+    };
+    if (this.host.httpAdapter) this.gateway = await this.#openGateway(started, routes);
+    return started;
   }
 
   async #openGateway({ services, operations }: Started, routes: readonly Route[]): Promise<Gateway> {
@@ -95,6 +119,9 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
         name.toLowerCase(),
       ),
       callerOf: (request) => caller(request as AuthenticatedRequest),
+      restrictsDirectCalls: operations.all.some((operation) =>
+        restrictsDirectCalls(services.policy, operation),
+      ),
       operationAt: (context) => operations.at(context),
       guardsFor: await resolveGuards(guards, this.modules, this.moduleRef),
     };

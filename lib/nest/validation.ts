@@ -1,5 +1,8 @@
 import type { PlannableOptions } from '../lifecycle/operation.js';
+import { DEFAULT_RETENTION } from '../lifecycle/sweeper.js';
+import { ISOLATION_FORMS } from '../lifecycle/terms.js';
 import { DEFAULT_DELIVERY } from '../outbox/courier.js';
+import { isIsolation } from '../plan/isolation.js';
 import { isRecord } from '../plan/json.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
 import type { PlannableModuleOptions } from './options.js';
@@ -22,6 +25,8 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   dataSource: true,
   limits: true,
   delivery: true,
+  retention: true,
+  policy: true,
 };
 
 const OPERATION_KEYS: Keys<PlannableOptions> = {
@@ -31,6 +36,9 @@ const OPERATION_KEYS: Keys<PlannableOptions> = {
   ignoreReads: true,
   ttl: true,
   summary: true,
+  isolation: true,
+  authorize: true,
+  direct: true,
 };
 
 export function validateModuleOptions(options: PlannableModuleOptions): void {
@@ -50,19 +58,26 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
       `Remove "${credential}" from replayHeaders. Credentials are never stored: execute uses those of its own request.`,
     );
   }
+  if (options.policy && typeof options.policy.version !== 'string')
+    throw new Error("PlannableModule's policy needs a version, such as version: '2027-01'.");
   assertKnown('PlannableModule', options, MODULE_KEYS);
   for (const [name, known] of [
     ['limits', DEFAULT_LIMITS],
     ['delivery', DEFAULT_DELIVERY],
+    ['retention', DEFAULT_RETENTION],
   ] as const) {
     assertKnown(name, options[name] ?? {}, known);
     for (const [key, value] of Object.entries(options[name] ?? {}))
-      assertPositive(`${name}.${key}`, value, key === 'bytes' ? Infinity : LONGEST_TIMER);
+      assertPositive(`${name}.${key}`, value, /bytes|After/.test(key) ? Infinity : LONGEST_TIMER);
   }
 }
 
 export function validateOperationOptions(options: PlannableOptions): void {
   assertKnown('@Plannable', options, OPERATION_KEYS);
+  if (options.isolation !== undefined && !isIsolation(options.isolation))
+    throw new Error(`isolation must be ${ISOLATION_FORMS}.`);
+  if (options.authorize !== undefined && typeof options.authorize !== 'function')
+    throw new Error('authorize must be a function of the caller and the input.');
   assertPositive('ttl', options.ttl, CENTURY);
   if (options.summary !== undefined && typeof options.summary !== 'function')
     throw new Error("summary must be a function, such as (plan) => 'Removes the members'.");

@@ -2,6 +2,8 @@ import { inspect } from 'node:util';
 import { Logger } from '@nestjs/common';
 import { outsideScope } from '../capture/context.js';
 import type { LiveCall } from '../capture/effect-log.js';
+import type { EventBus } from '../capture/events.js';
+import { traced } from '../capture/tracing.js';
 import { decode } from '../plan/plain-data.js';
 import type { Intents } from './intents.js';
 import { keyOf, type DeliveryState, type Lease, type Outbox } from './outbox.js';
@@ -32,6 +34,8 @@ export interface EffectTargets {
   nameOf(instance: object, method: string): string | undefined;
   /** False if `stillValid` says that it is no longer wanted. Without an instance, the provider is resolved anew. */
   deliver(name: string, args: unknown[], idempotencyKey: string, instance?: object): Promise<boolean>;
+  /** Reads a `@Source` again. */
+  currentVersion(name: string, args: unknown[]): Promise<string | null>;
 }
 
 const FIRST_DELIVERY_WAIT = 1000;
@@ -49,6 +53,7 @@ export class Courier {
     private readonly outbox: Outbox,
     private readonly intents: Intents,
     private readonly targets: EffectTargets,
+    private readonly events: EventBus,
     private readonly options: DeliveryOptions,
   ) {}
 
@@ -107,6 +112,9 @@ export class Courier {
         logger.error(
           `The effect ${lease.type} of ${lease.planId} failed ${lease.attempts} times, and is now a dead letter.`,
         );
+      const { planId, type, attempts } = lease;
+      if (state === 'dead' || state === 'delivered')
+        this.events.emit(`effect.${state}`, { id: keyOf(lease), planId, type, attempts });
       lease = await this.outbox.finish(lease, state, error);
     }
   }
@@ -122,8 +130,15 @@ export class Courier {
       if (lease.args === undefined)
         throw new Error('Its arguments were encrypted with a secret that this app does not have.');
       const args = decode(lease.args) as unknown[];
+      const attributes = {
+        'plannable.plan_id': lease.planId,
+        'plannable.effect': lease.type,
+        'plannable.attempt': lease.attempts,
+      };
       const deliver = (): Promise<boolean> =>
-        this.targets.deliver(lease.target, args, keyOf(lease), live?.instance);
+        traced('deliver', attributes, () =>
+          this.targets.deliver(lease.target, args, keyOf(lease), live?.instance),
+        );
       return {
         state: (await (live ? live.resume(() => outsideScope(deliver)) : deliver()))
           ? 'delivered'

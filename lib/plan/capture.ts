@@ -82,3 +82,13 @@ export interface Capture {
   readonly startedAt: number;
   readonly endedAt: number;
 }
+
+/** One call of a `@Source` method, in a form that can be stored and made again. */
+export interface SourceRead {
+  readonly name: string;
+  readonly target: string;
+  readonly args: Json;
+  readonly version: string | null;
+  readonly maxAge: number | null;
+  readonly at: number;
+}

@@ -1,5 +1,6 @@
 import type { Assumption, Issue } from './issue.js';
 import type { Json } from './json.js';
+import type { Conflict } from './problem.js';
 
 /**
  * JSON that loses nothing, or a marker: `{ $unknown }` for what only execution decides, `{ $hidden }` for
@@ -92,4 +93,31 @@ export interface Execution<Body = unknown> {
   readonly result: Reply<Body>;
   readonly changes: readonly ChangeGroup[];
   readonly effects: readonly EffectGroup[];
+}
+
+export type CheckName = 'guards' | 'locks' | 'authorization' | 'policy' | 'inputs' | 'outcome';
+
+/** One try at executing a plan. */
+export interface Attempt {
+  readonly at: string;
+  /** In order, as far as it got. */
+  readonly checks: readonly Readonly<{ check: CheckName; passed: boolean }>[];
+  /** `committed`, `retried`, `refused` by the app, or the code of a problem. */
+  readonly outcome: string;
+  readonly conflicts: readonly Conflict[];
+}
+
+/** Reads over several requests that must still hold when a plan is made on them. */
+export interface Decision {
+  readonly decision_id: string;
+  readonly status: 'open' | 'aborted' | 'expired';
+  readonly isolation: IsolationClass;
+  readonly max_age: number | null;
+  readonly reserved: readonly string[];
+  readonly lease_expires_at: string | null;
+  readonly expires_at: string;
+  readonly read_count: number;
+  readonly read_revisions: readonly Revision[];
+  readonly conflicts: readonly Conflict[];
+  readonly covers: string;
 }

@@ -1,7 +1,7 @@
 /** One thing that is no longer as the plan found or predicted it. */
 export interface Conflict {
   readonly resource: string;
-  readonly reason: 'changed' | 'appeared' | 'disappeared' | 'differs';
+  readonly reason: 'changed' | 'appeared' | 'disappeared' | 'differs' | 'too_old';
   readonly columns?: readonly string[];
   readonly message: string;
 }
@@ -9,17 +9,23 @@ export interface Conflict {
 const STATUS = {
   unexpected_body: 400,
   invalid_cursor: 400,
+  invalid_decision: 400,
   caller_unknown: 401,
+  not_authorized: 403,
   plan_not_found: 404,
+  decision_not_found: 404,
   operation_not_found: 404,
   plan_stale: 409,
   plan_diverged: 409,
   plan_revoked: 409,
   plan_executed: 409,
   plan_failed: 409,
+  decision_aborted: 409,
   plan_expired: 410,
   body_too_large: 413,
   unsupported_body: 415,
+  idempotency_key_reused: 422,
+  plan_required: 428,
   preview_failed: 500,
   execution_failed: 500,
   busy: 503,

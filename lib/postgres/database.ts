@@ -1,5 +1,6 @@
 import type { ClientBase } from 'pg';
 import { Connection } from './connection.js';
+import { ConnectionLost } from './errors.js';
 import type { Parameter, Result } from './pipeline.js';
 
 /** Takes a client from the app's pool. Releasing it with an error discards it. */
@@ -15,7 +16,9 @@ export class Database {
 
   /** `work` ends any transaction that it opens, unless it throws. */
   async use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    const [client, release] = await this.acquire();
+    const [client, release] = await this.acquire().catch((error: unknown) => {
+      throw isUnreachable(error) ? new ConnectionLost(error) : error;
+    });
     const connection = new Connection(client);
     let broken: Error | undefined;
     const markBroken = (error: Error): void => void (broken = error);
@@ -31,4 +34,9 @@ export class Database {
       release(broken);
     }
   }
+}
+
+function isUnreachable(error: unknown): error is Error {
+  const { code = '', message = '' } = error as Partial<NodeJS.ErrnoException>;
+  return /^(E[A-Z_]+|53300)$/.test(code) || /Connection terminated|timeout/i.test(message);
 }

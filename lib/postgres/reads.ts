@@ -22,6 +22,8 @@ export interface Read {
   /** The result was small enough for every row of it to be sampled. */
   readonly fullySampled: boolean;
   readonly locks: boolean;
+  /** It finds the rows that a write took, which must be the same in every isolation class. */
+  readonly selection: boolean;
   readonly at: number;
 }
 
@@ -33,7 +35,7 @@ export interface SampledRow {
 
 export type ViewOf = (table: TableShape) => TableView;
 
-interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks'> {
+interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks' | 'selection'> {
   readonly sql: Sql;
   /** Given only if running the statement again must give the same. */
   readonly result: Result | undefined;
@@ -44,11 +46,15 @@ interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks'> {
 export class ReadLog {
   readonly #reads = new Map<string, { read: Read; sample: SampledRow[] }>();
   readonly #selections: Reading[] = [];
+  readonly #snapshotAt: number;
 
   constructor(
     private readonly run: Run,
     private readonly viewOf: ViewOf,
-  ) {}
+    lag: number,
+  ) {
+    this.#snapshotAt = Date.now() - lag;
+  }
 
   get entries(): { read: Read; sample: SampledRow[] }[] {
     return [...this.#reads.values()];
@@ -67,6 +73,7 @@ export class ReadLog {
       sql: { text: statement.text, values },
       settings,
       locks,
+      selection: false,
       tables: [...new Set(names.flatMap((name) => catalog.relation(name)?.table?.name ?? []))],
       result: !result?.sawPending && isRepeatable(catalog, parts) ? result : undefined,
     });
@@ -75,7 +82,7 @@ export class ReadLog {
 
   recordSelections(selections: readonly Selection[], settings: SettingValues): void {
     for (const { table, ...selection } of selections)
-      this.#selections.push({ ...selection, settings, tables: [table.name], locks: false });
+      this.#selections.push({ ...selection, settings, tables: [table.name], locks: false, selection: true });
   }
 
   /**
@@ -102,7 +109,7 @@ export class ReadLog {
       digest: result ? digestOf(result, ignoredFields) : null,
       ignoredFields,
       fullySampled: (result?.rows.length ?? 0) < SAMPLED_ROWS,
-      at: Date.now(),
+      at: this.#snapshotAt,
     };
     this.#reads.set(key, { read, sample: result ? sampleOf(this.run.catalog, result, this.viewOf) : [] });
     return key.length;

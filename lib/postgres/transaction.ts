@@ -10,7 +10,7 @@ const LIMIT_RUN = `
 
 const STILL_READ_ONLY = `SELECT current_setting('transaction_read_only') = 'on' AND pg_current_xact_id_if_assigned() IS NULL`;
 
-export type IsolationLevel = 'SERIALIZABLE' | 'READ COMMITTED';
+export type IsolationLevel = 'SERIALIZABLE' | 'REPEATABLE READ' | 'READ COMMITTED';
 
 export function beginPreview(connection: Connection, { duration }: Limits): void {
   connection.defer('BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY');
@@ -23,8 +23,15 @@ export async function endPreview({ connection, findings }: Run): Promise<void> {
   if (rows[0]![0] !== 't') findings.refuse(unsupported('A function that gets round READ ONLY'));
 }
 
-export function beginExecution(connection: Connection, level: IsolationLevel, { duration }: Limits): void {
+export function beginExecution(
+  connection: Connection,
+  level: IsolationLevel,
+  { duration }: Limits,
+  { avoidScans }: { avoidScans: boolean },
+): void {
   connection.defer(`BEGIN ISOLATION LEVEL ${level}`);
+  // Under SERIALIZABLE a scan conflicts with every write to its table, and small tables are always scanned.
+  if (avoidScans) connection.defer('SET LOCAL enable_seqscan = off');
   connection.defer(LIMIT_RUN, [String(Math.ceil(duration))]);
 }
 

@@ -22,8 +22,17 @@ export class Keyring {
     });
   }
 
-  readonly digest = (text: string): string =>
-    createHmac('sha256', this.#keys[0]!.digest).update(text).digest('hex').slice(0, 32);
+  get olderKeyIds(): string[] {
+    const [newest, ...older] = this.#keys.map(({ id }) => id.toString('hex'));
+    return older.filter((id) => id !== newest);
+  }
+
+  readonly digest = (text: string): string => digestWith(this.#keys[0]!, text);
+
+  /** Under each secret, newest first, for finding what any of them digested. */
+  digests(text: string): string[] {
+    return this.#keys.map((key) => digestWith(key, text));
+  }
 
   /**
    * Format byte, key id, salt, nonce, AES-256-GCM ciphertext of the JSON, tag. `place` says where the data
@@ -53,4 +62,8 @@ export class Keyring {
 function cipherInputs({ encryption }: Key, header: Buffer): [key: Buffer, nonce: Buffer] {
   const salt = header.subarray(1 + KEY_ID, HEADER - IV);
   return [createHmac('sha256', encryption).update(salt).digest(), header.subarray(HEADER - IV, HEADER)];
+}
+
+function digestWith({ digest }: Key, text: string): string {
+  return createHmac('sha256', digest).update(text).digest('hex').slice(0, 32);
 }

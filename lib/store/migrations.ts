@@ -15,8 +15,11 @@ const MIGRATIONS: readonly (readonly string[])[] = [
   created_at timestamptz NOT NULL DEFAULT now(),
   expires_at timestamptz NOT NULL,
   record bytea NOT NULL,
-  script bytea
+  script bytea,
+  idempotency text
 )`,
+    `CREATE UNIQUE INDEX plan_idempotency ON plannable.plan (idempotency) WHERE idempotency IS NOT NULL`,
+    `CREATE INDEX plan_unswept ON plannable.plan (expires_at) WHERE script IS NOT NULL`,
     `CREATE TABLE plannable.page (
   plan_id text,
   name text,
@@ -54,6 +57,29 @@ const MIGRATIONS: readonly (readonly string[])[] = [
   holders integer NOT NULL DEFAULT 1,
   due_at timestamptz NOT NULL,
   compensations bytea NOT NULL
+)`,
+    `CREATE TABLE plannable.attempt (
+  plan_id text,
+  position bigint GENERATED ALWAYS AS IDENTITY,
+  record bytea NOT NULL,
+  PRIMARY KEY (plan_id, position)
+)`,
+    `CREATE TABLE plannable.decision (
+  id text PRIMARY KEY,
+  expires_at timestamptz NOT NULL,
+  record bytea NOT NULL,
+  conflicts bytea
+)`,
+    `CREATE TABLE plannable.decision_read (
+  decision_id text,
+  position bigint GENERATED ALWAYS AS IDENTITY,
+  inputs bytea NOT NULL,
+  PRIMARY KEY (decision_id, position)
+)`,
+    `CREATE TABLE plannable.reservation (
+  key bigint PRIMARY KEY,
+  decision_id text NOT NULL,
+  expires_at timestamptz NOT NULL
 )`,
     // Ciphertext does not compress, so the server is spared the attempt.
     `ALTER TABLE plannable.plan ALTER record SET STORAGE EXTERNAL, ALTER script SET STORAGE EXTERNAL`,

@@ -1,13 +1,16 @@
-import type { Execution } from '../plan/plan.js';
+import type { Attempt, Execution } from '../plan/plan.js';
 import type { Problem } from '../plan/problem.js';
 import type { Connection } from '../postgres/connection.js';
 import type { Database } from '../postgres/database.js';
 import { sqlState } from '../postgres/errors.js';
 import type { Keyring } from './keyring.js';
+import { WITHOUT_FSYNC } from './plans.js';
 
 export type Refused = Readonly<{ status: 'stale' | 'failed' | 'revoked'; problem: Problem }>;
 
-export type Outcome = Refused | Readonly<{ status: 'executed'; execution: Execution }>;
+export type Executed = Readonly<{ execution: Execution; attempt: Attempt }>;
+
+export type Outcome = Refused | (Executed & Readonly<{ status: 'executed' }>);
 
 export class AlreadyDecided extends Error {
   override readonly name = 'AlreadyDecided';
@@ -29,12 +32,36 @@ export class Outcomes {
     }
   }
 
-  complete(connection: Connection, execution: Execution): void {
-    const id = execution.plan_id;
+  complete(connection: Connection, executed: Executed): void {
+    const id = executed.execution.plan_id;
     connection.defer('INSERT INTO plannable.execution VALUES ($1, $2)', [
       id,
-      this.keyring.seal(`${id}/execution`, execution),
+      this.keyring.seal(`${id}/execution`, executed),
     ]);
+  }
+
+  /** The history is an aid, so failing to write it must not hide why the attempt failed. */
+  async noteAttempt(id: string, attempt: Attempt): Promise<void> {
+    await this.database
+      .use((connection) => {
+        connection.defer(WITHOUT_FSYNC);
+        return connection.query('INSERT INTO plannable.attempt (plan_id, record) VALUES ($1, $2)', [
+          id,
+          this.keyring.seal(`${id}/attempt`, attempt),
+        ]);
+      })
+      .catch(() => undefined);
+  }
+
+  /** The latest attempts that did not commit, oldest first. */
+  async attempts(id: string): Promise<Attempt[]> {
+    const { rows } = await this.database.query(
+      'SELECT record FROM plannable.attempt WHERE plan_id = $1 ORDER BY position DESC LIMIT 100',
+      [id],
+    );
+    return rows
+      .toReversed()
+      .flatMap(([sealed]) => (this.keyring.open(`${id}/attempt`, sealed!) as Attempt | undefined) ?? []);
   }
 
   /** Does nothing if the plan has an outcome already. Returns the status that it ends up with. */

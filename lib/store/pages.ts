@@ -1,4 +1,5 @@
 import type { Capture, ChangeSet, EffectSet } from '../plan/capture.js';
+import type { ChangeGroup, EffectGroup } from '../plan/plan.js';
 import { maskedValues } from '../plan/stand-ins.js';
 import { bare, tokenize } from '../plan/tokens.js';
 
@@ -15,6 +16,11 @@ export interface Page<Set extends ChangeSet | EffectSet = ChangeSet | EffectSet>
   readonly set: Set;
   readonly count: number;
   readonly standIns: Capture['standIns'];
+}
+
+/** A page once its hidden values have been erased. */
+export interface RedactedPage {
+  readonly group: ChangeGroup | EffectGroup;
 }
 
 export function pageName(phase: Phase, section: Section, group: number, offset: number): string {

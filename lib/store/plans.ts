@@ -1,9 +1,10 @@
-import type { Capture } from '../plan/capture.js';
+import type { Capture, SourceRead } from '../plan/capture.js';
+import type { Terms } from '../plan/isolation.js';
 import type { Json } from '../plan/json.js';
-import type { Execution, Plan, Revision } from '../plan/plan.js';
-import type { Problem } from '../plan/problem.js';
+import type { Plan, Revision } from '../plan/plan.js';
 import type { Connection } from '../postgres/connection.js';
 import type { Database } from '../postgres/database.js';
+import { sqlState } from '../postgres/errors.js';
 import type { Read } from '../postgres/reads.js';
 import { arrayOf } from '../postgres/sql.js';
 import type { Keyring } from './keyring.js';
@@ -14,14 +15,23 @@ import { paginate, reassemble, type Page } from './pages.js';
 export interface PlanRecord {
   readonly plan: Plan;
   readonly caller: string;
+  /** A digest of the request that does not change with the secret. */
+  readonly fingerprint: string;
+}
+
+/** What a preview, or a decision, has read. */
+export interface Inputs {
+  readonly reads: readonly (Read & Readonly<{ revisions: readonly Revision[] }>)[];
+  readonly sources: readonly SourceRead[];
 }
 
 /** All that execution needs, unredacted. */
-export interface Script {
+export interface Script extends Inputs {
   /** The request to replay, or the arguments to call with. */
   readonly input: Json;
   readonly capture: Capture;
-  readonly reads: readonly (Read & Readonly<{ revisions: readonly Revision[] }>)[];
+  readonly terms: Terms;
+  readonly decisionId: string | null;
   readonly stable: Readonly<Record<string, Json>>;
   readonly footprint: readonly number[];
   /** The handler asked for `REPEATABLE READ` or `SERIALIZABLE`. */
@@ -33,14 +43,13 @@ export interface StoredPlan extends PlanRecord {
   readonly outcome: Outcome | undefined;
 }
 
-const FIND = `
-  SELECT p.record, o.status, o.problem, e.record
+const SELECT = `
+  SELECT p.id, p.record, o.status, o.problem, e.record
   FROM plannable.plan p
   LEFT JOIN plannable.outcome o ON o.plan_id = p.id
-  LEFT JOIN plannable.execution e ON e.plan_id = p.id
-  WHERE p.id = $1`;
+  LEFT JOIN plannable.execution e ON e.plan_id = p.id`;
 
-const INSERT = `INSERT INTO plannable.plan (id, operation, expires_at, record, script) VALUES ($1, $2, $3, $4, $5)`;
+const INSERT = `INSERT INTO plannable.plan (id, operation, expires_at, record, script, idempotency) VALUES ($1, $2, $3, $4, $5, $6)`;
 
 /** A plan lost in a crash is only previewed again, and executing it flushes it first, so it need not wait for disk. */
 export const WITHOUT_FSYNC = `SELECT set_config('synchronous_commit', 'off', true)`;
@@ -51,17 +60,31 @@ export class Plans {
     private readonly keyring: Keyring,
   ) {}
 
-  async save(id: string, record: PlanRecord, script: Script): Promise<void> {
+  /** Returns false, and stores nothing, if another plan has the idempotency key. */
+  async save(id: string, record: PlanRecord, script: Script, key?: string): Promise<boolean> {
     const { rest, pages } = paginate(script.capture, 'planned');
     const sealed = [
       this.keyring.seal(`${id}/record`, record),
       this.keyring.seal(`${id}/script`, { ...script, capture: rest }),
     ];
-    await this.database.use(async (connection) => {
-      connection.defer(WITHOUT_FSYNC);
-      this.addPages(connection, id, pages);
-      await connection.query(INSERT, [id, record.plan.operation, record.plan.expires_at, ...sealed]);
-    });
+    const values = [
+      id,
+      record.plan.operation,
+      record.plan.expires_at,
+      ...sealed,
+      key ? this.keyring.digest(key) : null,
+    ];
+    try {
+      await this.database.use((connection) => {
+        connection.defer(WITHOUT_FSYNC);
+        this.addPages(connection, id, pages);
+        return connection.query(INSERT, values);
+      });
+      return true;
+    } catch (error) {
+      if (key && sqlState(error) === '23505') return false;
+      throw error;
+    }
   }
 
   addPages(connection: Connection, id: string, pages: ReadonlyMap<string, Page>): void {
@@ -75,14 +98,26 @@ export class Plans {
   }
 
   async find(id: string): Promise<StoredPlan | undefined> {
-    const [sealed, status, problem, execution] = (await this.database.query(FIND, [id])).rows[0] ?? [];
-    const record = this.#open(id, 'record', sealed) as PlanRecord | undefined;
-    const outcome = status && {
-      status,
-      problem: this.#open(id, 'problem', problem) as Problem | undefined,
-      execution: this.#open(id, 'execution', execution) as Execution | undefined,
-    };
-    return record && { ...record, id, outcome: (outcome ?? undefined) as Outcome | undefined };
+    return (await this.#select('WHERE p.id = $1', [id]))[0];
+  }
+
+  async findByKey(key: string): Promise<StoredPlan | undefined> {
+    return (
+      await this.#select('WHERE p.idempotency = ANY ($1::text[])', [arrayOf(this.keyring.digests(key))])
+    )[0];
+  }
+
+  /** Plans that no present secret can open are left out. */
+  async #select(condition: string, values: readonly string[]): Promise<StoredPlan[]> {
+    const { rows } = await this.database.query(`${SELECT} ${condition}`, values);
+    return rows.flatMap(([id, sealed, status, problem, executed]) => {
+      const record = this.#open(id!, 'record', sealed) as PlanRecord | undefined;
+      const details = executed
+        ? this.#open(id!, 'execution', executed)
+        : { problem: this.#open(id!, 'problem', problem) };
+      const outcome = status ? ({ status, ...(details as object) } as Outcome) : undefined;
+      return record ? [{ ...record, id: id!, outcome }] : [];
+    });
   }
 
   /** Without `withPages`, the long groups of its capture are empty. */
@@ -105,18 +140,18 @@ export class Plans {
     return script && { ...script, capture: reassemble(script.capture, pages) };
   }
 
-  async page(id: string, name: string): Promise<Page | undefined> {
+  async page(id: string, name: string): Promise<unknown> {
     const { rows } = await this.database.query(
       'SELECT contents FROM plannable.page WHERE plan_id = $1 AND name = $2',
       [id, name],
     );
-    return this.#open(id, name, rows[0]?.[0]) as Page | undefined;
+    return this.#open(id, name, rows[0]?.[0]);
   }
 
   /** Removes every trace of these plans, undelivered effects included. */
   async erase(ids: readonly string[]): Promise<void> {
     await this.database.use(async (connection) => {
-      for (const table of ['intent', 'outbox', 'page', 'execution', 'outcome']) {
+      for (const table of ['attempt', 'intent', 'outbox', 'page', 'execution', 'outcome']) {
         connection.defer(`DELETE FROM plannable.${table} WHERE plan_id = ANY ($1::text[])`, [arrayOf(ids)]);
       }
       await connection.query('DELETE FROM plannable.plan WHERE id = ANY ($1::text[])', [arrayOf(ids)]);

@@ -1,3 +1,4 @@
+import { isAtLeast } from '../plan/isolation.js';
 import type { Row } from '../plan/table.js';
 import type { Connection } from '../postgres/connection.js';
 import { sqlState } from '../postgres/errors.js';
@@ -25,7 +26,7 @@ interface Edit {
 }
 
 /** Changes, as someone else might, one row that a plan writes or has read. Says what it did, unless it found no such row. */
-export async function tamper(trial: Trial, { capture, reads }: Script): Promise<string | undefined> {
+export async function tamper(trial: Trial, { capture, reads, terms }: Script): Promise<string | undefined> {
   const { rig, arranged, viewOf, options } = trial;
   const tableNamed = (name: string): DumpedTable | undefined =>
     rig.dumper.tables.find((table) => table.name === name);
@@ -43,7 +44,7 @@ export async function tamper(trial: Trial, { capture, reads }: Script): Promise<
           ),
     );
   const ofReads = reads
-    .filter(({ digest }) => digest !== null)
+    .filter(({ digest }) => digest !== null && isAtLeast(terms, 'serializable'))
     .map((read) => async (connection: Connection) => {
       const [result] = await rerun(connection, [read]);
       const returned = new Set(result!.rows.flat());

@@ -1,4 +1,5 @@
 import { migrationSql } from 'nestjs-plannable';
+import { GATEWAY_HOLDER } from '../../lib/http/gateway.js';
 import { startApp } from '../support/app.js';
 import { startLab, type Lab } from '../support/lab.js';
 import { Book, entities, Mailer, SEED, until } from './library.js';
@@ -28,6 +29,14 @@ it('stores no byte of a request, row, result, argument, error or caller in the c
   await http.post(done.links.execute).expect(200);
   await http.post(stale.links.execute).expect(409);
   await until(async () => (await http.get(`${done.links.self}/effects`)).body.effects[0].delivery.dead === 1);
+
+  const { body: decision } = await http
+    .post('/decisions')
+    .send({ reserve: [marker] })
+    .expect(200);
+  const { decisions, intents } = (await lab.app.get(GATEWAY_HOLDER).start()).services;
+  await decisions.addInputs(decision.decision_id, { reads: [], sources: [{ name: marker }] });
+  await intents.declare(stale.plan_id, [{ type: marker, target: marker, key: marker }], { joining: true });
 
   const tables = await lab.dataSource.query(`SELECT tablename FROM pg_tables WHERE schemaname = 'plannable'`);
   expect(tables.length).toBeGreaterThan(1);

@@ -1,0 +1,44 @@
+import type { Socket } from 'node:net';
+
+/** The other end of a connection, under each name that it is known by. A Unix socket's name is its path. */
+export interface Peer {
+  readonly names: readonly (string | null | undefined | false)[];
+  readonly port: number | string | null | undefined;
+}
+
+const PEER = Symbol.for('nestjs-plannable.peer');
+
+type KnownSocket = Socket & { [PEER]?: Peer; _host?: string | null; servername?: string | false | null };
+
+export function peerOfUrl({ hostname, port, protocol }: URL): Peer {
+  return { names: [hostname], port: port || (protocol === 'https:' ? 443 : 80) };
+}
+
+/** A socket that is still connecting cannot say where to. */
+export function rememberPeer(socket: KnownSocket, peer: Peer): void {
+  socket[PEER] = peer;
+}
+
+export function peerOfSocket(socket: KnownSocket): Peer {
+  const { names = [], port = socket.remotePort } = socket[PEER] ?? {};
+  return { names: [...names, socket._host, socket.servername, socket.remoteAddress], port };
+}
+
+export function describePeer({ names, port }: Peer): string {
+  return [names.find(Boolean) ?? 'an unknown host', port].filter(Boolean).join(':');
+}
+
+/** A pattern is `host` or `*.domain`, with or without `:port`. */
+export function isAllowed(patterns: readonly string[], { names, port }: Peer): boolean {
+  const spellings = names
+    .flatMap((name) => (name ? [name, `${name}:${port}`, `[${name}]`, `[${name}]:${port}`] : []))
+    .concat(names.flatMap((name) => (name && name.startsWith('[') ? [name.slice(1, -1)] : [])))
+    .map((spelling) => spelling.toLowerCase());
+  return patterns
+    .map((pattern) => pattern.toLowerCase())
+    .some((pattern) =>
+      spellings.some((name) =>
+        pattern.startsWith('*.') ? name.endsWith(pattern.slice(1)) : name === pattern,
+      ),
+    );
+}

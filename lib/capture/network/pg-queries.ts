@@ -1,0 +1,25 @@
+import { Readable } from 'node:stream';
+import type { OtherQuery } from '../other-data-source.js';
+
+/** Whether this is a query that reads its own rows, as pg-query-stream's does. */
+export function isSubmittable(config: string | object): boolean {
+  return typeof config === 'object' && 'submit' in config;
+}
+
+/** The statement in the arguments of pg's `query()`. */
+export function asQuery(config: string | OtherQuery, values: unknown): OtherQuery {
+  const query =
+    typeof config === 'string' ? { text: config } : ((config as { cursor?: OtherQuery }).cursor ?? config);
+  const { text, rowMode, types } = query as OtherQuery;
+  return { text, rowMode, types, values: Array.isArray(values) ? values : (query as OtherQuery).values };
+}
+
+/** The rows are read whole, so that the statement is checked like any other and leaves the connection free. */
+export function streamOf(answer: Promise<{ rows: readonly unknown[] }>): Readable {
+  const stream = new Readable({ objectMode: true, read() {} });
+  answer.then(
+    ({ rows }) => [...rows, null].forEach((row) => stream.push(row)),
+    (error: Error) => stream.on('error', () => {}).destroy(error),
+  );
+  return stream;
+}

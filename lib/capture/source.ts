@@ -1,0 +1,71 @@
+import type { SourceRead } from '../plan/capture.js';
+import { Blocker } from '../plan/issue.js';
+import { encode, UnserializableError } from '../plan/plain-data.js';
+import { currentContext, inContext } from './context.js';
+import { settled, shaped, type EffectDefinition, type Method } from './effect.js';
+import { whenKnown } from './inline-calls.js';
+import type { Scope } from './scope.js';
+
+export interface SourceDefinition extends Pick<EffectDefinition, 'method' | 'returns'> {
+  readonly name: string;
+  readonly version?: ((result: unknown) => unknown) | undefined;
+  readonly maxAge?: number | undefined;
+}
+
+/** Inside a scope the call may reach the network, and is recorded. Anywhere else it is the original method. */
+export function recordable(original: Method, definition: SourceDefinition): Method {
+  return function (...args) {
+    const context = currentContext();
+    const scope = context?.scope;
+    if (!scope || context.outbound || scope.closed) return original.apply(this, args);
+    const { name, maxAge = null, returns } = definition;
+    const read = {
+      name,
+      maxAge,
+      at: Date.now(),
+      ...scope.refusing(() => locate(scope, this, definition, args)),
+    };
+    const call = (): unknown => original.apply(this, args);
+    const result = inContext(
+      { ...context, outbound: true },
+      returns === 'value' ? call : () => settled(call()),
+    );
+    const noted = whenKnown(result, (value) =>
+      scope.sources.push({ ...read, version: versionOf(definition, value) }),
+    );
+    return returns === 'value'
+      ? noted
+      : shaped(
+          definition,
+          scope.track(() => noted as Promise<unknown>),
+        );
+  };
+}
+
+/** Null for a source with no version marker, and for a result that has none. */
+export function versionOf({ version }: SourceDefinition, result: unknown): string | null {
+  const marker = version?.(result) as string | number | Date | null | undefined;
+  if (marker === undefined || marker === null) return null;
+  return typeof marker === 'object' ? JSON.stringify(marker) : String(marker);
+}
+
+function locate(
+  scope: Scope,
+  instance: object,
+  { name, method }: SourceDefinition,
+  args: unknown[],
+): Pick<SourceRead, 'target' | 'args'> {
+  const target = scope.options.targetName(instance, method);
+  const unrepeatable = (why: string): Blocker =>
+    new Blocker(
+      'source_not_repeatable',
+      `The source ${name} could not be read again at execute: ${why}.`,
+      'Put it on an injected provider, and pass it plain data.',
+    );
+  if (target === undefined) throw unrepeatable('it is not on a provider');
+  try {
+    return { target, args: encode(args) };
+  } catch (error) {
+    throw error instanceof UnserializableError ? unrepeatable(`an argument holds ${error.message}`) : error;
+  }
+}

@@ -1,0 +1,38 @@
+import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
+import { closeDecision, findDecision, openDecision, presentDecision } from '../lifecycle/decisions.js';
+import { Endpoint } from './endpoint.js';
+import { GATEWAY_HOLDER, type GatewayHolder } from './gateway.js';
+import { PlansGuard } from './plans-guard.js';
+import type { PlatformRequest, PlatformResponse } from './platform.js';
+
+type Request = PlatformRequest & Readonly<{ params: Readonly<{ decisionId: string }> }>;
+
+/** The endpoints under `/decisions`. */
+@Controller({ path: 'decisions', version: VERSION_NEUTRAL })
+@UseGuards(PlansGuard)
+export class DecisionsController extends Endpoint {
+  constructor(@Inject(GATEWAY_HOLDER) holder: GatewayHolder) {
+    super(holder);
+  }
+
+  @Post()
+  open(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.answer(request, response, ({ services }, caller) =>
+      openDecision(services, caller, request.body),
+    );
+  }
+
+  @Get(':decisionId')
+  get(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.answer(request, response, async ({ services }, caller) =>
+      presentDecision(await findDecision(services, request.params.decisionId, caller)),
+    );
+  }
+
+  @Delete(':decisionId')
+  close(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.answer(request, response, ({ services }, caller) =>
+      closeDecision(services, request.params.decisionId, caller),
+    );
+  }
+}

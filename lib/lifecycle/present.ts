@@ -1,0 +1,65 @@
+import { issue, type Issue } from '../plan/issue.js';
+import type { Plan } from '../plan/plan.js';
+import { summarize } from '../plan/summary.js';
+import { firstPages } from './groups.js';
+import type { Operation } from './operation.js';
+import type { Forecast } from './predict.js';
+import { firstRevisions } from './revisions.js';
+import type { Services } from './services.js';
+
+const DEFAULT_TTL = 5 * 60_000;
+
+/** A forecast as its caller sees it. A blocked one has no id. */
+export function present(
+  { plansPath, policy }: Services,
+  operation: Operation,
+  forecast: Forecast,
+  id: string | null,
+  requestDigest: string,
+): Plan {
+  const { script, redactor, assumptions } = forecast;
+  const { ttl = DEFAULT_TTL, summary = summarize } = operation.options;
+  const self = id && `${plansPath}/${id}`;
+  const issues = [...forecast.issues, ...hiddenTables(operation, forecast)];
+  const plan: Plan = {
+    mode: 'preview',
+    plan_id: id,
+    operation: operation.name,
+    status: id ? 'ready' : 'blocked',
+    executable: id !== null,
+    expires_at: id && new Date(Date.now() + ttl).toISOString(),
+    request_digest: requestDigest,
+    summary: '',
+    ...firstPages(script.capture, redactor, 'planned', self),
+    validation: issues.map((found) => ({
+      ...found,
+      path: found.path && redactor.text(found.path),
+      message: redactor.text(found.message),
+      repair: found.repair && redactor.text(found.repair),
+    })),
+    assumptions: assumptions.map((assumption) => ({
+      ...assumption,
+      dependency: redactor.text(assumption.dependency),
+      message: redactor.text(assumption.message),
+    })),
+    isolation: script.terms.class,
+    policy_version: policy.version,
+    read_revisions: firstRevisions(script),
+    approval: { required: false, reasons: [] },
+    links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
+  };
+  return { ...plan, summary: id ? summary(plan) : summarize(plan) };
+}
+
+function hiddenTables({ handler }: Operation, { script }: Forecast): Issue[] {
+  const tables = new Map(script.capture.changes.map(({ table }) => [table.name, table.unlisted]));
+  return [...tables]
+    .filter(([, unlisted]) => unlisted !== null)
+    .map(([name, unlisted]) =>
+      issue('info', {
+        code: 'values_hidden',
+        message: `The values of ${name} are hidden.`,
+        repair: `To show them, add show: [${unlisted}] to @Plannable on ${handler}.`,
+      }),
+    );
+}

@@ -1,0 +1,17 @@
+import type { Revision } from '../plan/plan.js';
+import { FIRST_ITEMS } from '../store/pages.js';
+import type { Inputs } from '../store/plans.js';
+
+/** The first few things that were read, each once. The manifest has the rest. */
+export function firstRevisions({ reads, sources }: Inputs): Revision[] {
+  const versions = sources.flatMap(({ name, version }) =>
+    version === null ? [] : [{ resource: name, revision: version }],
+  );
+  const revisions = new Map<string, Revision>();
+  for (const revision of [...versions, ...reads.flatMap((read) => read.revisions)]) {
+    if (revisions.size === FIRST_ITEMS) break;
+    const key = revision.resource.includes('/') ? revision.resource : revision.resource + revision.revision;
+    if (!revisions.has(key)) revisions.set(key, revision);
+  }
+  return [...revisions.values()];
+}

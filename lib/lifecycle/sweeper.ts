@@ -1,0 +1,83 @@
+import { Logger } from '@nestjs/common';
+import { outsideScope } from '../capture/context.js';
+import { resealBatch } from '../store/rotation.js';
+import { LISTING_PAGE, listReads } from './manifest.js';
+import { redactPage } from './paging.js';
+import type { Services } from './services.js';
+
+export interface RetentionOptions {
+  /** Milliseconds after its outcome that a plan's request, hidden values and result are erased. Default 24 hours. */
+  readonly eraseAfter: number;
+  /** Milliseconds after its expiry that a plan with no outcome is deleted. Until then it answers 410. Default 1 hour. */
+  readonly deleteAfter: number;
+  /** Milliseconds between sweeps. Default 1 minute. */
+  readonly interval: number;
+}
+
+export const DEFAULT_RETENTION: RetentionOptions = {
+  eraseAfter: 86_400_000,
+  deleteAfter: 3_600_000,
+  interval: 60_000,
+};
+
+const logger = new Logger('Plannable');
+
+/** Deletes what has expired, erases what is no longer needed, and moves the rest to the newest secret. */
+export class Sweeper {
+  #timer: NodeJS.Timeout | undefined;
+  #sweeping: Promise<void> = Promise.resolve();
+  #stopped = false;
+  #rotated = false;
+
+  constructor(
+    private readonly services: Services,
+    private readonly options: RetentionOptions,
+  ) {}
+
+  start(): void {
+    if (this.#stopped) return;
+    const sweep = (): void => {
+      this.#sweeping = this.sweep()
+        .catch((error: unknown) =>
+          logger.warn(`The sweep of old plans failed, and will be tried again: ${String(error)}`),
+        )
+        .then(() => this.start());
+    };
+    this.#timer = outsideScope(() => setTimeout(sweep, this.options.interval).unref());
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+    await this.#sweeping;
+  }
+
+  /** Any number of instances may sweep at once. */
+  async sweep(): Promise<void> {
+    const { retention, keyring, database } = this.services;
+    await this.#untilDone(() => retention.deleteExpired(this.options.deleteAfter));
+    await this.#untilDone(() => this.#eraseBatch());
+    if (keyring.olderKeyIds.length === 0) return;
+    const resealed = await this.#untilDone(() => resealBatch(database, keyring));
+    if (resealed === 0 && !this.#rotated)
+      logger.log('Nothing that is kept is encrypted with an older secret any more.');
+    this.#rotated = resealed === 0;
+  }
+
+  async #untilDone(batch: () => Promise<number>): Promise<number> {
+    let total = 0;
+    for (let count = 1; count > 0 && !this.#stopped; total += count) count = await batch();
+    return total;
+  }
+
+  async #eraseBatch(): Promise<number> {
+    const { retention, plans, keyring } = this.services;
+    const ids = await retention.dueForErasure(this.options.eraseAfter);
+    for (const id of ids) {
+      const script = await plans.script(id, { withPages: false });
+      const listing = script && new Map([[LISTING_PAGE, listReads(script, keyring.digest)]]);
+      await retention.erase(id, listing ?? new Map(), (page) => redactPage(page, keyring.digest));
+    }
+    return ids.length;
+  }
+}

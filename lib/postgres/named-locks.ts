@@ -1,0 +1,34 @@
+import type { Connection } from './connection.js';
+import { arrayOf } from './sql.js';
+
+/** The `key` of each name in `$1`. */
+export const LOCK_KEYS = `FROM unnest($1::text[]) name, hashtextextended('plannable.lock ' || name, 0) key`;
+
+/** Takes locks until the transaction ends, waiting for them in the order given. */
+export async function lockNames(connection: Connection, names: readonly string[]): Promise<void> {
+  await connection.query(`SELECT pg_advisory_xact_lock(key) ${LOCK_KEYS}`, [arrayOf(names)]);
+}
+
+/**
+ * Opens a transaction that holds the locks and has waited for none. A statement takes its snapshot before it
+ * waits, so a wait inside the transaction would hide what the last holder committed.
+ */
+export async function beginHolding(
+  connection: Connection,
+  names: readonly string[],
+  begin: () => void,
+  deadline: number,
+): Promise<boolean> {
+  do {
+    begin();
+    const { rows } = await connection.query(`SELECT bool_and(pg_try_advisory_xact_lock(key)) ${LOCK_KEYS}`, [
+      arrayOf(names),
+    ]);
+    if (rows[0]![0] === 't') return true;
+    connection.defer('ROLLBACK');
+    begin();
+    await lockNames(connection, names);
+    connection.defer('ROLLBACK');
+  } while (Date.now() < deadline);
+  return false;
+}
