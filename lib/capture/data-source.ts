@@ -1,41 +1,59 @@
-import type { ClientBase } from 'pg';
+import type { Client, ClientBase } from 'pg';
 import type { DataSource } from 'typeorm';
 import { Database, type Acquire } from '../postgres/database.js';
 import { outsideScope } from './context.js';
+import { setExempt } from './network/exemptions.js';
 
 const OLDEST_SERVER = 140_000;
 
 /** The library's way into a data source's pool, with the server's version. Refuses what it cannot work with. */
 export async function openDatabase(
   dataSource: DataSource,
-): Promise<{ database: Database; serverVersion: number }> {
-  const { type } = dataSource.options;
-  if (type !== 'postgres') {
+): Promise<{ database: Database; replica: Database | undefined; serverVersion: number }> {
+  const { options } = dataSource;
+  if (options.type !== 'postgres') {
     throw new Error(
-      `nestjs-plannable does not support TypeORM's "${type}" driver. It needs PostgreSQL 14 or later: use type: 'postgres', ` +
+      `nestjs-plannable does not support TypeORM's "${options.type}" driver. It needs PostgreSQL 14 or later: use type: 'postgres', ` +
         "or name a PostgreSQL data source in PlannableModule's dataSource option.",
     );
   }
-  // A pool that connects inside a scope's async context would keep that context for ever.
-  const database = new Database(() =>
+  const database = pooled(() => dataSource.driver.obtainMasterConnection());
+  const { slaves = [], defaultMode } = options.replication ?? {};
+  const replica =
+    slaves.length > 0 && defaultMode !== 'master'
+      ? pooled(() => dataSource.driver.obtainSlaveConnection())
+      : undefined;
+  const serverVersion = Number((await database.query('SHOW server_version_num')).rows[0]![0]);
+  if (serverVersion < OLDEST_SERVER)
+    throw new Error('nestjs-plannable needs PostgreSQL 14 or later. Upgrade the server.');
+  return { database, replica, serverVersion };
+}
+
+/** While the library holds a client, the network guard leaves it alone. */
+function borrow(client: ClientBase, release: (error?: Error) => void): Awaited<ReturnType<Acquire>> {
+  const channels = [client, (client as Client).connection.stream];
+  for (const channel of channels) setExempt(channel, true);
+  const giveBack = (error?: Error): void => {
+    for (const channel of channels) setExempt(channel, false);
+    outsideScope(() => release(error));
+  };
+  return [client, giveBack];
+}
+
+function isNative(client: ClientBase): boolean {
+  return 'native' in client;
+}
+
+/** A pool that connects inside a scope's async context would keep that context for ever. */
+function pooled(obtain: () => Promise<unknown>): Database {
+  return new Database(() =>
     outsideScope(async () => {
-      const [client, release] = (await dataSource.driver.obtainMasterConnection()) as Awaited<
-        ReturnType<Acquire>
-      >;
-      const releaseOutside = (error?: Error): void => outsideScope(() => release(error));
-      if (!isNative(client)) return [client, releaseOutside] as const;
+      const [client, release] = (await obtain()) as Awaited<ReturnType<Acquire>>;
+      if (!isNative(client)) return borrow(client, release);
       release();
       throw new Error(
         "nestjs-plannable needs pg's JavaScript client. Uninstall pg-native, or set nativeDriver: {} on the data source.",
       );
     }),
   );
-  const serverVersion = Number((await database.query('SHOW server_version_num')).rows[0]![0]);
-  if (serverVersion < OLDEST_SERVER)
-    throw new Error('nestjs-plannable needs PostgreSQL 14 or later. Upgrade the server.');
-  return { database, serverVersion };
-}
-
-function isNative(client: ClientBase): boolean {
-  return 'native' in client;
 }

@@ -1,14 +1,18 @@
 import { Logger } from '@nestjs/common';
 import type { DataSource } from 'typeorm';
+import type { SourceRead } from '../plan/capture.js';
 import { Blocker, type Findings } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import { limitExceeded } from '../plan/limits.js';
 import { unsupported, violationOf } from '../postgres/errors.js';
 import type { Run } from '../postgres/run.js';
 import type { Session } from '../postgres/session.js';
-import { inContext } from './context.js';
+import { holdCommitHooks } from './commit-hooks.js';
+import { inContext, outsideScope } from './context.js';
 import { EffectLog } from './effect-log.js';
-import type { OutsideWorld } from './outside-world.js';
+import { installNetworkGuard } from './network/guard.js';
+import { isCausedByRefusal } from './network/refusal-cause.js';
+import type { InlineCalls } from './inline-calls.js';
 import { never, SharedConnection } from './shared-connection.js';
 import type { StableValues } from './stable-values.js';
 import { PATIENCE } from './turns.js';
@@ -24,7 +28,7 @@ export interface ScopeOptions {
   readonly session: Session;
   readonly stable: StableValues;
   readonly allowHosts: readonly string[];
-  readonly outside: OutsideWorld;
+  readonly inline: InlineCalls;
   /** The name under which the outbox finds this provider's method again, if it can. */
   readonly targetName: (instance: object, method: string) => string | undefined;
 }
@@ -34,13 +38,17 @@ export class Scope {
   readonly findings: Findings;
   readonly connection: SharedConnection;
   readonly effects: EffectLog;
+  readonly sources: SourceRead[] = [];
   /** Subscribers to tell once the real transaction has committed. */
   readonly afterCommit: (() => Promise<void>)[] = [];
+  /** The undeclared network calls that have been logged, so that a retry loop is logged once. */
+  readonly escapes = new Set<string>();
   readonly #inFlight = new Set<Promise<unknown>>();
   #lastActive = 0;
   #closed = false;
 
   constructor(readonly options: ScopeOptions) {
+    installNetworkGuard();
     this.findings = options.run.findings;
     this.connection = new SharedConnection(options.session, this.findings);
     this.effects = new EffectLog(options.run.budget);
@@ -60,6 +68,7 @@ export class Scope {
 
   /** Waits for the handler and for what it left unawaited, then closes. Throws a blocker when time runs out. */
   async supervise<T>(handler: () => Promise<T>): Promise<T> {
+    await holdCommitHooks();
     const { limits } = this.options.run.budget;
     const deadline = performance.now() + limits.duration;
     let timer: NodeJS.Timeout | undefined;
@@ -107,7 +116,8 @@ export class Scope {
     const message =
       `${what} was refused, because the ${this.mode} of ${this.options.operation} had already ended. ` +
       'Await it in the handler, or start it with outsideScope() if it is no part of the operation.';
-    logger.warn(new Error(message).stack);
+    const { stack } = new Error(message);
+    outsideScope(() => logger.warn(stack));
     return never();
   }
 
@@ -116,7 +126,7 @@ export class Scope {
     const { lastError, fatalError } = this.options.session;
     const error = isRecord(exception) && 'driverError' in exception ? exception.driverError : exception;
     return (
-      error instanceof Blocker ||
+      isCausedByRefusal(exception) ||
       (error !== undefined && error === fatalError) ||
       (error === lastError && violationOf(error) !== undefined)
     );

@@ -1,0 +1,59 @@
+import { AsyncResource } from 'node:async_hooks';
+import pg, { type Client, type ClientBase, type PoolClient } from 'pg';
+import { outsideScope } from '../context.js';
+import { queryOtherDataSource, type OtherQuery } from '../other-data-source.js';
+import { patch } from '../patch.js';
+import { asQuery, isSubmittable, streamOf } from './pg-queries.js';
+import { guardingScope, isExempt } from './exemptions.js';
+
+type Callback = (error: unknown, ...results: unknown[]) => void;
+type Connect = (this: object, callback?: Callback) => unknown;
+type Query = (this: Client, config: string | OtherQuery, ...rest: unknown[]) => unknown;
+
+/** An app's own `pg` pool or client is a second data source: it may connect and read, and never write. */
+export function guardPgClients(): void {
+  // A pool serves its waiting callers in the context of whoever connects or releases, which must not be a scope's.
+  patch<Connect>(
+    pg.Pool.prototype,
+    'connect',
+    (connect) =>
+      function (callback) {
+        if (!guardingScope()) return connect.call(this, callback);
+        const lent = outsideScope(() => connect.call(this) as Promise<PoolClient>).then((client) => {
+          const release = client.release.bind(client);
+          client.release = (error) => outsideScope(() => release(error));
+          return client;
+        });
+        if (!callback) return lent;
+        return void lent.then((client) => callback(undefined, client, client.release.bind(client)), callback);
+      },
+  );
+
+  for (const method of ['connect', 'end']) {
+    patch<Connect>(
+      pg.Client.prototype,
+      method,
+      (original) =>
+        function (callback) {
+          if (!guardingScope()) return original.call(this, callback);
+          const bound = callback && AsyncResource.bind(callback);
+          return outsideScope(() => original.call(this, bound));
+        },
+    );
+  }
+
+  patch<Query>(
+    pg.Client.prototype,
+    'query',
+    (query) =>
+      function (config, ...rest) {
+        const scope = guardingScope();
+        if (!scope || isExempt(this)) return query.call(this, config, ...rest);
+        const connect = (): Promise<ClientBase> => Promise.resolve(this);
+        const answer = scope.track(() => queryOtherDataSource(scope, connect, asQuery(config, rest[0])));
+        if (isSubmittable(config)) return streamOf(answer);
+        const callback = rest.find((argument) => typeof argument === 'function') as Callback | undefined;
+        return callback ? void answer.then((result) => callback(null, result), callback) : answer;
+      },
+  );
+}
