@@ -1,8 +1,10 @@
 import { AsyncResource } from 'node:async_hooks';
 import pg, { type Client, type ClientBase, type PoolClient } from 'pg';
+import { Blocker } from '../../plan/issue.js';
 import { outsideScope } from '../context.js';
 import { queryOtherDataSource, type OtherQuery } from '../other-data-source.js';
 import { patch } from '../patch.js';
+import type { Scope } from '../scope.js';
 import { asQuery, isSubmittable, streamOf } from './pg-queries.js';
 import { guardingScope, isExempt } from './exemptions.js';
 
@@ -18,12 +20,15 @@ export function guardPgClients(): void {
     'connect',
     (connect) =>
       function (callback) {
-        if (!guardingScope()) return connect.call(this, callback);
-        const lent = outsideScope(() => connect.call(this) as Promise<PoolClient>).then((client) => {
-          const release = client.release.bind(client);
-          client.release = (error) => outsideScope(() => release(error));
-          return client;
-        });
+        const scope = guardingScope();
+        if (!scope) return connect.call(this, callback);
+        const lent = scope
+          .track(() => outsideScope(() => connect.call(this) as Promise<PoolClient>))
+          .then((client) => {
+            const release = client.release.bind(client);
+            client.release = (error) => outsideScope(() => release(error));
+            return client;
+          });
         if (!callback) return lent;
         return void lent.then((client) => callback(undefined, client, client.release.bind(client)), callback);
       },
@@ -50,10 +55,24 @@ export function guardPgClients(): void {
         const scope = guardingScope();
         if (!scope || isExempt(this)) return query.call(this, config, ...rest);
         const connect = (): Promise<ClientBase> => Promise.resolve(this);
-        const answer = scope.track(() => queryOtherDataSource(scope, connect, asQuery(config, rest[0])));
+        const answer = scope.closed
+          ? failLate(scope)
+          : scope.track(() => queryOtherDataSource(scope, connect, asQuery(config, rest[0])));
         if (isSubmittable(config)) return streamOf(answer);
         const callback = rest.find((argument) => typeof argument === 'function') as Callback | undefined;
         return callback ? void answer.then((result) => callback(null, result), callback) : answer;
       },
+  );
+}
+
+/** Left unanswered, the caller would never give its client back to the pool. */
+function failLate(scope: Scope): Promise<never> {
+  void scope.refuseLate('A query');
+  return Promise.reject(
+    new Blocker(
+      'unsupported_statement',
+      'The query came after the run had ended.',
+      'Await it in the handler.',
+    ),
   );
 }

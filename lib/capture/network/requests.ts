@@ -30,7 +30,8 @@ export function guardAgents(): void {
 /** Only here is the caller of `fetch` still on the stack. */
 export function guardFetch(): void {
   patch<typeof fetch>(globalThis, 'fetch', (send) => (input, init) => {
-    const url = guardingScope() && URL.parse(String((input as Partial<Request> | undefined)?.url ?? input));
+    const url =
+      guardingScope() && URL.parse((input as Partial<Request> | undefined)?.url ?? (input as string));
     const refusal = url?.protocol.startsWith('http') && undeclaredEffect('request', () => peerOfUrl(url));
     return refusal ? Promise.reject(new TypeError('fetch failed', { cause: refusal })) : send(input, init);
   });
