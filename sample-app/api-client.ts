@@ -1,4 +1,4 @@
-import type { DeliveredGroup } from 'nestjs-plannable';
+import type { Decision, DeliveredGroup } from 'nestjs-plannable';
 import { setTimeout } from 'node:timers/promises';
 
 export interface Answer<Body> {
@@ -13,12 +13,23 @@ export class ApiClient {
   constructor(
     private readonly url: string,
     private readonly token: string,
+    readonly decisionId?: string,
   ) {}
+
+  /** Opens a decision, and gives a client whose reads and previews belong to it. */
+  async decide(): Promise<ApiClient> {
+    const { decision_id } = await this.expect<Decision>(200, 'POST', '/decisions');
+    return new ApiClient(this.url, this.token, decision_id);
+  }
 
   async send<Body>(method: string, path: string, body?: object): Promise<Answer<Body>> {
     const response = await fetch(new URL(path, this.url), {
       method,
-      headers: { authorization: `Bearer ${this.token}`, ...(body && { 'content-type': 'application/json' }) },
+      headers: {
+        authorization: `Bearer ${this.token}`,
+        ...(this.decisionId && { 'decision-id': this.decisionId }),
+        ...(body && { 'content-type': 'application/json' }),
+      },
       body: body && JSON.stringify(body),
     });
     return { status: response.status, body: (await response.json()) as Body };

@@ -8,6 +8,7 @@ import { DatabaseModule } from './database/database.module.js';
 import type { TestDatabase } from 'nestjs-plannable/testing';
 import { GroupsModule } from './groups/groups.module.js';
 import { ProjectsModule } from './projects/projects.module.js';
+import { RiskModule } from './risk/risk.module.js';
 import { Settings } from './settings.js';
 import { TeamsModule } from './teams/teams.module.js';
 
@@ -24,6 +25,7 @@ import { TeamsModule } from './teams/teams.module.js';
     AuthModule,
     GroupsModule,
     ProjectsModule,
+    RiskModule,
     TeamsModule,
   ],
   providers: [

@@ -5,10 +5,12 @@ export function curlExamples(url: string): string {
   const auth = `-H 'Authorization: Bearer ${SAMPLE_TOKENS.ada}'`;
   const preview = (verb: string, path: string, body: object): string =>
     `curl -s -X ${verb} ${url}${path}/plan ${auth} -H 'Content-Type: application/json' -d '${JSON.stringify(body)}'`;
+  const grant = preview('POST', '/v1/projects/1/memberships', { userId: 5, role: 'editor' });
+  const inDecision = '-H "Decision-Id: $DECISION"';
   const removal = preview('DELETE', '/v1/groups/1/members', { employment: 'contractor' });
 
   return `# Preview granting a role
-${preview('POST', '/v1/projects/1/memberships', { userId: 5, role: 'editor' })}
+${grant}
 
 # Preview removing a group's contractors
 ${removal}
@@ -23,5 +25,12 @@ ${preview('PATCH', '/v1/teams/1/quota', { projectQuotaGb: 50 })}
 # Keep a plan's id, execute it, and follow the delivery of its mail
 PLAN=$(${removal} | node -p 'JSON.parse(fs.readFileSync(0)).plan_id')
 curl -s -X POST ${url}/plans/$PLAN/execute ${auth}
-curl -s ${url}/plans/$PLAN/effects ${auth}`;
+curl -s ${url}/plans/$PLAN/effects ${auth}
+
+# Open a decision, read a project, the free seats and a risk score, and plan a grant that holds only while they do
+DECISION=$(curl -s -X POST ${url}/decisions ${auth} | node -p 'JSON.parse(fs.readFileSync(0)).decision_id')
+curl -s ${url}/v1/projects/1 ${auth} ${inDecision}
+curl -s ${url}/v1/teams/1/seats ${auth} ${inDecision}
+curl -s ${url}/v1/users/5/risk ${auth} ${inDecision}
+${grant} ${inDecision}`;
 }

@@ -6,11 +6,20 @@ import path from 'node:path';
 import { ApiClient } from './api-client.js';
 import { SAMPLE_TOKENS } from './database/seed.js';
 import { readMailFolder } from './mail/mail-folder.js';
+import type { Project } from './projects/project.entity.js';
+import { type Risk, RiskStub } from './risk/risk-stub.js';
 import { startServer } from './server.js';
 import { Settings } from './settings.js';
+import type { Seats } from './teams/teams.service.js';
 
 function step(title: string): void {
   console.log(`\n=== ${title}\n`);
+}
+
+function showRefusal({ status, code, detail, conflicts = [], repair }: Problem): void {
+  console.log(`${status} ${code}: ${detail}`);
+  for (const conflict of conflicts) console.log(`    ${conflict.message}`);
+  console.log(repair);
 }
 
 async function demonstrate(url: string, mailDir: string): Promise<void> {
@@ -34,10 +43,7 @@ async function demonstrate(url: string, mailDir: string): Promise<void> {
 
   step('2. A colleague puts one of those contractors on call, and then the agent executes');
   await colleague.expect(201, 'POST', '/v1/groups/1/on-call', { userId: 30, rota: 'payments' });
-  const refusal = await agent.expect<Problem>(409, 'POST', `/plans/${first.plan_id}/execute`);
-  console.log(`${refusal.status} ${refusal.code}: ${refusal.detail}`);
-  for (const conflict of refusal.conflicts ?? []) console.log(`    ${conflict.message}`);
-  console.log(refusal.repair);
+  showRefusal(await agent.expect(409, 'POST', `/plans/${first.plan_id}/execute`));
   await showState();
 
   step('3. The agent plans again');
@@ -64,11 +70,35 @@ async function demonstrate(url: string, mailDir: string): Promise<void> {
   console.log(`... ${mails.length} in all`);
 }
 
+async function demonstrateDecision(url: string, riskUrl: string): Promise<void> {
+  const agent = new ApiClient(url, SAMPLE_TOKENS.ada);
+  const readAndPlan = async (): Promise<Plan> => {
+    const deciding = await agent.decide();
+    const { name } = await deciding.expect<Project>(200, 'GET', '/v1/projects/1');
+    const { free } = await deciding.expect<Seats>(200, 'GET', '/v1/teams/1/seats');
+    const { score } = await deciding.expect<Risk>(200, 'GET', '/v1/users/5/risk');
+    console.log(`The project is ${name}, ${free} seats are free, and Nina's risk score is ${score}.`);
+    return deciding.expect(200, 'POST', '/v1/projects/1/memberships/plan', { userId: 5, role: 'editor' });
+  };
+
+  step('7. In a decision, the agent reads three things and plans a grant. Then the risk score changes');
+  const first = await readAndPlan();
+  await fetch(`${riskUrl}/scores/5`, { method: 'PUT', body: JSON.stringify({ score: 20 }) });
+  showRefusal(await agent.expect(409, 'POST', `/plans/${first.plan_id}/execute`));
+
+  step('8. It reads again in a new decision, and this time nothing moves');
+  const second = await readAndPlan();
+  const { plan_id, result } = await agent.expect<Execution>(200, 'POST', `/plans/${second.plan_id}/execute`);
+  console.log(`The handler answered ${result.status} ${JSON.stringify(result.body)}`);
+  await agent.waitForDelivery(plan_id);
+}
+
 // The environment is left out, so that the demo is repeatable and reaches no real database or mailbox.
 const mailDir = await mkdtemp(path.join(tmpdir(), 'plannable-demo-'));
 const server = await startServer(new Settings({ PORT: '0', MAIL_DIR: mailDir }));
 try {
   await demonstrate(server.url, mailDir);
+  await demonstrateDecision(server.url, server.app.get(RiskStub).url);
 } finally {
   await server.close();
   await rm(mailDir, { recursive: true });

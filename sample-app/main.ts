@@ -1,6 +1,7 @@
 import 'reflect-metadata';
 import { curlExamples } from './curl-examples.js';
 import { PaymentStub } from './payments/payment-stub.js';
+import { RiskStub } from './risk/risk-stub.js';
 import { startServer } from './server.js';
 import { Settings } from './settings.js';
 import { WebhookReceiver } from './webhooks/webhook-receiver.js';
@@ -15,5 +16,6 @@ console.log(`The sample app is at ${server.url}
   Mail:     ${settings.smtpUrl ? 'SMTP_URL' : `.eml files in ${settings.mailDir}`}
   Webhooks: ${settings.webhookUrl ? 'WEBHOOK_URL' : `listed at ${server.app.get(WebhookReceiver).url}`}
   Payments: ${settings.paymentsUrl ? 'PAYMENTS_URL' : `listed at ${server.app.get(PaymentStub).url}`}
+  Risk:     ${settings.riskUrl ? 'RISK_URL' : `PUT {"score":80} to ${server.app.get(RiskStub).url}/scores/5 to change one`}
 
 ${curlExamples(server.url)}`);

@@ -14,6 +14,8 @@ export class Settings {
   readonly webhookUrl?: string;
   /** Without it, charges go to the app's own payment stub. */
   readonly paymentsUrl?: string;
+  /** Without it, risk scores come from the app's own stub. */
+  readonly riskUrl?: string;
 
   constructor(env: NodeJS.ProcessEnv) {
     this.port = Number(env.PORT || 3000);
@@ -26,5 +28,6 @@ export class Settings {
     this.mailDir = env.MAIL_DIR || '.data/mail';
     this.webhookUrl = env.WEBHOOK_URL || undefined;
     this.paymentsUrl = env.PAYMENTS_URL?.replace(/\/$/, '') || undefined;
+    this.riskUrl = env.RISK_URL?.replace(/\/$/, '') || undefined;
   }
 }

@@ -28,6 +28,14 @@ export class BillingService {
     return { seatLimit, cents: charge.cents, chargeId: charge.id };
   }
 
+  async freeSeats(manager: EntityManager, teamId: number): Promise<number> {
+    const { seatLimit, seatsUsed } = await manager.findOneOrFail(Subscription, {
+      select: { seatLimit: true, seatsUsed: true },
+      where: { teamId },
+    });
+    return seatLimit - seatsUsed;
+  }
+
   /** False when none is left. One statement checks and takes, so two requests cannot share the last seat. */
   async takeSeat(manager: EntityManager, teamId: number): Promise<boolean> {
     const withFreeSeat = { teamId, seatsUsed: Raw((seatsUsed) => `${seatsUsed} < seat_limit`) };

@@ -11,7 +11,7 @@ import type { User } from '../users/user.entity.js';
 import { BuySeatsDto } from './buy-seats.dto.js';
 import { ChangeQuotaDto } from './change-quota.dto.js';
 import { Team } from './team.entity.js';
-import { type ProjectStorage, TeamsService } from './teams.service.js';
+import { type ProjectStorage, type Seats, TeamsService } from './teams.service.js';
 
 @Controller({ path: 'teams', version: '1' })
 @UseGuards(BearerAuthGuard, RolesGuard)
@@ -32,6 +32,11 @@ export class TeamsController {
     @Body() change: ChangeQuotaDto,
   ): Promise<Team> {
     return this.teams.changeQuota(actor, id, change);
+  }
+
+  @Get(':id/seats')
+  seats(@CurrentUser() actor: User, @Param('id', ParseIdPipe) id: number): Promise<Seats> {
+    return this.teams.seats(actor, id);
   }
 
   @Post(':id/seats')

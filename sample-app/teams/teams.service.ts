@@ -14,6 +14,10 @@ export interface ProjectStorage extends ProjectUsage {
   readonly uploadsBlocked: boolean;
 }
 
+export interface Seats {
+  readonly free: number;
+}
+
 @Injectable()
 export class TeamsService {
   constructor(
@@ -68,6 +72,12 @@ export class TeamsService {
       await this.webhooks.publish('team.quota_changed', { teamId, previousGb, projectQuotaGb });
     }
     return team;
+  }
+
+  async seats(actor: User, teamId: number): Promise<Seats> {
+    const { manager } = this.dataSource;
+    await this.find(manager, actor, teamId);
+    return { free: await this.billing.freeSeats(manager, teamId) };
   }
 
   buySeats(actor: User, teamId: number, { seats }: BuySeatsDto): Promise<SeatPurchase> {

@@ -55,5 +55,9 @@ it('prints curl lines that work', async () => {
     {
       effects: expect.arrayContaining([expect.objectContaining({ type: 'notification_queued', count: 37 })]),
     },
+    { name: 'Website' },
+    { free: 9 },
+    { score: 12, version: 1 },
+    { operation: 'grant_project_role', status: 'ready' },
   ]);
 });
