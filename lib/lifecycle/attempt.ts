@@ -8,6 +8,7 @@ import { PlanError, type Conflict } from '../plan/problem.js';
 import { Redactor } from '../plan/redactor.js';
 import { maskedValues } from '../plan/stand-ins.js';
 import type { Connection } from '../postgres/connection.js';
+import { sqlState } from '../postgres/errors.js';
 import { beginHolding } from '../postgres/named-locks.js';
 import { Observer } from '../postgres/observe/observer.js';
 import { Session } from '../postgres/session.js';
@@ -24,7 +25,7 @@ import type { Admission } from './operation.js';
 import { Recording, type Recorded } from './recording.js';
 import type { Services } from './services.js';
 import { busy, divergence, judge } from './verdict.js';
-import { takeLocks, verifyReads } from './verify-reads.js';
+import { locksBeforeSnapshot, staleIfBroken, takeLocks, verifyReads } from './verify-reads.js';
 
 export interface Committed {
   readonly execution: Execution;
@@ -67,8 +68,13 @@ export class Attempt {
     const observer = new Observer(run, journal);
     const redactor = new Redactor(maskedValues(script.capture), services.keyring.digest);
 
-    await this.#begin(connection);
-    await services.outcomes.claim(connection, stored.id);
+    await this.#begin(connection)
+      .then(() => services.outcomes.claim(connection, stored.id))
+      .catch((error: unknown) => {
+        // A table lock that opens the transaction fails here if its table is gone.
+        if (sqlState(error) === '42P01' && script.wantsSnapshot) staleIfBroken(error);
+        throw error;
+      });
     if (this.#takesLocks) await takeLocks(run, script);
     if (operation.options.authorize) await checks.run('authorization', () => authorize(recording, admission));
     await checks.run('policy', () => rejectIfAny(this.#policyConflicts()));
@@ -115,10 +121,11 @@ export class Attempt {
   async #begin(connection: Connection): Promise<void> {
     const { limits, decisions } = this.services;
     const { terms, decisionId } = this.script;
-    const begin = (): void => beginExecution(connection, this.#level, limits, { avoidScans: this.isRetry });
+    const options = { avoidScans: this.isRetry, tableLocks: locksBeforeSnapshot(this.script) };
+    const begin = (): void => beginExecution(connection, this.#level, limits, options);
     if (terms.locks.length === 0) return begin();
     await this.checks.run('locks', async () => {
-      if (!(await beginHolding(connection, terms.locks, begin, Date.now() + limits.duration)))
+      if (!(await beginHolding(connection, terms.locks, begin, limits)))
         throw busy('Its locks stayed taken.');
       if (await decisions.isReservedByOthers(connection, terms.locks, decisionId))
         throw busy('Another decision has reserved one of its locks.');

@@ -7,9 +7,20 @@ import { readByKey } from '../postgres/observe/confirm.js';
 import type { Result } from '../postgres/pipeline.js';
 import { digestOf, rerun, sampleOf, type ViewOf } from '../postgres/reads.js';
 import type { Run } from '../postgres/run.js';
+import { parse } from '../postgres/syntax/statement.js';
 import type { Script } from '../store/plans.js';
 
 type StoredRead = Script['reads'][number];
+
+/** A handler that asks for a snapshot and starts with `LOCK TABLE` counts on seeing what the last holder committed. */
+export function locksBeforeSnapshot({ reads, wantsSnapshot }: Script): string[] {
+  if (!wantsSnapshot) return [];
+  const locking = reads.filter(({ locks }) => locks);
+  const end = locking.findIndex(
+    ({ text, settings }) => parse(text).type !== 'LockStmt' || 'search_path' in settings,
+  );
+  return locking.slice(0, end < 0 ? undefined : end).map(({ text }) => text);
+}
 
 /** Takes the locks that the handler asked for, and then holds still the rows that the plan changes. */
 export async function takeLocks(
@@ -19,7 +30,7 @@ export async function takeLocks(
   await rerun(
     connection,
     reads.filter(({ locks }) => locks),
-  );
+  ).catch(staleIfBroken);
   await catalog.resolve(footprint);
   const tables = footprint.flatMap((oid) => catalog.relation(oid)?.table ?? []);
   for (const { table: planned, action, items } of capture.changes) {
@@ -43,12 +54,7 @@ export async function verifyReads(
   viewOf: ViewOf,
 ): Promise<void> {
   const checked = reads.filter(({ digest }) => digest !== null);
-  const results = await rerun(run.connection, checked).catch((error: unknown) => {
-    if (isTransient(error) || !/^(42|22|21)/.test(sqlState(error) ?? '')) throw error;
-    throw new PlanError(
-      stale([{ resource: 'schema', reason: 'changed', message: 'A read of the plan now fails.' }]),
-    );
-  });
+  const results = await rerun(run.connection, checked).catch(staleIfBroken);
   const moved = checked.flatMap((read, at) =>
     digestOf(results[at]!, read.ignoredFields) === read.digest ? [] : [{ read, result: results[at]! }],
   );
@@ -60,6 +66,13 @@ export async function verifyReads(
   const conflicts = moved.flatMap(({ read, result }) => conflictsOf(read, revisionsIn(result)));
   throw new PlanError(
     stale([...new Map(conflicts.map((conflict) => [conflict.message, conflict])).values()]),
+  );
+}
+
+export function staleIfBroken(error: unknown): never {
+  if (isTransient(error) || !/^(42|22|21)/.test(sqlState(error) ?? '')) throw error;
+  throw new PlanError(
+    stale([{ resource: 'schema', reason: 'changed', message: 'A read of the plan now fails.' }]),
   );
 }
 

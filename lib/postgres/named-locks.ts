@@ -1,5 +1,7 @@
+import type { Limits } from '../plan/limits.js';
 import type { Connection } from './connection.js';
 import { arrayOf } from './sql.js';
+import { beginExecution } from './transaction.js';
 
 /** The `key` of each name in `$1`. */
 export const LOCK_KEYS = `FROM unnest($1::text[]) name, hashtextextended('plannable.lock ' || name, 0) key`;
@@ -17,17 +19,21 @@ export async function beginHolding(
   connection: Connection,
   names: readonly string[],
   begin: () => void,
-  deadline: number,
+  limits: Limits,
 ): Promise<boolean> {
+  const [values, deadline] = [[arrayOf(names)], Date.now() + limits.duration];
   do {
-    begin();
-    const { rows } = await connection.query(`SELECT bool_and(pg_try_advisory_xact_lock(key)) ${LOCK_KEYS}`, [
-      arrayOf(names),
-    ]);
-    if (rows[0]![0] === 't') return true;
+    // Waiters share the lock and drop it in the same round trip. If each took it in turn, it would pass
+    // straight to the next in the queue, and nobody would ever find it free.
+    beginExecution(connection, 'READ COMMITTED', limits);
+    connection.defer(`SELECT pg_advisory_xact_lock_shared(key) ${LOCK_KEYS}`, values);
     connection.defer('ROLLBACK');
     begin();
-    await lockNames(connection, names);
+    const { rows } = await connection.query(
+      `SELECT bool_and(pg_try_advisory_xact_lock(key)) ${LOCK_KEYS}`,
+      values,
+    );
+    if (rows[0]![0] === 't') return true;
     connection.defer('ROLLBACK');
   } while (Date.now() < deadline);
   return false;

@@ -23,13 +23,24 @@ export async function endPreview({ connection, findings }: Run): Promise<void> {
   if (rows[0]![0] !== 't') findings.refuse(unsupported('A function that gets round READ ONLY'));
 }
 
+interface ExecutionOptions {
+  readonly avoidScans?: boolean;
+  /** `LOCK TABLE` statements to run before the snapshot is taken, which any query would do. */
+  readonly tableLocks?: readonly string[];
+}
+
 export function beginExecution(
   connection: Connection,
   level: IsolationLevel,
   { duration }: Limits,
-  { avoidScans }: { avoidScans: boolean },
+  { avoidScans = false, tableLocks = [] }: ExecutionOptions = {},
 ): void {
   connection.defer(`BEGIN ISOLATION LEVEL ${level}`);
+  if (tableLocks.length > 0) {
+    connection.defer(`SET LOCAL statement_timeout = ${Math.ceil(duration)}`);
+    for (const statement of tableLocks) connection.defer(statement);
+    connection.defer('SET LOCAL statement_timeout TO DEFAULT');
+  }
   // Under SERIALIZABLE a scan conflicts with every write to its table, and small tables are always scanned.
   if (avoidScans) connection.defer('SET LOCAL enable_seqscan = off');
   connection.defer(LIMIT_RUN, [String(Math.ceil(duration))]);
