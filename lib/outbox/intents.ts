@@ -74,11 +74,12 @@ export class Intents {
   async resolve(planId: string, known?: readonly Compensation[]): Promise<boolean> {
     return this.database.use(async (connection) => {
       connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
-      const [status, { rows }] = await Promise.all([
+      const [status, { rows }, queued] = await Promise.all([
         this.outcomes.refuseOn(connection, planId, { status: 'failed', problem: ABANDONED }),
         connection.query('DELETE FROM plannable.intent WHERE plan_id = $1 RETURNING holders, compensations', [
           planId,
         ]),
+        this.outbox.hasCalls(connection, planId),
       ]);
       const [holders, sealed] = rows[0] ?? [];
       const stored = sealed
@@ -86,8 +87,11 @@ export class Intents {
         : [];
       if (!stored)
         throw new Error(`The intent of ${planId} was encrypted with a secret that this app does not have.`);
-      const due = sealed && known ? known.filter(({ made }) => made || holders !== '1') : stored;
-      if (status !== 'executed') this.outbox.enqueue(connection, planId, due.toReversed().map(toCall));
+      // If another request queued them, they may have run before this one's calls landed, and so undone nothing.
+      const late = known?.some(({ made }) => made) ? known : [];
+      const due = queued ? late : (known?.filter(({ made }) => made || holders !== '1') ?? stored);
+      if (status !== 'executed')
+        this.outbox.enqueue(connection, planId, due.toReversed().map(toCall), { again: queued });
       await connection.query('COMMIT');
       return status !== 'executed';
     });

@@ -41,6 +41,11 @@ const ENQUEUE = `
   SELECT $1, n - 1, type, target, decode(args, 'base64'), CASE WHEN n = 1 THEN clock_timestamp() + interval '1 s' END
   FROM unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY AS calls(type, target, args, n)`;
 
+/** Counting an attempt fences out a delivery that is under way. */
+const ENQUEUE_AGAIN = `${ENQUEUE}
+  ON CONFLICT (plan_id, position) DO UPDATE
+  SET state = 'pending', args = excluded.args, due_at = excluded.due_at, attempts = outbox.attempts + 1`;
+
 const LEASE_FIRST = `UPDATE plannable.outbox SET ${LEASE} WHERE plan_id = $2 AND position = 0 AND attempts = 0 ${LEASED}`;
 
 const LEASE_DUE = `
@@ -68,17 +73,31 @@ export class Outbox {
     private readonly leaseTime: number,
   ) {}
 
-  enqueue(connection: Connection, planId: string, calls: readonly EffectCall[]): void {
+  /** With `again`, the plan's calls are there already, and are delivered once more under the same keys. */
+  enqueue(
+    connection: Connection,
+    planId: string,
+    calls: readonly EffectCall[],
+    { again = false } = {},
+  ): void {
     if (calls.length === 0) return;
     const args = calls.map((call, position) =>
       this.keyring.seal(`${planId}/effect.${position}`, call.args).toString('base64'),
     );
-    connection.defer(ENQUEUE, [
+    connection.defer(again ? ENQUEUE_AGAIN : ENQUEUE, [
       planId,
       arrayOf(calls.map(({ type }) => type)),
       arrayOf(calls.map(({ target }) => target)),
       arrayOf(args),
     ]);
+  }
+
+  async hasCalls(connection: Connection, planId: string): Promise<boolean> {
+    const { rows } = await connection.query(
+      'SELECT position FROM plannable.outbox WHERE plan_id = $1 LIMIT 1',
+      [planId],
+    );
+    return rows.length > 0;
   }
 
   async leaseFirst(planId: string): Promise<Lease | undefined> {
