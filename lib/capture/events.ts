@@ -1,3 +1,4 @@
+import { inspect } from 'node:util';
 import { Logger } from '@nestjs/common';
 import { outsideScope } from './context.js';
 import type { Execution, Plan } from '../plan/plan.js';
@@ -34,12 +35,12 @@ export class EventBus {
     return () => void this.#listeners.delete(entry);
   }
 
-  /** A listener cannot delay or fail the request. */
+  /** A listener cannot fail the request or alter its answer, and is not awaited. */
   emit<Type extends keyof PlanEventMap>(type: Type, event: PlanEventMap[Type]): void {
     for (const entry of this.#listeners) {
       if (entry.type !== type) continue;
-      outsideScope(async () => entry.listener(event as never)).catch((error: unknown) =>
-        logger.error(`A listener for ${type} failed: ${String(error)}`),
+      outsideScope(async () => entry.listener(structuredClone(event) as never)).catch((error: unknown) =>
+        logger.error(`A listener for ${type} failed: ${inspect(error, { depth: 0 })}`),
       );
     }
   }

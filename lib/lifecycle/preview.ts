@@ -32,6 +32,7 @@ export function preview(
   return traced('preview', { 'plannable.operation': admission.operation.name }, async (span) => {
     const plan = await services.traffic
       .admit(() => makePlan(services, admission, request, options))
+      .catch(asBusy)
       .finally(() => admission.close());
     span.setAttributes({ 'plannable.plan_id': plan.plan_id ?? undefined, 'plannable.status': plan.status });
     return plan;
@@ -55,11 +56,9 @@ async function makePlan(
   const decision =
     decisionId === undefined ? undefined : await findOpenDecision(services, decisionId, caller);
   const terms = termsFor(services.policy, admission, decision?.terms);
-  const forecast = await (
-    decision
-      ? predictInDecision(services, admission, request, terms, decision)
-      : predictAnywhere(services, admission, request, terms)
-  ).catch(asBusy);
+  const forecast = await (decision
+    ? predictInDecision(services, admission, request, terms, decision)
+    : predictAnywhere(services, admission, request, terms));
 
   const id = forecast.issues.some(({ blocks_execution }) => blocks_execution) ? null : newId('plan');
   const plan = present(services, operation, forecast, id, services.keyring.digest(fingerprint));
@@ -80,7 +79,7 @@ async function planForKey({ plans }: Services, key: string, fingerprint: string)
   );
 }
 
-/** On a replica, unless that is further behind than the plan could bear. */
+/** On a replica, unless that is down or further behind than the plan could bear. */
 async function predictAnywhere(
   services: Services,
   admission: Admission,
@@ -88,13 +87,19 @@ async function predictAnywhere(
   terms: Terms,
 ): Promise<Forecast> {
   const { database, replica } = services;
+  let hasRun = false;
   const position = replica && (await walPosition(database));
-  const forecast = await replica?.use(async (connection) => {
-    const lag = await lagBehind(connection, position!);
-    return lag < (terms.maxAge ?? Infinity)
-      ? predict(services, connection, admission, request, { terms, lag })
-      : undefined;
-  });
+  const forecast = await replica
+    ?.use(async (connection) => {
+      const lag = await lagBehind(connection, position!);
+      hasRun = lag < (terms.maxAge ?? Infinity);
+      return hasRun ? predict(services, connection, admission, request, { terms, lag }) : undefined;
+    })
+    .catch((error: unknown) => {
+      // An admission runs its handler only once.
+      if (hasRun || !isTransient(error)) throw error;
+      return undefined;
+    });
   return (
     forecast ?? database.use((connection) => predict(services, connection, admission, request, { terms }))
   );

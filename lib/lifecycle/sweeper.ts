@@ -1,6 +1,6 @@
 import { Logger } from '@nestjs/common';
 import { outsideScope } from '../capture/context.js';
-import { resealBatch } from '../store/rotation.js';
+import { reseal } from '../store/rotation.js';
 import { LISTING_PAGE, listReads } from './manifest.js';
 import { redactPage } from './paging.js';
 import type { Services } from './services.js';
@@ -57,26 +57,31 @@ export class Sweeper {
     const { retention, keyring, database } = this.services;
     await this.#untilDone(() => retention.deleteExpired(this.options.deleteAfter));
     await this.#untilDone(() => this.#eraseBatch());
-    if (keyring.olderKeyIds.length === 0) return;
-    const resealed = await this.#untilDone(() => resealBatch(database, keyring));
+    if (keyring.olderKeyIds.length === 0 || this.#stopped) return;
+    let resealed = 0;
+    for await (const count of reseal(database, keyring)) {
+      if (this.#stopped) return;
+      resealed += count;
+    }
     if (resealed === 0 && !this.#rotated)
       logger.log('Nothing that is kept is encrypted with an older secret any more.');
     this.#rotated = resealed === 0;
   }
 
-  async #untilDone(batch: () => Promise<number>): Promise<number> {
-    let total = 0;
-    for (let count = 1; count > 0 && !this.#stopped; total += count) count = await batch();
-    return total;
+  async #untilDone(batch: () => Promise<number>): Promise<void> {
+    for (let count = 1; count > 0 && !this.#stopped;) count = await batch();
   }
 
   async #eraseBatch(): Promise<number> {
-    const { retention, plans, keyring } = this.services;
+    const { retention, keyring } = this.services;
     const ids = await retention.dueForErasure(this.options.eraseAfter);
     for (const id of ids) {
-      const script = await plans.script(id, { withPages: false });
-      const listing = script && new Map([[LISTING_PAGE, listReads(script, keyring.digest)]]);
-      await retention.erase(id, listing ?? new Map(), (page) => redactPage(page, keyring.digest));
+      if (this.#stopped) break;
+      await retention.erase(
+        id,
+        (script) => new Map([[LISTING_PAGE, listReads(script, keyring.digest)]]),
+        (page) => redactPage(page, keyring.digest),
+      );
     }
     return ids.length;
   }

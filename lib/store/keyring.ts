@@ -22,8 +22,12 @@ export class Keyring {
     });
   }
 
+  get keyIds(): string[] {
+    return this.#keys.map(({ id }) => id.toString('hex'));
+  }
+
   get olderKeyIds(): string[] {
-    const [newest, ...older] = this.#keys.map(({ id }) => id.toString('hex'));
+    const [newest, ...older] = this.keyIds;
     return older.filter((id) => id !== newest);
   }
 
@@ -56,6 +60,20 @@ export class Keyring {
       Buffer.concat([decipher.update(sealed.subarray(HEADER, -TAG)), decipher.final()]).toString(),
     );
   }
+
+  /** Like `open`, but a damaged value is undefined too, so that it cannot stop work on the others. */
+  salvage(place: string, bytea: string): unknown {
+    try {
+      return this.open(place, bytea);
+    } catch {
+      return undefined;
+    }
+  }
+}
+
+/** SQL for the id of the key that sealed a column's value. */
+export function keyIdOf(column: string): string {
+  return `encode(substring(${column} FROM 2 FOR ${KEY_ID}), 'hex')`;
 }
 
 /** Each message gets a key of its own, since one key is safe for only 2^32 random nonces. */

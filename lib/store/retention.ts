@@ -1,7 +1,9 @@
 import type { Database } from '../postgres/database.js';
-import type { Keyring } from './keyring.js';
+import { arrayOf } from '../postgres/sql.js';
+import { keyIdOf, type Keyring } from './keyring.js';
 import type { Executed } from './outcomes.js';
 import type { Page, RedactedPage } from './pages.js';
+import type { Script } from './plans.js';
 
 const BATCH = 500;
 const AGO = `now() - $1 * interval '1 ms'`;
@@ -24,9 +26,11 @@ const DELETE_DECISIONS = `
   reservations AS (DELETE FROM plannable.reservation WHERE decision_id IN (TABLE due))
   DELETE FROM plannable.decision WHERE id IN (TABLE due)`;
 
+/** An instance without a plan's secret could not keep its redacted form, and so leaves it to one that can. */
 const DUE_FOR_ERASURE = `
   SELECT p.id FROM plannable.plan p JOIN plannable.outcome o ON o.plan_id = p.id
-  WHERE p.script IS NOT NULL AND o.decided_at < ${AGO} LIMIT ${BATCH}`;
+  WHERE p.script IS NOT NULL AND o.decided_at < ${AGO} AND ${keyIdOf('p.script')} = ANY ($2::text[])
+  LIMIT ${BATCH}`;
 
 /** The storage side of sweeping. Each call does one batch. */
 export class Retention {
@@ -43,34 +47,39 @@ export class Retention {
   }
 
   async dueForErasure(age: number): Promise<string[]> {
-    return (await this.database.query(DUE_FOR_ERASURE, [String(age)])).rows.map(([id]) => id!);
+    return (await this.database.query(DUE_FOR_ERASURE, [String(age), arrayOf(this.keyring.keyIds)])).rows.map(
+      ([id]) => id!,
+    );
   }
 
-  /** Removes a plan's script and result, and puts its pages' redacted form in their place, with `added` beside them. */
+  /** Removes a plan's script and result, and puts its pages' redacted form in their place, with what to `keep` of the script. */
   async erase(
     id: string,
-    added: ReadonlyMap<string, unknown>,
+    keep: (script: Script) => ReadonlyMap<string, unknown>,
     redact: (page: Page) => RedactedPage,
   ): Promise<void> {
     const { keyring } = this;
     await this.database.use(async (connection) => {
       connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
-      const [claimed, pages, executions] = await Promise.all([
+      const [claimed, , pages, executions] = await Promise.all([
         connection.query(
-          'UPDATE plannable.plan SET script = NULL, idempotency = NULL WHERE id = $1 AND script IS NOT NULL',
+          'SELECT script FROM plannable.plan WHERE id = $1 AND script IS NOT NULL FOR UPDATE',
           [id],
         ),
+        connection.query('UPDATE plannable.plan SET script = NULL, idempotency = NULL WHERE id = $1', [id]),
         connection.query('SELECT name, contents FROM plannable.page WHERE plan_id = $1', [id]),
         connection.query('SELECT record FROM plannable.execution WHERE plan_id = $1', [id]),
       ]);
       if (claimed.rowCount === 0) return connection.rollback();
 
+      const script = keyring.salvage(`${id}/script`, claimed.rows[0]![0]!) as Script | undefined;
       connection.defer('DELETE FROM plannable.page WHERE plan_id = $1', [id]);
       const opened = pages.rows.map(
-        ([name, contents]) => [name!, keyring.open(`${id}/${name}`, contents!) as Page | undefined] as const,
+        ([name, contents]) =>
+          [name!, keyring.salvage(`${id}/${name}`, contents!) as Page | undefined] as const,
       );
       for (const [name, contents] of [
-        ...added,
+        ...(script ? keep(script) : []),
         ...opened.flatMap(([name, page]) => (page ? [[name, redact(page)] as const] : [])),
       ]) {
         connection.defer('INSERT INTO plannable.page VALUES ($1, $2, $3)', [
@@ -80,7 +89,7 @@ export class Retention {
         ]);
       }
       for (const [sealed] of executions.rows) {
-        const executed = keyring.open(`${id}/execution`, sealed!) as Executed | undefined;
+        const executed = keyring.salvage(`${id}/execution`, sealed!) as Executed | undefined;
         const result = { status: executed?.execution.result.status, headers: {}, body: { $erased: true } };
         const erased = keyring.seal(`${id}/execution`, {
           ...executed,
