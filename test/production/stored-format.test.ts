@@ -1,0 +1,78 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { jest } from '@jest/globals';
+import { DeadLetters } from 'nestjs-plannable';
+import { DataSource } from 'typeorm';
+import { createDatabase } from '../support/database.js';
+import { HIDDEN, Letter, startOffice, type Office } from './office.js';
+
+const FOLDER = 'test/production/fixture';
+
+describe.each(readdirSync(FOLDER).filter((name) => name.endsWith('.json')))('%s', (name) => {
+  const { recordedAt, schema, plans, rows } = JSON.parse(readFileSync(`${FOLDER}/${name}`, 'utf8'));
+  let database, office: Office;
+
+  beforeAll(async () => {
+    database = await createDatabase();
+    const loader = await new DataSource({
+      ...database.options,
+      entities: [Letter],
+      synchronize: true,
+    }).initialize();
+    await loader.query(schema);
+    for (const [table, contents] of Object.entries(rows)) {
+      await loader.query(
+        `INSERT INTO ${table} OVERRIDING SYSTEM VALUE SELECT * FROM json_populate_recordset(NULL::${table}, $1)`,
+        [JSON.stringify(contents)],
+      );
+    }
+    await loader.query('UPDATE plannable.outbox SET due_at = now() WHERE due_at IS NOT NULL');
+    await loader.destroy();
+    // A plan's expiry is inside its encrypted record, so it is the clock that goes back.
+    const now = Date.now;
+    const elapsed = now() - recordedAt;
+    jest.spyOn(Date, 'now').mockImplementation(() => now() - elapsed);
+    office = await startOffice({ database, options: { retention: { interval: 3_600_000 } } });
+  });
+  afterAll(async () => {
+    jest.restoreAllMocks();
+    await office?.close();
+    await database.close();
+  });
+
+  const sentFor = (batch: string) => office.room.sent.filter(({ to }) => to.startsWith(batch));
+
+  it.each([
+    ['ready', 1],
+    ['long', 25],
+  ])('opens, executes and delivers the %s plan', async (batch, count) => {
+    const { plan, planned, manifest } = await office.readAll(plans[batch]);
+    expect(plan).toMatchObject(plans[batch]);
+    expect(planned[0].flatMap((page) => page.rows)).toHaveLength(count);
+    expect(manifest.count).toBe(1);
+    expect((await office.execute(plan)).body).toMatchObject({ replayed: false });
+    await office.settled(plan);
+    expect([await office.count(batch), sentFor(batch).length]).toEqual([count, count]);
+  });
+
+  it('replays the executed plan, delivers its pending effects, and retries its dead letter', async () => {
+    const plan = plans.executed;
+    expect((await office.execute(plan).expect(200)).body).toMatchObject({
+      replayed: true,
+      result: { body: { password: HIDDEN } },
+    });
+    expect((await office.readAll(plan)).current[0].flatMap((page) => page.rows)).toHaveLength(22);
+    await office.settled(plan);
+    const letters = office.app.get(DeadLetters);
+    const [dead] = await letters.list();
+    expect(dead.error).toContain('The receiver is down.');
+    await letters.retry(dead.id);
+    await office.settled(plan);
+    expect(sentFor('executed')).toEqual(
+      [...Array.from({ length: 20 }, (_, n) => n + 2), 1].map((n) => ({
+        to: `executed.${n}`,
+        password: HIDDEN,
+        key: `${plan.plan_id}-${n}`,
+      })),
+    );
+  });
+});
