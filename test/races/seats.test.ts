@@ -1,6 +1,7 @@
 import { CLASSES, describeOnServer, outcomeOf, tally, useTrack, type Track } from './track.js';
 
 const [CALLERS, SEATS] = [50, 10];
+const FULL_HOUSE = { seated: SEATS, rule_broken: CALLERS - SEATS };
 const TEAM = 'INSERT INTO item VALUES (0, 0)';
 const everyone = Array.from({ length: CALLERS }, (_, at) => at + 1);
 
@@ -33,10 +34,10 @@ async function race(track: Track, isDirect = (_me: number) => false) {
   const outcomes = await Promise.all(
     everyone.map((me, at) => (isDirect(me) ? directly(track, me) : byPlan(track, me, plans[at]))),
   );
-  expect(tally(outcomes)).toEqual({ seated: SEATS, rule_broken: CALLERS - SEATS });
   expect((await track.sql('SELECT id FROM item WHERE n = 1 ORDER BY id')).map(({ id }) => id)).toEqual(
     everyone.filter((_me, at) => outcomes[at] === 'seated'),
   );
+  return tally(outcomes);
 }
 
 for (const name of ['serializable', 'coordinated']) {
@@ -45,7 +46,7 @@ for (const name of ['serializable', 'coordinated']) {
 
     it('exactly 10 of 50 callers get one of 10 seats', async () => {
       await track().reset(TEAM, countThenInsert);
-      await race(track());
+      expect(await race(track())).toEqual(FULL_HOUSE);
     });
   });
 }
@@ -70,7 +71,7 @@ describeOnServer('a handler that locks, counts and inserts', () => {
 
     it('seats exactly 10 of 50 callers, while direct calls race too', async () => {
       await track().reset(TEAM, handler);
-      await race(track(), (me) => me % 5 === 0);
+      expect(await race(track(), (me) => me % 5 === 0)).toEqual(FULL_HOUSE);
     });
 
     it('is stale once the table is gone', async () => {
