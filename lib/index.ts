@@ -20,12 +20,15 @@ export type { ProviderEffect } from './nest/provider-effects.js';
 export type { DeliveryOptions } from './outbox/courier.js';
 export type { DeadLetter, DeliveryState } from './outbox/outbox.js';
 export type { Assumption, Issue, IssueInput, Severity } from './plan/issue.js';
+export { when, type ApprovalRule } from './plan/approval-rules.js';
 export type { Isolation, OperationInput } from './plan/isolation.js';
 export type { Json } from './plan/json.js';
 export type { Limits } from './plan/limits.js';
 export type {
   Action,
+  Approval,
   Attempt,
+  PlanListing,
   CheckName,
   Decision,
   Cause,

@@ -15,15 +15,16 @@ const VALUES = [
   'migrationSql',
   'outsideScope',
   'renderPlan',
+  'when',
 ];
 
 const TYPES = `
-  Action Assumption Attempt AuthenticatedRequest BlockInput CallerId CallerOptions Cause ChangeGroup
-  ChangedRow CheckName Conflict DeadLetter Decision DeliveredGroup DeliveryOptions DeliveryState EffectGroup
-  EffectKind EffectOptions Execution InlineOptions Isolation IsolationClass Issue IssueInput Json Limits
-  Manifest ManifestRead OperationInput Plan PlanEventListener PlanEventMap PlanStatus
-  PlannableModuleAsyncOptions PlannableModuleOptions PlannableOptions Policy Problem ProblemCode
-  ProviderEffect RenderOptions Reply RetentionOptions Revision Severity Shown SourceOptions
+  Action Approval ApprovalRule Assumption Attempt AuthenticatedRequest BlockInput CallerId CallerOptions
+  Cause ChangeGroup ChangedRow CheckName Conflict DeadLetter Decision DeliveredGroup DeliveryOptions
+  DeliveryState EffectGroup EffectKind EffectOptions Execution InlineOptions Isolation IsolationClass Issue
+  IssueInput Json Limits Manifest ManifestRead OperationInput Plan PlanEventListener PlanEventMap
+  PlanListing PlanStatus PlannableModuleAsyncOptions PlannableModuleOptions PlannableOptions Policy Problem
+  ProblemCode ProviderEffect RenderOptions Reply RetentionOptions Revision Severity Shown SourceOptions
   TriggerDeclaration Value Values`;
 
 const TESTING_VALUES = [

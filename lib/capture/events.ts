@@ -9,6 +9,9 @@ type About<Details> = Readonly<{ caller: string } & Details>;
 /** Everything in an event is redacted, as in a response. Only `plan.executed` means that anything was written. */
 export interface PlanEventMap {
   'plan.previewed': About<{ plan: Plan }>;
+  'plan.approval_requested': About<{ plan: Plan }>;
+  /** `caller` is the proposer. The approver is in `plan.approval`. */
+  'plan.approved': About<{ plan: Plan }>;
   'plan.executed': About<{ operation: string; execution: Omit<Execution, 'result'> }>;
   /** The plan turned out stale or diverged. */
   'plan.refused': About<{ planId: string; operation: string; problem: Problem }>;

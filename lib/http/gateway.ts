@@ -1,6 +1,7 @@
 import type { CanActivate, ExecutionContext } from '@nestjs/common';
 import type { CallerId } from '../lifecycle/caller.js';
 import type { Services } from '../lifecycle/services.js';
+import type { Plan } from '../plan/plan.js';
 import type { ReplayOptions } from './replay.js';
 import type { PlanRoutes } from './routes.js';
 
@@ -8,6 +9,7 @@ import type { PlanRoutes } from './routes.js';
 export interface Gateway extends ReplayOptions {
   readonly services: Services;
   readonly routes: PlanRoutes;
+  readonly canApprove: (request: unknown, plan: Plan) => boolean | Promise<boolean>;
   /** Some route may refuse a call without a plan. */
   readonly restrictsDirectCalls: boolean;
   /** The guards of the plan endpoints, as instances for this request. */

@@ -1,4 +1,5 @@
 import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
+import { approve, awaitingApproval } from '../lifecycle/approval.js';
 import { execute } from '../lifecycle/execute.js';
 import { manifestOf } from '../lifecycle/manifest.js';
 import { listChanges, listEffects, pageOfChanges, pageOfEffects } from '../lifecycle/paging.js';
@@ -9,9 +10,11 @@ import { refusal } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
 import { Endpoint } from './endpoint.js';
 import { GATEWAY_HOLDER, type GatewayHolder } from './gateway.js';
+import { withLinksFor } from './links.js';
 import { PlansGuard } from './plans-guard.js';
 import { announcesBody, rawRequest, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { replay } from './replay.js';
+import { assertSameOrigin } from './same-origin.js';
 import type { StoredRequest } from './stored-request.js';
 
 type Request = PlatformRequest & Readonly<{ params: Readonly<{ planId: string }> }>;
@@ -45,6 +48,26 @@ export class PlansController extends Endpoint {
     });
   }
 
+  @Get()
+  awaiting(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.answer(request, response, ({ services, canApprove }, caller) =>
+      awaitingApproval(
+        withLinksFor(services, request.params),
+        caller,
+        (plan) => canApprove(request, plan),
+        cursorOf(request),
+      ),
+    );
+  }
+
+  @Post(':planId/approve')
+  approve(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, (services, stored, { caller }) => {
+      assertSameOrigin(rawRequest(request));
+      return approve(services, stored, caller);
+    });
+  }
+
   @Get(':planId')
   get(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.#withPlan(request, response, (_services, stored) => currentPlan(stored));
@@ -52,38 +75,52 @@ export class PlansController extends Endpoint {
 
   @Delete(':planId')
   revoke(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, revoke);
+    return this.#withPlan(request, response, (services, stored, { caller }) =>
+      revoke(services, stored, caller),
+    );
   }
 
   @Get(':planId/changes')
   changes(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (services, stored, cursor) =>
+    return this.#withPlan(request, response, (services, stored, { cursor }) =>
       cursor === undefined ? listChanges(stored) : pageOfChanges(services, stored, cursor),
     );
   }
 
   @Get(':planId/effects')
   effects(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (services, stored, cursor) =>
+    return this.#withPlan(request, response, (services, stored, { cursor }) =>
       cursor === undefined ? listEffects(services, stored) : pageOfEffects(services, stored, cursor),
     );
   }
 
   @Get(':planId/manifest')
   manifest(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, manifestOf);
+    return this.#withPlan(request, response, (services, stored, { cursor }) =>
+      manifestOf(services, stored, cursor),
+    );
   }
 
   #withPlan(
     request: Request,
     response: PlatformResponse,
-    use: (services: Services, stored: StoredPlan, cursor?: string) => unknown,
+    use: (
+      services: Services,
+      stored: StoredPlan,
+      asked: { caller: string; cursor: string | undefined },
+    ) => unknown,
   ): Promise<void> {
-    const cursor = new URLSearchParams(rawRequest(request).url!.split('?')[1]).get('cursor') || undefined;
-    return this.answer(request, response, async ({ services }, caller) =>
-      use(services, await findPlan(services, request.params.planId, caller), cursor),
-    );
+    return this.answer(request, response, async ({ services, canApprove }, caller) => {
+      const stored = await findPlan(services, request.params.planId, caller, (plan) =>
+        canApprove(request, plan),
+      );
+      return use(services, stored, { caller, cursor: cursorOf(request) });
+    });
   }
+}
+
+function cursorOf(request: Request): string | undefined {
+  return new URLSearchParams(rawRequest(request).url!.split('?')[1]).get('cursor') || undefined;
 }
 
 /** Many clients send `{}` when they have nothing to send. */

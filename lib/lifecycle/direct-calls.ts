@@ -5,8 +5,8 @@ import { isCoordinated, type Policy } from './terms.js';
 
 /** Whether any direct call of an operation can be refused. For the others nothing needs checking. */
 export function restrictsDirectCalls(policy: Policy, operation: Operation): boolean {
-  const { direct, authorize } = operation.options;
-  if (authorize) return true;
+  const { direct, authorize, approval } = operation.options;
+  if (authorize || approval) return true;
   return direct === undefined
     ? policy.isolation !== undefined || isCoordinated(policy, operation, undefined)
     : direct !== true;
@@ -19,7 +19,7 @@ export function allowsDirectCall(
   request: unknown,
   caller: CallerId | undefined,
 ): boolean {
-  const { direct = !isCoordinated(policy, operation, caller) } = operation.options;
+  const { approval, direct = !approval && !isCoordinated(policy, operation, caller) } = operation.options;
   return typeof direct === 'function' ? request !== undefined && direct(request as never) === true : direct;
 }
 

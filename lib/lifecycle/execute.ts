@@ -12,7 +12,7 @@ import { abortDecision, findOpenDecision } from './decisions.js';
 import { CallLedger } from './inline.js';
 import type { Admission } from './operation.js';
 import type { Services } from './services.js';
-import { findPlan, isExpired, planNotFound } from './status.js';
+import { findPlan, isExpired, planExpired, planNotFound } from './status.js';
 import { busy } from './verdict.js';
 
 const ATTEMPTS = 15;
@@ -41,11 +41,14 @@ export function execute(services: Services, id: string, caller: string, admit: A
   );
 }
 
-function earlierOutcome({ outcome, plan }: StoredPlan): Execution | undefined {
+function earlierOutcome({ outcome, plan, approval }: StoredPlan): Execution | undefined {
   if (outcome?.status === 'executed') return { ...outcome.execution, replayed: true };
   if (outcome) throw new PlanError(outcome.problem);
-  if (isExpired(plan))
-    throw refusal('plan_expired', `The plan expired at ${plan.expires_at}.`, 'Preview the request again.');
+  if (isExpired(plan)) throw planExpired(plan);
+  if (plan.approval.required && !approval) {
+    const repair = `Ask an approver to open ${plan.links!.self}, and execute the plan once its status is ready.`;
+    throw refusal('approval_required', `The plan needs approval. ${plan.approval.reasons.join(' ')}`, repair);
+  }
   return undefined;
 }
 

@@ -1,5 +1,6 @@
 import type { Scope } from '../capture/scope.js';
 import type { Visibility } from '../capture/table-views.js';
+import type { ApprovalRule } from '../plan/approval-rules.js';
 import type { Isolation, OperationInput } from '../plan/isolation.js';
 import type { IssueInput } from '../plan/issue.js';
 import type { Plan, Reply } from '../plan/plan.js';
@@ -9,13 +10,15 @@ import type { CallerId } from './caller.js';
 export interface PlannableOptions extends Visibility {
   /** Its name in plans. By default it is made from the class and method names. */
   readonly operation?: string;
-  /** How long a plan can be executed, in milliseconds. Default 5 minutes. */
+  /** How long a plan can be executed, in milliseconds. Default 5 minutes, or 1 hour when it needs approval. */
   readonly ttl?: number;
   /** What must still hold at execute. Default `'serializable'`. */
   readonly isolation?: Isolation;
   /** Asked in the preview, again inside execution's transaction, and before a direct call of a route. */
   readonly authorize?: (caller: CallerId, input: OperationInput) => boolean | Promise<boolean>;
-  /** Whether it may be called without a plan. By default it may, unless it is coordinated. */
+  /** Whether a plan must be approved by someone else first. `when` has ready-made rules. */
+  readonly approval?: ApprovalRule;
+  /** Whether it may be called without a plan. By default it may, unless it has `approval` or is coordinated. */
   readonly direct?: boolean | ((request: never) => boolean);
   /** One line for people. It is given the redacted plan, and only one that is not blocked. */
   readonly summary?: (plan: Plan) => string;

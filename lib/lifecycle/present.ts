@@ -1,3 +1,4 @@
+import { reasonsOf } from '../plan/approval-rules.js';
 import { issue, type Issue } from '../plan/issue.js';
 import type { Plan } from '../plan/plan.js';
 import { summarize } from '../plan/summary.js';
@@ -8,6 +9,7 @@ import { firstRevisions } from './revisions.js';
 import type { Services } from './services.js';
 
 const DEFAULT_TTL = 5 * 60_000;
+const APPROVAL_TTL = 60 * 60_000;
 
 /** A forecast as its caller sees it. A blocked one has no id. */
 export function present(
@@ -18,7 +20,8 @@ export function present(
   requestDigest: string,
 ): Plan {
   const { script, redactor, assumptions } = forecast;
-  const { ttl = DEFAULT_TTL, summary = summarize } = operation.options;
+  const { ttl, approval, summary = summarize } = operation.options;
+  const expiry = (usual: number): string => new Date(Date.now() + (ttl ?? usual)).toISOString();
   const self = id && `${plansPath}/${id}`;
   const issues = [...forecast.issues, ...hiddenTables(operation, forecast)];
   const plan: Plan = {
@@ -27,7 +30,7 @@ export function present(
     operation: operation.name,
     status: id ? 'ready' : 'blocked',
     executable: id !== null,
-    expires_at: id && new Date(Date.now() + ttl).toISOString(),
+    expires_at: id && expiry(DEFAULT_TTL),
     request_digest: requestDigest,
     summary: '',
     ...firstPages(script.capture, redactor, 'planned', self),
@@ -48,7 +51,16 @@ export function present(
     approval: { required: false, reasons: [] },
     links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
   };
-  return { ...plan, summary: id ? summary(plan) : summarize(plan) };
+  if (!id) return { ...plan, summary: summarize(plan) };
+  const reasons = approval ? reasonsOf(approval, plan) : [];
+  const held = {
+    status: 'awaiting_approval',
+    executable: false,
+    expires_at: expiry(APPROVAL_TTL),
+    approval: { required: true, reasons },
+  } as const;
+  const decided = reasons.length > 0 ? { ...plan, ...held } : plan;
+  return { ...decided, summary: summary(decided) };
 }
 
 function hiddenTables({ handler }: Operation, { script }: Forecast): Issue[] {

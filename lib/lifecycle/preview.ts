@@ -66,6 +66,7 @@ async function makePlan(
     id !== null && (await services.plans.save(id, { plan, caller, fingerprint }, forecast.script, key));
   if (id && !isStored) return (await planForKey(services, key!, fingerprint))!;
   services.events.emit('plan.previewed', { plan, caller });
+  if (plan.approval.required) services.events.emit('plan.approval_requested', { plan, caller });
   return plan;
 }
 

@@ -1,6 +1,7 @@
 import type { Plan } from '../plan/plan.js';
 import { problem, refusal, type PlanError } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
+import type { CanApprove } from './approval.js';
 import type { Services } from './services.js';
 
 export function planNotFound(): PlanError {
@@ -11,11 +12,21 @@ export function planNotFound(): PlanError {
   );
 }
 
-/** Another caller's plan is not found, so that its existence is no more known than its contents. */
-export async function findPlan({ plans }: Services, id: string, caller: string): Promise<StoredPlan> {
+/** Anyone else's plan is not found, so that its existence is no more known than its contents. */
+export async function findPlan(
+  { plans }: Services,
+  id: string,
+  caller: string,
+  canApprove?: CanApprove,
+): Promise<StoredPlan> {
   const stored = /^plan_[\da-f]{32}$/.test(id) ? await plans.find(id) : undefined;
-  if (stored?.caller !== caller) throw planNotFound();
-  return stored;
+  if (stored && (stored.caller === caller || (await canApprove?.(currentPlan(stored))) === true))
+    return stored;
+  throw planNotFound();
+}
+
+export function planExpired({ expires_at }: Plan): PlanError {
+  return refusal('plan_expired', `The plan expired at ${expires_at}.`, 'Preview the request again.');
 }
 
 export function isExpired({ expires_at }: Plan): boolean {
@@ -23,15 +34,19 @@ export function isExpired({ expires_at }: Plan): boolean {
 }
 
 /** The plan with its present status. Its reads are not checked again. */
-export function currentPlan({ plan, outcome }: StoredPlan): Plan {
-  const status = outcome?.status ?? (isExpired(plan) ? 'expired' : plan.status);
-  return { ...plan, status, executable: status === 'ready' };
+export function currentPlan({ plan, outcome, approval }: StoredPlan): Plan {
+  const status = outcome?.status ?? (isExpired(plan) ? 'expired' : approval ? 'ready' : plan.status);
+  return { ...plan, approval: { ...plan.approval, ...approval }, status, executable: status === 'ready' };
 }
 
-export async function revoke(services: Services, { id, caller, outcome }: StoredPlan): Promise<Plan> {
+export async function revoke(
+  services: Services,
+  { id, caller, outcome }: StoredPlan,
+  by: string,
+): Promise<Plan> {
   const revoked = problem(
     'plan_revoked',
-    'The plan was revoked.',
+    by === caller ? 'The plan was revoked.' : `The plan was rejected by ${by}.`,
     'Preview the request again if it is still wanted.',
   );
   await services.outcomes.refuse(id, { status: 'revoked', problem: revoked });

@@ -5,6 +5,7 @@ import type { RetentionOptions } from '../lifecycle/sweeper.js';
 import type { Policy } from '../lifecycle/terms.js';
 import type { DeliveryOptions } from '../outbox/courier.js';
 import type { Limits } from '../plan/limits.js';
+import type { Plan } from '../plan/plan.js';
 import type { TriggerDeclarations } from '../postgres/triggers.js';
 import type { ProviderEffect } from './provider-effects.js';
 
@@ -21,6 +22,8 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly caller: (request: Request) => CallerId | null | undefined | Promise<CallerId | null | undefined>;
   /** Guards for the plan endpoints. Global guards apply as usual. */
   readonly guards?: readonly (Type<CanActivate> | CanActivate)[];
+  /** Who may approve a plan, and so also read and revoke it. The caller who made it never may. */
+  readonly canApprove?: (request: Request, plan: Plan) => boolean | Promise<boolean>;
   readonly policy?: Policy;
   /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
   readonly effects?: readonly ProviderEffect[];

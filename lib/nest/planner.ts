@@ -1,5 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { currentScope } from '../capture/context.js';
+import { approve } from '../lifecycle/approval.js';
 import { identifyCaller, type CallerId } from '../lifecycle/caller.js';
 import { execute } from '../lifecycle/execute.js';
 import { pageOfChanges, pageOfEffects, type DeliveredGroup } from '../lifecycle/paging.js';
@@ -53,7 +54,14 @@ export class Planner {
   }
 
   revoke(planId: string, options: CallerOptions): Promise<Plan> {
-    return this.#withPlan(planId, options, revoke);
+    return this.#withPlan(planId, options, (services, stored) => revoke(services, stored, stored.caller));
+  }
+
+  /** There is no request to ask `canApprove` about, so check the approver first. The plan's own caller is refused. */
+  async approve(planId: string, options: CallerOptions): Promise<Plan> {
+    const { services } = await this.#started();
+    const approver = callerIn(options);
+    return approve(services, await findPlan(services, planId, approver, () => true), approver);
   }
 
   /** The page of a group of changes that its `next` points to. */

@@ -107,9 +107,14 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
   }
 
   async #openGateway({ services, operations }: Started, routes: readonly Route[]): Promise<Gateway> {
-    const { caller, guards = [], replayHeaders = [] } = this.options;
+    const { caller, canApprove, guards = [], replayHeaders = [] } = this.options;
     const versioning = this.config.getVersioning();
     const versionHeader = versioning?.type === VersioningType.HEADER ? [versioning.header] : [];
+    const stuck = operations.all.find(({ isRoute, options }) => isRoute && options.approval && !canApprove);
+    if (stuck)
+      throw new Error(
+        `${stuck.handler} can need approval, and nobody could give it. Add canApprove: (request) => ... to PlannableModule's options.`,
+      );
     keepFieldErrors();
     return {
       services,
@@ -119,6 +124,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
         name.toLowerCase(),
       ),
       callerOf: (request) => caller(request as AuthenticatedRequest),
+      canApprove: (request, plan) => canApprove?.(request as AuthenticatedRequest, plan) ?? false,
       restrictsDirectCalls: operations.all.some((operation) =>
         restrictsDirectCalls(services.policy, operation),
       ),

@@ -27,6 +27,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   delivery: true,
   retention: true,
   policy: true,
+  canApprove: true,
 };
 
 const OPERATION_KEYS: Keys<PlannableOptions> = {
@@ -38,6 +39,7 @@ const OPERATION_KEYS: Keys<PlannableOptions> = {
   summary: true,
   isolation: true,
   authorize: true,
+  approval: true,
   direct: true,
 };
 
@@ -78,6 +80,8 @@ export function validateOperationOptions(options: PlannableOptions): void {
     throw new Error(`isolation must be ${ISOLATION_FORMS}.`);
   if (options.authorize !== undefined && typeof options.authorize !== 'function')
     throw new Error('authorize must be a function of the caller and the input.');
+  if (options.approval !== undefined && typeof options.approval !== 'function')
+    throw new Error('approval must be a function of the plan. For every plan, use approval: () => true.');
   assertPositive('ttl', options.ttl, CENTURY);
   if (options.summary !== undefined && typeof options.summary !== 'function')
     throw new Error("summary must be a function, such as (plan) => 'Removes the members'.");

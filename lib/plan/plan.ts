@@ -73,8 +73,22 @@ export interface Plan {
   readonly isolation: IsolationClass;
   readonly policy_version: string;
   readonly read_revisions: readonly Revision[];
-  readonly approval: Readonly<{ required: boolean; reasons: readonly string[] }>;
+  readonly approval: Readonly<{ required: boolean; reasons: readonly string[] } & Partial<Approval>>;
   readonly links: Readonly<{ self: string; execute: string; manifest: string }> | null;
+}
+
+export interface Approval {
+  readonly approved_by: string;
+  readonly approved_at: string;
+}
+
+/** Plans that wait for an approver. */
+export interface PlanListing {
+  readonly plans: readonly Pick<
+    Plan,
+    'plan_id' | 'operation' | 'status' | 'summary' | 'expires_at' | 'approval' | 'links'
+  >[];
+  readonly next: string | null;
 }
 
 /** What a handler answered. */

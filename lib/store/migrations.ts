@@ -58,6 +58,12 @@ const MIGRATIONS: readonly (readonly string[])[] = [
   due_at timestamptz NOT NULL,
   compensations bytea NOT NULL
 )`,
+    `CREATE TABLE plannable.approval (
+  plan_id text PRIMARY KEY,
+  position bigint GENERATED ALWAYS AS IDENTITY,
+  record bytea
+)`,
+    `CREATE INDEX approval_awaited ON plannable.approval (position) WHERE record IS NULL`,
     `CREATE TABLE plannable.attempt (
   plan_id text,
   position bigint GENERATED ALWAYS AS IDENTITY,

@@ -1,7 +1,8 @@
 import type { Capture, SourceRead } from '../plan/capture.js';
 import type { Terms } from '../plan/isolation.js';
 import type { Json } from '../plan/json.js';
-import type { Plan, Revision } from '../plan/plan.js';
+import type { Approval, Plan, Revision } from '../plan/plan.js';
+import type { Row } from '../plan/table.js';
 import type { Connection } from '../postgres/connection.js';
 import type { Database } from '../postgres/database.js';
 import { sqlState } from '../postgres/errors.js';
@@ -41,13 +42,15 @@ export interface Script extends Inputs {
 export interface StoredPlan extends PlanRecord {
   readonly id: string;
   readonly outcome: Outcome | undefined;
+  readonly approval: Approval | undefined;
 }
 
 const SELECT = `
-  SELECT p.id, p.record, o.status, o.problem, e.record
+  SELECT p.id, p.record, o.status, o.problem, e.record, a.record, a.position
   FROM plannable.plan p
   LEFT JOIN plannable.outcome o ON o.plan_id = p.id
-  LEFT JOIN plannable.execution e ON e.plan_id = p.id`;
+  LEFT JOIN plannable.execution e ON e.plan_id = p.id
+  LEFT JOIN plannable.approval a ON a.plan_id = p.id`;
 
 const INSERT = `INSERT INTO plannable.plan (id, operation, expires_at, record, script, idempotency) VALUES ($1, $2, $3, $4, $5, $6)`;
 
@@ -78,6 +81,8 @@ export class Plans {
       await this.database.use((connection) => {
         connection.defer(WITHOUT_FSYNC);
         this.addPages(connection, id, pages);
+        if (record.plan.approval.required)
+          connection.defer('INSERT INTO plannable.approval (plan_id) VALUES ($1)', [id]);
         return connection.query(INSERT, values);
       });
       return true;
@@ -97,27 +102,59 @@ export class Plans {
     }
   }
 
-  async find(id: string): Promise<StoredPlan | undefined> {
-    return (await this.#select('WHERE p.id = $1', [id]))[0];
+  find(id: string): Promise<StoredPlan | undefined> {
+    return this.#findWhere('p.id = $1', id);
   }
 
-  async findByKey(key: string): Promise<StoredPlan | undefined> {
+  findByKey(key: string): Promise<StoredPlan | undefined> {
+    return this.#findWhere('p.idempotency = ANY ($1::text[])', arrayOf(this.keyring.digests(key)));
+  }
+
+  /** `last` is where to go on from, if there may be more. */
+  async awaitingApproval(
+    after: string,
+    limit: number,
+  ): Promise<{ found: StoredPlan[]; last: string | undefined }> {
+    const { rows } = await this.database.query(
+      `${SELECT} WHERE a.record IS NULL AND a.position > $1 AND o.status IS NULL AND p.expires_at > now() ORDER BY a.position LIMIT $2`,
+      [after, String(limit)],
+    );
+    return {
+      found: rows.flatMap((row) => this.#toPlan(row) ?? []),
+      last: rows[limit - 1]?.at(-1) ?? undefined,
+    };
+  }
+
+  /** Returns false if it was approved already. */
+  async approve(id: string, approval: Approval): Promise<boolean> {
+    const sealed = this.keyring.seal(`${id}/approval`, approval);
+    const { rowCount } = await this.database.query(
+      'UPDATE plannable.approval SET record = $2 WHERE plan_id = $1 AND record IS NULL',
+      [id, sealed],
+    );
+    return rowCount === 1;
+  }
+
+  async #findWhere(condition: string, value: string): Promise<StoredPlan | undefined> {
+    const [row] = (await this.database.query(`${SELECT} WHERE ${condition}`, [value])).rows;
+    return row && this.#toPlan(row);
+  }
+
+  /** Undefined if no present secret can open it. */
+  #toPlan([id, sealed, status, problem, executed, approval]: Row): StoredPlan | undefined {
+    const record = this.#open(id!, 'record', sealed) as PlanRecord | undefined;
+    const details = executed
+      ? this.#open(id!, 'execution', executed)
+      : { problem: this.#open(id!, 'problem', problem) };
+    const outcome = status ? ({ status, ...(details as object) } as Outcome) : undefined;
     return (
-      await this.#select('WHERE p.idempotency = ANY ($1::text[])', [arrayOf(this.keyring.digests(key))])
-    )[0];
-  }
-
-  /** Plans that no present secret can open are left out. */
-  async #select(condition: string, values: readonly string[]): Promise<StoredPlan[]> {
-    const { rows } = await this.database.query(`${SELECT} ${condition}`, values);
-    return rows.flatMap(([id, sealed, status, problem, executed]) => {
-      const record = this.#open(id!, 'record', sealed) as PlanRecord | undefined;
-      const details = executed
-        ? this.#open(id!, 'execution', executed)
-        : { problem: this.#open(id!, 'problem', problem) };
-      const outcome = status ? ({ status, ...(details as object) } as Outcome) : undefined;
-      return record ? [{ ...record, id: id!, outcome }] : [];
-    });
+      record && {
+        ...record,
+        id: id!,
+        outcome,
+        approval: this.#open(id!, 'approval', approval) as Approval | undefined,
+      }
+    );
   }
 
   /** Without `withPages`, the long groups of its capture are empty. */
@@ -151,7 +188,7 @@ export class Plans {
   /** Removes every trace of these plans, undelivered effects included. */
   async erase(ids: readonly string[]): Promise<void> {
     await this.database.use(async (connection) => {
-      for (const table of ['attempt', 'intent', 'outbox', 'page', 'execution', 'outcome']) {
+      for (const table of ['approval', 'attempt', 'intent', 'outbox', 'page', 'execution', 'outcome']) {
         connection.defer(`DELETE FROM plannable.${table} WHERE plan_id = ANY ($1::text[])`, [arrayOf(ids)]);
       }
       await connection.query('DELETE FROM plannable.plan WHERE id = ANY ($1::text[])', [arrayOf(ids)]);

@@ -16,6 +16,7 @@ const DELETE_PLANS = `
       AND NOT EXISTS (SELECT FROM plannable.intent WHERE plan_id = p.id)
     LIMIT ${BATCH} FOR UPDATE SKIP LOCKED),
   pages AS (DELETE FROM plannable.page WHERE plan_id IN (TABLE due)),
+  approvals AS (DELETE FROM plannable.approval WHERE plan_id IN (TABLE due)),
   attempts AS (DELETE FROM plannable.attempt WHERE plan_id IN (TABLE due))
   DELETE FROM plannable.plan WHERE id IN (TABLE due)`;
 

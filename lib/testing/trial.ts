@@ -68,6 +68,11 @@ export class Trial {
     this.operation ??= plan && rig.started.operations.named(plan.operation);
     if (!plan?.plan_id) return { step, plan, script: undefined };
     rig.planIds.add(plan.plan_id);
+    // The laws are about what a plan does once it may run, so the harness stands in for the approver.
+    await rig.started.services.plans.approve(plan.plan_id, {
+      approved_by: 'harness',
+      approved_at: new Date().toISOString(),
+    });
     return { step, plan, script: await rig.started.services.plans.script(plan.plan_id, { withPages: true }) };
   }
 

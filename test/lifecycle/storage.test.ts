@@ -7,7 +7,12 @@ import { Book, entities, Mailer, SEED, until } from './library.js';
 let lab: Lab;
 
 beforeAll(async () => {
-  lab = await startLab({ entities, providers: [Mailer], options: { delivery: { attempts: 1 } } });
+  lab = await startLab({
+    entities,
+    providers: [Mailer],
+    plannable: { approval: () => true },
+    options: { delivery: { attempts: 1 }, canApprove: () => true },
+  });
   await lab.reset(SEED);
 });
 afterAll(() => lab.close());
@@ -26,6 +31,8 @@ it('stores no byte of a request, row, result, argument, error or caller in the c
   const http = lab.as(marker);
   const preview = async () => (await http.post(`/run/plan?q=${marker}`).send({ marker }).expect(200)).body;
   const [done, stale] = [await preview(), await preview()];
+  for (const { links } of [done, stale])
+    await lab.as(`${marker}-2`).post(`${links.self}/approve`).expect(200);
   await http.post(done.links.execute).expect(200);
   await http.post(stale.links.execute).expect(409);
   await until(async () => (await http.get(`${done.links.self}/effects`)).body.effects[0].delivery.dead === 1);

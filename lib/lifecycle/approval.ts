@@ -1,0 +1,60 @@
+import type { Plan, PlanListing } from '../plan/plan.js';
+import { PlanError, refusal } from '../plan/problem.js';
+import type { StoredPlan } from '../store/plans.js';
+import { invalidCursor } from './paging.js';
+import type { Services } from './services.js';
+import { currentPlan, findPlan, isExpired, planExpired } from './status.js';
+
+const LISTED = 50;
+
+/** Whether the person asking may approve this plan, and so read and revoke it. */
+export type CanApprove = (plan: Plan) => boolean | Promise<boolean>;
+
+/** Approves one plan, and no other for the same request. A repeat changes nothing. */
+export async function approve(services: Services, stored: StoredPlan, approver: string): Promise<Plan> {
+  const { id, caller, plan, outcome, approval } = stored;
+  if (approver === caller)
+    throw refusal(
+      'self_approval',
+      'A plan cannot be approved by the caller who made it.',
+      'Ask someone else to approve it.',
+    );
+  if (outcome && outcome.status !== 'executed') throw new PlanError(outcome.problem);
+  if (!outcome && isExpired(plan)) throw planExpired(plan);
+  if (approval || !plan.approval.required) return currentPlan(stored);
+
+  const isFirst = await services.plans.approve(id, {
+    approved_by: approver,
+    approved_at: new Date().toISOString(),
+  });
+  const approved = currentPlan(await findPlan(services, id, caller));
+  if (isFirst) services.events.emit('plan.approved', { plan: approved, caller });
+  return approved;
+}
+
+/** The plans that wait for this person, oldest first. A page may be short, or empty, and still have a `next`. */
+export async function awaitingApproval(
+  { plans, plansPath }: Services,
+  approver: string,
+  canApprove: CanApprove,
+  cursor = '0',
+): Promise<PlanListing> {
+  if (!/^\d{1,18}$/.test(cursor)) throw invalidCursor();
+  const { found, last } = await plans.awaitingApproval(cursor, LISTED);
+  const others = found.filter(({ caller }) => caller !== approver).map(currentPlan);
+  const allowed = await Promise.all(others.map(async (plan) => canApprove(plan)));
+  return {
+    plans: others
+      .filter((_plan, at) => allowed[at] === true)
+      .map(({ plan_id, operation, status, summary, expires_at, approval, links }) => ({
+        plan_id,
+        operation,
+        status,
+        summary,
+        expires_at,
+        approval,
+        links,
+      })),
+    next: last === undefined ? null : `${plansPath}?cursor=${last}`,
+  };
+}
