@@ -50,6 +50,7 @@ export function pick(row: Row, positions: readonly number[]): Row {
 
 /** Identifies a row by its key. In a table without one, equal rows are interchangeable. */
 export function identify(table: TableShape, row: Row): string {
+  if (table.key.length === 1) return row[table.key[0]!] ?? '';
   return JSON.stringify(table.key.length > 0 ? pick(row, table.key) : row);
 }
 

@@ -44,7 +44,7 @@ export class Journal {
   #distinctRows(): number {
     const tally = (this.#tally ??= { counted: 0, distinct: 0, written: new Set() });
     for (const { table, rows } of this.writes.slice(tally.counted)) {
-      const keyOf = (row: Row): string => table.name + identify(table, row);
+      const keyOf = (row: Row): string => `${table.name}\n${identify(table, row)}`;
       tally.distinct += rows.filter(({ before }) => !before || !tally.written.has(keyOf(before))).length;
       for (const { after } of rows) if (after) tally.written.add(keyOf(after));
     }

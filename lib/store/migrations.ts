@@ -1,6 +1,7 @@
 import type { Connection } from '../postgres/connection.js';
 import type { Database } from '../postgres/database.js';
 import { sqlState } from '../postgres/errors.js';
+import { OTHERS_WRITTEN_1, RELATION_STATUS_1 } from './catalog-functions.js';
 
 /** Each entry is one version's statements. A released entry is never edited. */
 const MIGRATIONS: readonly (readonly string[])[] = [
@@ -87,6 +88,10 @@ const MIGRATIONS: readonly (readonly string[])[] = [
   decision_id text NOT NULL,
   expires_at timestamptz NOT NULL
 )`,
+    // A handler may SET ROLE, and that role then calls these functions. It is given no table.
+    `GRANT USAGE ON SCHEMA plannable TO PUBLIC`,
+    RELATION_STATUS_1,
+    OTHERS_WRITTEN_1,
     // Ciphertext does not compress, so the server is spared the attempt.
     `ALTER TABLE plannable.plan ALTER record SET STORAGE EXTERNAL, ALTER script SET STORAGE EXTERNAL`,
     `ALTER TABLE plannable.page ALTER contents SET STORAGE EXTERNAL`,

@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { migrationSql } from 'nestjs-plannable';
 import type { ClientBase } from 'pg';
 import { CatalogCache } from '../../lib/postgres/catalog/catalog.js';
 import { loadParser } from '../../lib/postgres/syntax/statement.js';
@@ -32,7 +33,7 @@ export async function fuzz(
   options: fc.Parameters<unknown>,
 ): Promise<Tally> {
   await loadParser();
-  await client.query(IN_HEAP_ORDER);
+  await client.query(`DROP SCHEMA IF EXISTS plannable CASCADE; ${migrationSql()} ${IN_HEAP_ORDER}`);
   const cache = new CatalogCache(
     Number((await client.query('SHOW server_version_num')).rows[0].server_version_num),
   );

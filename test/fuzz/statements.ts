@@ -69,6 +69,7 @@ const source = fc.oneof(
   },
   sql`(id, a, b) SELECT q.id + ${pick(0, 6)}, q.a, q.b FROM ${relation} q ${where('q')} ORDER BY 1, 2, 3`,
   sql`(id, a) WITH RECURSIVE up(i) AS (SELECT ${newId} UNION ALL SELECT i + 4 FROM up WHERE i < 8) SELECT i, i % 3 FROM up`,
+  sql`(id, b, s) VALUES («${newId}», «${smallInt}», «${word}»), («${newId}», ${pick('DEFAULT', '«1»')}, «${word}»)`,
   pick('DEFAULT VALUES'),
 );
 

@@ -1,3 +1,4 @@
+import { positionsWhere } from '../../plan/table.js';
 import type { Connection } from '../connection.js';
 import { quote } from '../sql.js';
 import { parseExpression } from '../syntax/statement.js';
@@ -43,6 +44,7 @@ function complete(oid: number, { keyColumns, ...described }: Description): Table
     oid,
     name: schema === 'public' ? relation : `${schema}.${relation}`,
     sql: quote(schema, relation),
+    zoned: positionsWhere(described, ({ baseType }) => baseType === 'timestamp with time zone'),
     key: positionsOf(draft, keyColumns),
     columns: described.columns.map((column) => ({
       ...column,

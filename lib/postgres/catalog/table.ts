@@ -90,6 +90,8 @@ export interface Table extends TableShape {
   /** The quoted, qualified name. */
   readonly sql: string;
   readonly columns: readonly Column[];
+  /** The positions of the columns whose text depends on the time zone. */
+  readonly zoned: readonly number[];
   readonly checks: readonly Check[];
   readonly indexes: readonly Index[];
   readonly outgoing: readonly ForeignKey[];
@@ -142,9 +144,10 @@ export function rowId(table: Table, alias?: string): string {
 
 /** A row whose text does not depend on the time zone of the moment. */
 export function inUtc(table: Table, row: Row): Row {
+  if (table.zoned.length === 0) return row;
   const isLocal = (cell: string | null, at: number): cell is string =>
-    cell !== null && table.columns[at]!.baseType === 'timestamp with time zone' && !cell.endsWith('+00');
-  if (!row.some(isLocal)) return row;
+    cell !== null && table.zoned.includes(at) && !cell.endsWith('+00');
+  if (table.zoned.every((at) => !isLocal(row[at] ?? null, at))) return row;
   return row.map((cell, at) =>
     isLocal(cell, at) ? toIsoTimestamp(cell).replace(/T(.{8})(?:(\.\d*[1-9])0*|\.0+)Z$/, ' $1$2+00') : cell,
   );

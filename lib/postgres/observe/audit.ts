@@ -15,13 +15,6 @@ const COUNTERS = `
   WHERE current_setting('track_counts')::boolean
   GROUP BY whole ORDER BY whole`;
 
-const OTHERS_WRITTEN = `
-  SELECT c.oid::regclass FROM pg_locks l JOIN pg_class c ON c.oid = l.relation
-  WHERE l.pid = pg_backend_pid() AND l.mode NOT IN ('AccessShareLock', 'RowShareLock', 'SIReadLock')
-    AND c.relkind IN ('r', 'p', 'f') AND c.relnamespace <> 'plannable'::regnamespace
-    AND NOT ARRAY(SELECT c.oid UNION SELECT relid::oid FROM pg_partition_ancestors(c.oid)
-      UNION SELECT relid::oid FROM pg_partition_tree(c.oid)) && $1::oid[]`;
-
 export interface Accounted {
   readonly batches: readonly Batch[];
   /** For each table, how many more updates the server may have made to rows that are already in `batches`. */
@@ -63,7 +56,9 @@ export class Audit {
   /** The counters cover the tables in the footprint. Write locks give away any other. */
   async finish(): Promise<void> {
     const { connection, footprint } = this.run;
-    const { rows } = await connection.query(OTHERS_WRITTEN, [arrayOf([...footprint, ...this.#declared])]);
+    const { rows } = await connection.query('SELECT * FROM plannable.others_written($1)', [
+      arrayOf([...footprint, ...this.#declared]),
+    ]);
     if (rows[0]) throw unaccounted(rows[0][0]!);
   }
 

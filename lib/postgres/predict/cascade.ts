@@ -1,8 +1,8 @@
 import { limitExceeded } from '../../plan/limits.js';
-import { differsIn, pick, positionsWhere, type Row } from '../../plan/table.js';
+import { differsIn, positionsWhere, type Row } from '../../plan/table.js';
 import { inUtc, positionsOf, type KeyAction } from '../catalog/table.js';
 import { unsupported } from '../errors.js';
-import { parseRows, quote } from '../sql.js';
+import { quote } from '../sql.js';
 import { admitDefaults, assign, defaultOf, defaultVaries, givenColumns, newRows } from './new-row.js';
 import type { Change, PredictedBatch, Prediction } from './prediction.js';
 import { ORDINAL, Query } from './query.js';
@@ -37,7 +37,9 @@ export async function reactionsTo(
       const columns = positionsOf(table, key.parentColumns);
       const parents = rows.filter(
         ({ before, after }) =>
-          before && (!after || differsIn(columns, before, after)) && !pick(before, columns).includes(null),
+          before &&
+          (!after || differsIn(columns, before, after)) &&
+          columns.every((at) => before[at] !== null),
       );
       return parents.length > 0 ? [{ key, parents, deleted: !parents[0]!.after }] : [];
     }),
@@ -76,7 +78,8 @@ export function stillAttached(
   { id, row }: Child,
 ): Row | undefined {
   const pending = overlay.get(child.table, id);
-  const current = pending ? pending.current : row;
+  if (!pending) return row;
+  const { current } = pending;
   return current && !differsIn(child.columns, current, row) ? current : undefined;
 }
 
@@ -90,14 +93,15 @@ export async function react(
   const { key, parent, child } = reference;
   const { table } = child;
   const cause = { type: 'cascade', from: parent.table.name } as const;
-  const children = found.flatMap((origin) => {
-    const before = stillAttached(prediction, reference, origin);
-    return before
-      ? [{ id: origin.id, before, rewritten: prediction.overlay.get(table, origin.id) !== undefined, origin }]
-      : [];
-  });
-  if (action === 'cascade' && deleted)
-    return { table, cause, rows: children.map((row) => ({ ...row, after: null })) };
+  const children = found
+    .map((origin) => ({
+      id: origin.id,
+      before: stillAttached(prediction, reference, origin)!,
+      after: null,
+      origin,
+    }))
+    .filter(({ before }) => before !== undefined);
+  if (action === 'cascade' && deleted) return { table, cause, rows: children };
 
   const updated = positionsOf(table, deleted ? key.deleteSets : key.childColumns);
   if (children.length === 0) return { table, cause, updated, rows: [] };
@@ -133,6 +137,12 @@ export async function react(
     table,
     cause,
     updated,
-    rows: children.map((row, at) => ({ ...row, after: inUtc(table, parseRows(rows[at]![0]!)[0]!), unknown })),
+    rows: children.map(({ id, before }, at) => ({
+      id,
+      before,
+      rewritten: prediction.overlay.get(table, id) !== undefined,
+      after: inUtc(table, rows[at]!),
+      unknown,
+    })),
   };
 }

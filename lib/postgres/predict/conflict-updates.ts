@@ -1,5 +1,5 @@
 import type { DatabaseError } from 'pg';
-import { positionsNamed } from '../catalog/table.js';
+import { inUtc, positionsNamed } from '../catalog/table.js';
 import { isPredicted } from '../errors.js';
 import { collect, namesOf } from '../syntax/tree.js';
 import type { Match } from './lookup.js';
@@ -55,9 +55,10 @@ async function updatesOf(
     table,
     targets.map(({ probe }) => proposed[probe]!.after!),
   );
+  const { outputs, read } = set.evaluate(rewriter);
   const { rows } = await write.select(
     rewriter,
-    `SELECT "#existing".${ID}, ${set.newRow(rewriter)}
+    `SELECT "#existing".${ID}, ${outputs.join(', ')}
      FROM ${exposed(table, existing, '#existing', target.alias)}, ${exposed(table, excluded, '#excluded', 'excluded')}
      WHERE "#existing".${ID} = "#excluded".${ID} AND (${rewriter.render(clauses.where) || 'true'})`,
   );
@@ -72,8 +73,8 @@ async function updatesOf(
     ),
   }));
   return new Map(
-    rows.map(([at, text]) => {
-      const { probe, id, row } = targets[Number(at)]!;
+    rows.map((result) => {
+      const { probe, id, row } = targets[Number(result[0])]!;
       const inherited = copied.filter(({ from }) =>
         from.some((source) => proposed[probe]!.unknown?.includes(source)),
       );
@@ -83,7 +84,7 @@ async function updatesOf(
           id,
           before: row!,
           rewritten: write.prediction.overlay.get(table, id) !== undefined,
-          after: write.read(text!).row,
+          after: inUtc(table, read(row!, result, 1).after),
           unknown: [...set.unknown, ...inherited.map(({ to }) => to)],
         },
       ];

@@ -26,6 +26,9 @@ export async function follow(
   const { overlay, journal } = prediction;
   const direct = await widen(prediction, batch, deferrals);
   await store(prediction, direct, deferrals);
+  const { incoming, outgoing, indexes } = direct.table;
+  if (incoming.length + outgoing.length === 0 && !indexes.some(({ deferrable }) => deferrable))
+    return { batches: [direct], overlaps: new Map() };
   const undos = [overlay, journal, deferrals].map((books) => books?.checkpoint());
   const rowsBefore = journal.rows - direct.rows.length;
 

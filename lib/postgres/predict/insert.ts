@@ -1,73 +1,72 @@
 import type { Node } from 'libpg-query';
 import { positionsWhere } from '../../plan/table.js';
-import type { Column } from '../catalog/table.js';
+import { inUtc, type Column } from '../catalog/table.js';
 import type { Expression } from '../syntax/clauses.js';
 import { columnNames, unwrap, unwrapAll } from '../syntax/tree.js';
 import { yieldsVaryingValue } from '../volatility.js';
 import { admitDefaults, assign, defaultOf, defaultVaries, givenColumns, newRows } from './new-row.js';
+import { fitsArrays, parameterGridOf, selectFromArrays } from './parameter-rows.js';
 import type { Rewriter } from './rewriter.js';
 import type { Outcome, WriteStatement } from './write.js';
 
-/** A value that the statement supplies. A column without one takes its default. */
-interface Supplied {
-  readonly sql: (rewriter: Rewriter) => string;
-  readonly varies: boolean;
-}
+/** How a listed column gets its value in one row. */
+type Supply = 'default' | 'known' | 'varying';
 
-type Template = ReadonlyMap<Column, Supplied>;
+/** Where an `INSERT` takes its rows from. */
+interface Source {
+  /** For each row of `VALUES`, or once for a query. */
+  readonly supplies: readonly (readonly Supply[])[];
+  /** It needs none of the statement's parameters as such. */
+  readonly standsAlone?: boolean;
+  /** A query for the value of each of `givenColumns`. */
+  readonly select: (rewriter: Rewriter) => string;
+}
 
 /** The rows that an `INSERT` proposes. With `ON CONFLICT`, what becomes of them is decided afterwards. */
 export async function predictInsert(write: WriteStatement): Promise<Outcome> {
-  const { prediction, table, clauses, target, node } = write;
-  const { source } = clauses;
-  const templates = Array.isArray(source)
-    ? source.map((row) =>
-        templateOf(
-          write,
-          row.map((value) => listedValue(write, value)),
-        ),
-      )
-    : [templateOf(write, selectedValues(write, source))];
-  const defaulted = givenColumns(table).filter((column) =>
-    templates.some((template) => !template.has(column)),
+  const { prediction, table, target, node } = write;
+  const listed = listedColumns(write);
+  const ignoresIdentity = node.override === 'OVERRIDING_USER_VALUE';
+  const placeOf = (column: Column): number =>
+    ignoresIdentity && column.identity ? -1 : listed.indexOf(column);
+  const { supplies, standsAlone, select } = sourceOf(write, listed, givenColumns(table).map(placeOf));
+  const places = table.columns.map(placeOf);
+  const takesDefault = (row: readonly Supply[], at: number): boolean =>
+    (row[places[at]!] ?? 'default') === 'default';
+
+  const defaulted = table.columns.filter(
+    ({ generated }, at) => !generated && supplies.some((row) => takesDefault(row, at)),
   );
   await admitDefaults(prediction, defaulted);
+  const evaluatesReturning = !node.onConflictClause && !write.returnsColumns;
+  const rewriter = write.rewriter({ bare: standsAlone === true && !evaluatesReturning });
+  const returning = evaluatesReturning ? write.returning(rewriter) : undefined;
+  const { rows } = await write.select(rewriter, newRows(table, select(rewriter), target.alias, returning));
 
-  const rewriter = write.rewriter();
-  const lists = templates.map((template) =>
-    givenColumns(table)
-      .map((column) =>
-        assign(column, template.get(column)?.sql(rewriter) ?? defaultOf(rewriter.query, column)),
+  const varies = table.columns.map(
+    (column) => defaulted.includes(column) && defaultVaries(prediction, column),
+  );
+  const anyUnknown = varies.includes(true) || supplies.some((row) => row.includes('varying'));
+  const unknowns = anyUnknown
+    ? supplies.map((row) =>
+        positionsWhere(table, (_column, at) =>
+          takesDefault(row, at) ? varies[at] : row[places[at]!] === 'varying',
+        ),
       )
-      .join(', '),
-  );
-  const given = !Array.isArray(source)
-    ? `SELECT ${lists[0]} FROM (${rewriter.render(source.span)}) AS "#source"(${outputNames(write, source).join(', ')})`
-    : lists.length === 1
-      ? `SELECT ${lists[0]}`
-      : `VALUES (${lists.join('), (')})`;
-  const returning = node.onConflictClause ? undefined : write.returning(rewriter);
-  const rows = (await write.select(rewriter, newRows(table, given, target.alias, returning))).rows.map(
-    ([text]) => write.read(text!),
-  );
-
-  const varyingDefaults = defaulted.filter((column) => defaultVaries(prediction, column));
-  const unknowns = templates.map((template) =>
-    positionsWhere(table, (column) => template.get(column)?.varies ?? varyingDefaults.includes(column)),
-  );
-  const inserted = positionsWhere(table, (column) => templates.some((template) => template.has(column)));
+    : [];
+  const inserted = positionsWhere(table, (_column, at) => supplies.some((row) => !takesDefault(row, at)));
   return {
-    returned: rows.map(({ returned }) => returned),
+    returned: node.onConflictClause ? [] : rows.map((row) => write.returned(row, returning && row.at(-1)!)),
     batch: {
       table,
       cause: { type: 'direct' },
       ordered: true,
       inserted,
       fresh: positionsWhere(table, ({ serial }, at) => serial && !inserted.includes(at)),
-      rows: rows.map(({ row }, at) => ({
+      rows: rows.map((row, at) => ({
         id: prediction.overlay.newId(),
         before: null,
-        after: row,
+        after: inUtc(table, returning ? row.slice(0, -1) : row),
         unknown: unknowns[at] ?? unknowns[0],
       })),
     },
@@ -81,32 +80,56 @@ function listedColumns({ table, node }: WriteStatement): readonly Column[] {
     : table.columns;
 }
 
-function templateOf(write: WriteStatement, values: readonly (Supplied | undefined)[]): Template {
-  const ignoresIdentity = write.node.override === 'OVERRIDING_USER_VALUE';
-  return new Map(
-    listedColumns(write).flatMap((column, at): [Column, Supplied][] =>
-      values[at] && !(ignoresIdentity && column.identity) ? [[column, values[at]]] : [],
-    ),
+/** `places` gives, for each of `givenColumns`, its place among the listed ones. */
+function sourceOf(write: WriteStatement, listed: readonly Column[], places: readonly number[]): Source {
+  const { table, node, call, prediction } = write;
+  const columns = givenColumns(table);
+  const grid = parameterGridOf(node);
+  if (grid && grid.length > 1 && fitsArrays(listed, grid, call.values)) {
+    return {
+      supplies: grid.map((row) => row.map((source) => (source === null ? 'default' : 'known'))),
+      standsAlone: true,
+      select: ({ query }) => selectFromArrays(query, columns, places, grid, call.values),
+    };
+  }
+
+  const supplyOf = (value: Node | undefined): Supply =>
+    value && 'SetToDefault' in value
+      ? 'default'
+      : yieldsVaryingValue(prediction.catalog, value)
+        ? 'varying'
+        : 'known';
+  const list = ({ query }: Rewriter, valueAt: (place: number) => string | undefined): string =>
+    columns.map((column, at) => assign(column, valueAt(places[at]!) ?? defaultOf(query, column))).join(', ');
+  const { source } = write.clauses;
+  if (Array.isArray(source)) {
+    const render = (rewriter: Rewriter, value: Expression | undefined): string | undefined =>
+      value && !('SetToDefault' in value.node) ? rewriter.render(value.span) : undefined;
+    return {
+      supplies: source.map((row) => row.map((value) => supplyOf(value.node))),
+      select: (rewriter) => {
+        const lists = source.map((row) => list(rewriter, (place) => render(rewriter, row[place])));
+        return lists.length === 1
+          ? `SELECT ${lists[0]}`
+          : `SELECT * FROM (VALUES (${lists.join('), (')})) AS "#values"`;
+      },
+    };
+  }
+
+  const branches = outputsOf(source.node);
+  const names = Array.from(
+    { length: (node.cols ?? branches[0] ?? table.columns).length },
+    (_output, at) => `"#${at}"`,
   );
-}
-
-function listedValue({ prediction }: WriteStatement, { node, span }: Expression): Supplied | undefined {
-  if ('SetToDefault' in node) return undefined;
-  const varies = !('ParamRef' in node) && yieldsVaryingValue(prediction.catalog, node);
-  return { sql: (rewriter) => rewriter.render(span), varies };
-}
-
-function selectedValues(write: WriteStatement, source: Expression): Supplied[] {
-  const outputs = outputsOf(source.node);
-  return outputNames(write, source).map((name, at) => ({
-    sql: () => `"#source".${name}`,
-    varies: outputs.some((branch) => yieldsVaryingValue(write.prediction.catalog, branch[at])),
-  }));
-}
-
-function outputNames(write: WriteStatement, source: Expression): string[] {
-  const count = (write.node.cols ?? outputsOf(source.node)[0] ?? write.table.columns).length;
-  return Array.from({ length: count }, (_output, at) => `"#${at}"`);
+  return {
+    supplies: [
+      names.map((_name, at) =>
+        branches.some((branch) => supplyOf(branch[at]) === 'varying') ? 'varying' : 'known',
+      ),
+    ],
+    select: (rewriter) =>
+      `SELECT ${list(rewriter, (place) => names[place])} FROM (${rewriter.render(source.span)}) AS "#source"(${names.join(', ')})`,
+  };
 }
 
 /** The output expressions of each branch of a query. A branch with a star is left out, as its width is unknown. */

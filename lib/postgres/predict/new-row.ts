@@ -1,5 +1,5 @@
 import { admit } from '../admission.js';
-import { rowText, type Column, type Table } from '../catalog/table.js';
+import type { Column, Table } from '../catalog/table.js';
 import { quote } from '../sql.js';
 import { parseExpression } from '../syntax/statement.js';
 import { yieldsVaryingValue } from '../volatility.js';
@@ -43,16 +43,17 @@ export function givenColumns(table: Table): Column[] {
 }
 
 /**
- * A query for the text of new rows, each followed by the text of what `RETURNING` makes of it.
+ * A query for the columns of new rows, followed by the text of what `RETURNING` makes of each.
  * `given` yields the value of each of `givenColumns`, in order.
  */
 export function newRows(table: Table, given: string, alias: string, returning?: string): string {
   const names = givenColumns(table).map(({ name }) => quote(name));
+  if (!returning && names.length === table.columns.length) return given;
   const columns = table.columns.map((column) =>
     column.generated ? `${assign(column, column.generated)} AS ${quote(column.name)}` : quote(column.name),
   );
   // OFFSET 0 makes a volatile value be computed once, however often it is used.
-  return `SELECT ${rowText(table, alias)}${returning ? ` || ${returnedText(returning)}` : ''}
+  return `SELECT *${returning ? `, ${returnedText(returning)}` : ''}
     FROM (SELECT ${columns.join(', ')} FROM (${given} OFFSET 0) AS g(${names.join(', ')})) AS ${quote(alias)}`;
 }
 

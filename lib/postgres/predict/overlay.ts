@@ -2,6 +2,7 @@ import { entryOf } from '../../plan/multimap.js';
 import type { Row } from '../../plan/table.js';
 import type { Table } from '../catalog/table.js';
 import { unsupported } from '../errors.js';
+import type { Change } from './prediction.js';
 
 /** A row that the run has changed. `original` is the stored row that it hides, if there is one. */
 export interface PendingRow {
@@ -17,21 +18,72 @@ export interface Filter {
   readonly values: readonly string[];
 }
 
-interface Layer {
-  readonly table: Table;
-  readonly rows: Map<string, PendingRow>;
+interface Entry {
+  readonly layer: Layer;
+  readonly changes: readonly Change[];
+  readonly firstOrder: number;
+  /** What its rows replaced, once they have been filed. */
+  replaced?: (PendingRow | undefined)[];
+}
+
+/** One table's pending rows. They are filed only when asked for, and a run's last write never is. */
+class Layer {
+  readonly entries: Entry[] = [];
+  readonly #rows = new Map<string, PendingRow>();
   /** For a column, the rows that have ever held each value. Extra candidates are harmless, so nothing is removed. */
-  readonly indexes: Map<number, Map<string | null, Set<string>>>;
+  readonly #indexes = new Map<number, Map<string | null, Set<string>>>();
+  #filed = 0;
+
+  constructor(readonly table: Table) {}
+
+  get rows(): ReadonlyMap<string, PendingRow> {
+    for (; this.#filed < this.entries.length; this.#filed++) {
+      const entry = this.entries[this.#filed]!;
+      entry.replaced = entry.changes.map(({ id, before, after }, at) => {
+        const previous = this.#rows.get(id);
+        this.#put({
+          id,
+          original: previous ? previous.original : before,
+          current: after,
+          order: entry.firstOrder + at,
+        });
+        return previous;
+      });
+    }
+    return this.#rows;
+  }
+
+  index(column: number): ReadonlyMap<string | null, ReadonlySet<string>> {
+    const { rows } = this;
+    return entryOf(this.#indexes, column, () => {
+      const index = new Map<string | null, Set<string>>();
+      for (const row of rows.values()) file(index, column, row);
+      return index;
+    });
+  }
+
+  undoLast(): void {
+    const { changes, replaced } = this.entries.pop()!;
+    this.#filed = Math.min(this.#filed, this.entries.length);
+    replaced?.forEach((previous, at) =>
+      previous ? this.#put(previous) : this.#rows.delete(changes[at]!.id),
+    );
+  }
+
+  #put(row: PendingRow): void {
+    this.#rows.set(row.id, row);
+    for (const [column, index] of this.#indexes) file(index, column, row);
+  }
 }
 
 /** The rows that a preview would have written, which its later statements read through. */
 export class Overlay {
   readonly #layers = new Map<number, Layer>();
-  readonly #undo: [Layer, string, PendingRow | undefined][] = [];
+  readonly #history: Entry[] = [];
   #counter = 0;
 
   get isEmpty(): boolean {
-    return this.#undo.length === 0;
+    return this.#history.length === 0;
   }
 
   newId(): string {
@@ -41,21 +93,22 @@ export class Overlay {
   /** The table through which this one's rows have been changed: itself, or another of its partition tree. */
   changedThrough(table: Table): Table | undefined {
     const layer = this.#layers.get(table.root);
-    return layer?.rows.size ? layer.table : undefined;
+    return layer?.entries.length ? layer.table : undefined;
   }
 
   get(table: Table, id: string): PendingRow | undefined {
     return this.#layer(table)?.rows.get(id);
   }
 
-  set(table: Table, id: string, before: Row | null, current: Row | null): void {
-    const layer = this.#layer(table) ?? { table, rows: new Map(), indexes: new Map() };
+  /** No row may be among the changes twice. */
+  add(table: Table, changes: readonly Change[]): void {
+    if (changes.length === 0) return;
+    const layer = this.#layer(table) ?? new Layer(table);
+    const entry = { layer, changes, firstOrder: this.#counter };
+    this.#counter += changes.length;
     this.#layers.set(table.root, layer);
-    const previous = layer.rows.get(id);
-    const row = { id, original: previous ? previous.original : before, current, order: this.#counter++ };
-    layer.rows.set(id, row);
-    this.#undo.push([layer, id, previous]);
-    for (const [column, index] of layer.indexes) file(index, column, row);
+    layer.entries.push(entry);
+    this.#history.push(entry);
   }
 
   /**
@@ -65,15 +118,17 @@ export class Overlay {
   rows(table: Table, filters: readonly Filter[] = []): PendingRow[] {
     const layer = this.#layer(table);
     if (!layer) return [];
-    let [narrowest, size]: [Iterable<string>[], number] = [[layer.rows.keys()], layer.rows.size];
+    const { rows } = layer;
+    let [narrowest, size]: [Iterable<string>[], number] = [[rows.keys()], rows.size];
     for (const { column, values } of filters) {
-      const index = entryOf(layer.indexes, column, () => indexOf(layer, column));
+      const index = layer.index(column);
       const sets = [...new Set(values)].flatMap((value) => index.get(value) ?? []);
       const candidates = sets.reduce((sum, ids) => sum + ids.size, 0);
+      if (candidates === 0) return [];
       if (candidates < size) [narrowest, size] = [sets, candidates];
     }
     return [...new Set(narrowest.flatMap((ids) => [...ids]))]
-      .flatMap((id) => layer.rows.get(id) ?? [])
+      .flatMap((id) => rows.get(id) ?? [])
       .toSorted((a, b) => a.order - b.order);
   }
 
@@ -82,13 +137,9 @@ export class Overlay {
   }
 
   checkpoint(): () => void {
-    const length = this.#undo.length;
+    const { length } = this.#history;
     return () => {
-      for (const [layer, id, previous] of this.#undo.splice(length).toReversed()) {
-        if (!previous) layer.rows.delete(id);
-        else layer.rows.set(id, previous);
-        if (previous) for (const [column, index] of layer.indexes) file(index, column, previous);
-      }
+      while (this.#history.length > length) this.#history.pop()!.layer.undoLast();
     };
   }
 
@@ -102,12 +153,6 @@ export class Overlay {
     }
     return through && this.#layers.get(table.root);
   }
-}
-
-function indexOf(layer: Layer, column: number): Map<string | null, Set<string>> {
-  const index = new Map<string | null, Set<string>>();
-  for (const row of layer.rows.values()) file(index, column, row);
-  return index;
 }
 
 function file(

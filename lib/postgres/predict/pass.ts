@@ -23,7 +23,7 @@ export async function store(
 ): Promise<void> {
   if (deferrals) await checkRows(prediction, batch);
   prediction.journal.record(batch);
-  for (const { id, before, after } of batch.rows) prediction.overlay.set(batch.table, id, before, after);
+  prediction.overlay.add(batch.table, batch.rows);
 }
 
 /** One way through the queue of foreign-key actions and checks that PostgreSQL works off after a statement. */
@@ -33,7 +33,8 @@ export class Pass {
   readonly overlaps = new Map<number, number>();
   /** Rows have interfered with each other, so the order in which they are taken may matter. */
   tangled = false;
-  readonly #touched = new Set<string>();
+  /** By table: its first batch, until a second one makes it worth collecting the ids. */
+  readonly #touched = new Map<number, PredictedBatch | Set<string>>();
 
   constructor(
     private readonly prediction: Prediction,
@@ -143,10 +144,11 @@ export class Pass {
   }
 
   /** Returns how many of the rows the statement had changed already. */
-  #touch({ table, rows }: PredictedBatch): number {
-    const known = this.#touched.size;
-    for (const { id } of rows) this.#touched.add(`${table.oid}:${id}`);
-    return rows.length - (this.#touched.size - known);
+  #touch(batch: PredictedBatch): number {
+    const earlier = this.#touched.get(batch.table.oid);
+    const ids = earlier && (earlier instanceof Set ? earlier : new Set(earlier.rows.map(({ id }) => id)));
+    this.#touched.set(batch.table.oid, ids ?? batch);
+    return ids ? batch.rows.filter(({ id }) => ids.size === ids.add(id).size).length : 0;
   }
 }
 

@@ -106,6 +106,7 @@ async function judgeIndex(prediction: Prediction, batch: PredictedBatch, index: 
   if (!index.exclusion && index.keys.some(({ column }) => column !== null && fresh?.includes(column)))
     return { outcome: 'passes' };
   const changes = rowsToCheck(batch, index.columns);
+  if (changes.length === 0) return { outcome: 'passes' };
   const rows = changes.map(({ after }) => after!);
   const [collisions, claims] = await Promise.all([
     findCollisions(prediction, table, index, rows),

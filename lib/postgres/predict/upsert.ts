@@ -1,6 +1,5 @@
 import type { Row } from '../../plan/table.js';
 import type { Index } from '../catalog/table.js';
-import { parseRows } from '../sql.js';
 import { findCollisions, findRivalries } from './collisions.js';
 import { evaluateUpdates } from './conflict-updates.js';
 import { returnedText } from './new-row.js';
@@ -26,7 +25,7 @@ export async function resolveConflicts(
   // PostgreSQL tries the arbiters in order, and fails on reaching one that is deferrable.
   const unusable = named.find(({ deferrable }) => deferrable);
   const arbiters = unusable ? named.slice(0, named.indexOf(unusable)) : named;
-  const set = write.clauses.set.length > 0 ? await setClauseOf(write) : undefined;
+  const set = node.onConflictClause!.targetList ? await setClauseOf(write) : undefined;
 
   // A proposed row must be valid in itself even if it then conflicts.
   const invalid = checked ? await findValueFault(prediction, offered) : undefined;
@@ -109,5 +108,5 @@ async function returnedBy(write: WriteStatement, written: readonly Change[]): Pr
     `SELECT ${returnedText(returning)} FROM ${exposed(table, rows, '#written', target.alias)},
        LATERAL (SELECT (${updated})["#written".${ID} + 1]::xid AS xmax) AS "#system"`,
   );
-  return texts.map(([text]) => write.returned(parseRows(text!)[0]));
+  return texts.map(([text]) => write.returned([], text!));
 }

@@ -1,19 +1,20 @@
 import type { Node } from 'libpg-query';
 import { limitExceeded } from '../../plan/limits.js';
-import type { Row } from '../../plan/table.js';
+import { pick, type Row } from '../../plan/table.js';
 import type { Description } from '../catalog/describe.js';
-import { inUtc, type Table } from '../catalog/table.js';
+import type { Table } from '../catalog/table.js';
 import { unsupported } from '../errors.js';
 import type { Result } from '../pipeline.js';
 import type { Call } from '../run.js';
 import { parseRows, quote } from '../sql.js';
 import { clausesOf, targetOf, writeNode, type Clauses, type WriteNode } from '../syntax/clauses.js';
 import type { RelationReference } from '../syntax/references.js';
-import { columnNames, namesOf, unwrap } from '../syntax/tree.js';
+import { columnNames, namesOf, unwrap, unwrapAll } from '../syntax/tree.js';
 import type { PredictedBatch, Prediction } from './prediction.js';
 import { Query } from './query.js';
 import { Rewriter } from './rewriter.js';
 
+const NOTHING: Row = [];
 const SYSTEM_COLUMNS = ['ctid', 'xmin', 'xmax', 'cmin', 'cmax', 'tableoid'];
 
 /** What a statement itself would do, before constraints and cascades. */
@@ -25,8 +26,8 @@ export interface Outcome {
 /** The app's `INSERT`, `UPDATE` or `DELETE`, taken apart to be asked as `SELECT`s. */
 export class WriteStatement {
   readonly node: WriteNode;
-  readonly clauses: Clauses;
   readonly target: RelationReference;
+  readonly #returnedColumns: readonly number[] | undefined;
 
   constructor(
     readonly prediction: Prediction,
@@ -35,13 +36,24 @@ export class WriteStatement {
     readonly description: Description,
   ) {
     this.node = writeNode(call.statement);
-    this.clauses = clausesOf(call.statement);
     this.target = targetOf(call.statement);
+    this.#returnedColumns = returnedColumns(this.node, this.target, table);
   }
 
-  /** Starts a query that may use any part of the statement. */
-  rewriter(): Rewriter {
+  /** Cutting up a long statement is slow, and a plain bulk insert never needs it. */
+  get clauses(): Clauses {
+    return clausesOf(this.call.statement);
+  }
+
+  /** `RETURNING`, if there is one, lists only the table's own columns, so there is nothing in it to evaluate. */
+  get returnsColumns(): boolean {
+    return this.#returnedColumns !== undefined;
+  }
+
+  /** Starts a query that may use any part of the statement, or with `bare` none. */
+  rewriter({ bare } = { bare: false }): Rewriter {
     const { statement, values } = this.call;
+    if (bare) return new Rewriter(new Query(this.prediction), statement);
     return new Rewriter(
       new Query(this.prediction, values, this.description.parameterTypes),
       statement,
@@ -53,7 +65,7 @@ export class WriteStatement {
   async select(rewriter: Rewriter, text: string): Promise<Result> {
     const { limits } = this.prediction.budget;
     const result = await rewriter.query.run(
-      `${rewriter.render(this.clauses.with)} ${text} LIMIT ${limits.rows + 1}`,
+      `${this.node.withClause ? rewriter.render(this.clauses.with) : ''} ${text} LIMIT ${limits.rows + 1}`,
     );
     if (result.rows.length > limits.rows) throw limitExceeded(limits, 'rows');
     return result;
@@ -76,16 +88,28 @@ export class WriteStatement {
       .join(', ');
   }
 
-  /** Reads a row of the table, and after it the row that `RETURNING` gives. */
-  read(text: string): { row: Row; returned: Row } {
-    const [row, returned] = parseRows(text);
-    return { row: inUtc(this.table, row!), returned: this.returned(returned) };
-  }
-
-  returned(row: Row = []): Row {
-    if (row.length === 0 || row.length === this.description.fields.length) return row;
+  /** What `RETURNING` gives for a row: read from the text that the server made of it, or else picked from the row. */
+  returned(row: Row, text: string | undefined): Row {
+    if (!text) return this.#returnedColumns!.length > 0 ? pick(row, this.#returnedColumns!) : NOTHING;
+    const [returned] = parseRows(text);
+    if (returned!.length === this.description.fields.length) return returned!;
     throw unsupported('This RETURNING list', 'Name its columns.');
   }
+}
+
+function returnedColumns(
+  { returningClause, fromClause, usingClause }: WriteNode,
+  { alias }: RelationReference,
+  table: Table,
+): number[] | undefined {
+  const positions = unwrapAll(returningClause?.exprs, 'ResTarget').flatMap(({ val }) => {
+    const [name, qualifier = alias] = namesOf(unwrap(val, 'ColumnRef')?.fields).toReversed();
+    if (qualifier !== alias || fromClause || usingClause) return -1;
+    return name === '*'
+      ? [...table.columns.keys()]
+      : table.columns.findIndex((column) => column.name === name);
+  });
+  return positions.includes(-1) ? undefined : positions;
 }
 
 function aliasesOf(item: Node | undefined): string[] {
