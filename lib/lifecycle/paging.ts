@@ -2,6 +2,7 @@ import type { DeliveryState } from '../outbox/outbox.js';
 import type { ChangeGroup, EffectGroup } from '../plan/plan.js';
 import { refusal, type PlanError } from '../plan/problem.js';
 import { Redactor } from '../plan/redactor.js';
+import { unpack } from '../store/packing.js';
 import { PAGE_ITEMS, pageName, type Page, type RedactedPage, type Section } from '../store/pages.js';
 import type { StoredPlan } from '../store/plans.js';
 import { changeGroup, effectGroup, linkTo, parseCursor } from './groups.js';
@@ -49,7 +50,11 @@ export function invalidCursor(): PlanError {
   );
 }
 
-export function redactPage({ set, count, standIns }: Page, digest: (text: string) => string): RedactedPage {
+export function redactPage(
+  { set: packed, count, standIns }: Page,
+  digest: (text: string) => string,
+): RedactedPage {
+  const set = unpack(packed);
   const redactor = new Redactor(standIns, digest);
   return {
     group: 'table' in set ? changeGroup(set, redactor, count, null) : effectGroup(set, redactor, count, null),

@@ -27,6 +27,8 @@ type Difference =
 /** `moved` says that other people's writes explain it. Otherwise the handler or the prediction is at fault. */
 export type Mismatch = Difference & Readonly<{ moved: boolean }>;
 
+const NO_MISMATCH: RowMismatch[] = [];
+
 /** Every way in which a run differs from its plan. */
 export function compare(planned: Capture, observed: Capture): Mismatch[] {
   const matcher = new Matcher(planned, observed);
@@ -116,6 +118,13 @@ function compareByKey(
       const mayBeUnchanged = after?.every((cell, at) => cell === before[at] || unknown.includes(at));
       return mayBeUnchanged ? [] : [absent('missing', table, change)];
     }
+    if (
+      unknown.length === 0 &&
+      isSameRow(before, seen.before) &&
+      isSameRow(after, seen.after) &&
+      matcher.takesLiterally
+    )
+      return NO_MISMATCH;
     const moved = [...before.keys()].filter((at) => before[at] !== seen.before![at] && !ignored.includes(at));
     if (moved.length > 0)
       return [{ kind: 'before', table, action, columns: moved, row: before, observed: seen.before! }];
@@ -143,6 +152,10 @@ function compareAfter(
 ): RowMismatch[] {
   const columns = matcher.differences(expected, observed, true);
   return columns.length > 0 ? [{ kind: 'after', table, action, columns, row: expected.cells, observed }] : [];
+}
+
+function isSameRow(a: Row | null, b: Row | null): boolean {
+  return a === null || b === null ? a === b : a.every((cell, at) => cell === b[at]);
 }
 
 function absent(kind: 'missing' | 'unexpected', table: TableView, change: RowChange): RowMismatch {

@@ -40,6 +40,11 @@ export class Matcher {
     this.#elapsed = observed.endedAt - planned.startedAt;
   }
 
+  /** With no stand-ins, equal text is a match. With them, it may be a provisional value that was stored for real. */
+  get takesLiterally(): boolean {
+    return this.#standIns.size === 0;
+  }
+
   /** The positions that differ. Bindings are kept only when there are none, or when `keep` is set. */
   differences({ cells, unknown }: Expected, observed: Row, keep = false): number[] {
     const bindings: string[] = [];
@@ -82,7 +87,7 @@ export class Matcher {
 
   #same(planned: Cell, observed: Cell, bindings: string[]): boolean {
     if (planned === null || observed === null) return planned === observed;
-    if (planned === observed && this.#standIns.size === 0) return true;
+    if (planned === observed && this.takesLiterally) return true;
     if (this.#isStandIn(planned)) return this.#sameToken(planned, observed, bindings);
     const [expected, actual] = [tokenize(withClaims(planned)), tokenize(withClaims(observed))];
     return (

@@ -5,7 +5,6 @@ import { identify, positionsWhere, type Row, type TableShape, type TableView } f
 
 /** One row's story so far. */
 interface History {
-  readonly table: TableView;
   before: Row | null;
   after: Row | null;
   cause: Cause;
@@ -13,18 +12,31 @@ interface History {
   unknown: readonly number[];
 }
 
+type Group = Pick<ChangeSet, 'action' | 'softDelete' | 'cause'> & Readonly<{ rows: History[] }>;
+
 const NONE: readonly number[] = [];
 
 /** Folds a run's writes into what differs at its end: insert then update is an insert, then delete is nothing. */
 export function netChanges(writes: readonly Write[], viewOf: (table: TableShape) => TableView): ChangeSet[] {
-  const histories = [...groupBy(writes, (write) => write.table.name).values()].flatMap((ofTable) =>
-    mergeReplaced(follow(viewOf(ofTable[0]!.table), ofTable)).filter(isChange),
-  );
-  const groups = groupBy(histories, (row) => {
-    const from = row.cause.type === 'cascade' ? row.cause.from : '';
-    return `${row.table.name}\n${actionOf(row)}\n${from}\n${isSoftDelete(row)}`;
+  return [...groupBy(writes, (write) => write.table.name).values()].flatMap((ofTable) => {
+    const table = viewOf(ofTable[0]!.table);
+    const deletedAt = table.columns.findIndex((column) => column.role === 'deletedAt');
+    const isSoftDelete = ({ before, after }: History): boolean =>
+      deletedAt >= 0 && before?.[deletedAt] === null && typeof after?.[deletedAt] === 'string';
+
+    const groups: Group[] = [];
+    for (const row of mergeReplaced(table, follow(table, ofTable))) {
+      if (!isChange(row)) continue;
+      const [action, softDelete, { cause }] = [actionOf(row), isSoftDelete(row), row];
+      const group = groups.find(
+        (other) =>
+          other.action === action && other.softDelete === softDelete && isSameCause(other.cause, cause),
+      );
+      if (group) group.rows.push(row);
+      else groups.push({ action, softDelete, cause, rows: [row] });
+    }
+    return groups.map((group) => toChangeSet(table, group));
   });
-  return [...groups.values()].map(toChangeSet);
 }
 
 export function actionOf({ before, after }: RowChange): Action {
@@ -52,7 +64,6 @@ function follow(table: TableView, writes: readonly Write[]): History[] {
       let history = earlier[index];
       if (!history) {
         history = {
-          table,
           before: row.before,
           after: null,
           cause: write.cause,
@@ -64,7 +75,8 @@ function follow(table: TableView, writes: readonly Write[]): History[] {
       history.after = row.after;
       history.assigned = union(history.assigned, write.assigned);
       history.unknown = union(union(stillUnknown(history.unknown, write), row.unknown ?? NONE), random);
-      history.unknown = union(history.unknown, computedFrom(history.unknown, generated, table));
+      if (history.unknown.length > 0)
+        history.unknown = union(history.unknown, computedFrom(history.unknown, generated, table));
       if (!row.after) history.cause = write.cause;
       else if (write !== writes.at(-1)) entryOf(live, identify(table, row.after), () => []).push(history);
     });
@@ -91,15 +103,15 @@ function union(a: readonly number[], b: readonly number[]): readonly number[] {
 }
 
 /** A row deleted and inserted again under the same key is one update. */
-function mergeReplaced(histories: History[]): History[] {
+function mergeReplaced(table: TableView, histories: History[]): History[] {
   const inserted = histories.filter((row) => !row.before && row.after);
   if (inserted.length === 0) return histories;
   const deleted = groupBy(
     histories.filter((row) => row.before && !row.after),
-    (row) => identify(row.table, row.before!),
+    (row) => identify(table, row.before!),
   );
   for (const row of deleted.size > 0 ? inserted : []) {
-    const replaced = deleted.get(identify(row.table, row.after!))?.pop();
+    const replaced = deleted.get(identify(table, row.after!))?.pop();
     if (replaced) [row.before, replaced.before] = [replaced.before, null];
   }
   return histories;
@@ -110,30 +122,20 @@ function isChange(row: History): boolean {
   return row.after.some((_cell, position) => changesColumn(row, position));
 }
 
-function isSoftDelete({ table, before, after }: History): boolean {
-  const position = table.columns.findIndex((column) => column.role === 'deletedAt');
-  return position >= 0 && before?.[position] === null && typeof after?.[position] === 'string';
+function isSameCause(a: Cause, b: Cause): boolean {
+  return a === b || (a.type === 'cascade' && b.type === 'cascade' ? a.from === b.from : a.type === b.type);
 }
 
-function toChangeSet(rows: readonly History[]): ChangeSet {
-  const first = rows[0]!;
-  const action = actionOf(first);
+function toChangeSet(table: TableView, { rows, ...group }: Group): ChangeSet {
+  const { action } = group;
   // Whether a hidden column changed would tell a guesser its value, so those are listed when assigned.
-  const columns = positionsWhere(first.table, (column, position) =>
-    rows.some((row) => {
-      if (action === 'delete') return false;
-      const assigned = row.assigned.includes(position);
-      return action === 'insert' ? assigned : changesColumn(row, position) || (assigned && !column.shown);
-    }),
+  const columns = positionsWhere(table, ({ shown }, position) => {
+    const isAssigned = (row: History): boolean => row.assigned.includes(position);
+    if (action !== 'update') return action === 'insert' && rows.some(isAssigned);
+    return rows.some((row) => changesColumn(row, position) || (!shown && isAssigned(row)));
+  });
+  const items = rows.map(({ before, after, unknown }) =>
+    after && unknown.length > 0 ? { before, after, unknown } : { before, after },
   );
-  return {
-    table: first.table,
-    action,
-    softDelete: isSoftDelete(first),
-    cause: first.cause,
-    columns,
-    items: rows.map(({ before, after, unknown }) =>
-      after && unknown.length > 0 ? { before, after, unknown } : { before, after },
-    ),
-  };
+  return { table, ...group, columns, items };
 }

@@ -28,7 +28,7 @@ export class Connection {
 
   /** Sends a statement ahead of the next query, which fails if it does. */
   defer(text: string, values?: readonly Parameter[]): void {
-    this.#queue.push({ sql: { text, values } });
+    this.#queue.push({ sql: { text, values, unread: true } });
   }
 
   /** Rolls back whatever is open, in whatever state it is. Deferred statements are dropped. */

@@ -33,7 +33,7 @@ export class Journal {
       'bytes',
       rows.reduce((bytes, { before, after }) => bytes + sizeOf(before) + sizeOf(after), 0),
     );
-    const [existing, added] = [rows.filter(({ before }) => before), rows.filter(({ before }) => !before)];
+    const [existing, added] = [rows.filter((row) => row.before), rows.filter((row) => !row.before)];
     if (existing.length > 0) this.writes.push({ table, cause, assigned: updated, sources, rows: existing });
     if (added.length > 0) this.writes.push({ table, cause, assigned: inserted, rows: added });
     const { limits } = this.budget;

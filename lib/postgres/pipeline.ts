@@ -10,6 +10,8 @@ export interface Sql {
   readonly types?: readonly number[];
   /** Ask what the statement takes and returns, without running it. */
   readonly describeOnly?: boolean;
+  /** Nobody reads its result, so its columns need no describing. */
+  readonly unread?: boolean;
   /** Rows past this many bytes are dropped as they arrive, and the result says so. */
   readonly maxBytes?: number;
 }
@@ -55,14 +57,14 @@ export class Pipeline implements Submittable {
     this.#detach = () => void socket.off('parameterDescription', described).off('closeComplete', closed);
 
     socket.stream.cork();
-    for (const { text, values = [], types = [], describeOnly } of this.statements) {
+    for (const { text, values = [], types = [], describeOnly, unread } of this.statements) {
       socket.parse({ name: '', text, types: types as unknown as string[] }, true);
       if (describeOnly) {
         socket.describe({ type: 'S', name: '' }, true);
         socket.close({ type: 'S', name: '' }, true);
       } else {
         socket.bind({ values: values as Parameter[] }, true);
-        socket.describe({ type: 'P', name: '' }, true);
+        if (!unread) socket.describe({ type: 'P', name: '' }, true);
         socket.execute({}, true);
       }
     }

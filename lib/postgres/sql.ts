@@ -6,10 +6,12 @@ export function quote(...names: (string | undefined)[]): string {
 
 /** The text of an array, for use as a parameter. */
 export function arrayOf(items: Iterable<Cell | number>): string {
-  const elements = Array.from(items, (item) =>
-    item === null ? 'NULL' : `"${String(item).replaceAll(/["\\]/g, '\\$&')}"`,
-  );
+  const elements = Array.from(items, (item) => (item === null ? 'NULL' : `"${escaped(String(item))}"`));
   return `{${elements.join()}}`;
+}
+
+function escaped(text: string): string {
+  return /["\\]/.test(text) ? text.replaceAll(/["\\]/g, '\\$&') : text;
 }
 
 /** Reads rows from their text form, `(1,"a b",)`. Several may follow one another. */

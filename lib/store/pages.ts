@@ -2,6 +2,7 @@ import type { Capture, ChangeSet, EffectSet } from '../plan/capture.js';
 import type { ChangeGroup, EffectGroup } from '../plan/plan.js';
 import { maskedValues } from '../plan/stand-ins.js';
 import { bare, tokenize } from '../plan/tokens.js';
+import { pack, unpack, type Packed } from './packing.js';
 
 /** How many items of a group a plan itself holds, and how many a page does. */
 export const FIRST_ITEMS = 20;
@@ -12,8 +13,8 @@ export type Phase = 'planned' | 'executed';
 export type Section = 'changes' | 'effects';
 
 /** Part of one long group, with all that is needed to show it. */
-export interface Page<Set extends ChangeSet | EffectSet = ChangeSet | EffectSet> {
-  readonly set: Set;
+export interface Page {
+  readonly set: Packed;
   readonly count: number;
   readonly standIns: Capture['standIns'];
 }
@@ -43,7 +44,7 @@ export function paginate(capture: Capture, phase: Phase): { rest: Capture; pages
           standIns: hasStandIns ? standInsIn(items, capture.standIns) : {},
         });
         pages.set(pageName(phase, section, group, offset), {
-          set: { ...set, items } as Set,
+          set: pack({ ...set, items } as Set),
           count,
           standIns,
         });
@@ -68,13 +69,16 @@ export function reassemble(rest: Capture, pages: ReadonlyMap<string, Page>): Cap
       const items: unknown[] = [...set.items];
       const count = pages.get(pageName('planned', section, group, 0))?.count ?? 0;
       while (items.length < count)
-        items.push(...pages.get(pageName('planned', section, group, items.length))!.set.items);
+        items.push(...unpack(pages.get(pageName('planned', section, group, items.length))!.set).items);
       return { ...set, items };
     });
   return { ...rest, changes: fill('changes', rest.changes), effects: fill('effects', rest.effects) };
 }
 
-function standInsIn(items: Page['set']['items'], standIns: Capture['standIns']): Capture['standIns'] {
+function standInsIn(
+  items: (ChangeSet | EffectSet)['items'],
+  standIns: Capture['standIns'],
+): Capture['standIns'] {
   const texts = items.flatMap((item) => ('compared' in item ? item.compared : (item.after ?? [])));
   const tokens = tokenize(texts.join(' '))
     .map(bare)

@@ -81,13 +81,14 @@ export async function lookup(prediction: Prediction, join: Join, rows: readonly 
     const result = await query.run(text);
     if (withRows)
       prediction.selections.push({ sql: query.toSql(text), table, result, incidentalFields: [1] });
-    return result.rows
-      .filter(([, id]) => !overlay.get(table, id!))
-      .map((row) => ({
-        probe: Number(row[0]),
-        id: row[1]!,
-        row: withRows ? inUtc(table, row.slice(2)) : undefined,
-      }));
+    const visible = overlay.changedThrough(table)
+      ? result.rows.filter(([, id]) => !overlay.get(table, id!))
+      : result.rows;
+    return visible.map((row) => ({
+      probe: Number(row[0]),
+      id: row[1]!,
+      row: withRows ? inUtc(table, row.slice(2)) : undefined,
+    }));
   };
 
   const findPending = async (): Promise<Match[]> => {
@@ -107,7 +108,8 @@ export async function lookup(prediction: Prediction, join: Join, rows: readonly 
     }));
   };
 
-  return (await Promise.all([findStored(), findPending()])).flat().toSorted((a, b) => a.probe - b.probe);
+  const [stored, pending] = await Promise.all([findStored(), findPending()]);
+  return stored.concat(pending).sort((a, b) => a.probe - b.probe);
 }
 
 function filtersOf({ probe, target, isEquality }: Join, rows: readonly Row[]): Filter[] {
