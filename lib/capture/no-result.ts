@@ -12,7 +12,7 @@ export function noResult(findings: Findings, effect: string): unknown {
       new Blocker(
         'effect_result_used',
         `The handler uses the result of ${effect}, which runs only after commit.`,
-        'Make the method return nothing, and move the code that needs the result into it.',
+        'Add inline: { placeholder } to its @Effect, or move the code that needs the result into the method.',
       ),
     );
   };

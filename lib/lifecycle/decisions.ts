@@ -15,6 +15,8 @@ const LONGEST_LOCK_NAME = 200;
 const COVERAGE =
   "Reads of this app's database and sources, in requests that carry this Decision-Id. Nothing else is checked.";
 
+export const START_ANEW = 'Open a new decision, read again, and reason again from what you then see.';
+
 /** Takes the body of `POST /decisions`. */
 export async function openDecision(services: Services, caller: string, body: unknown): Promise<Decision> {
   const { terms, lease } = parseRequest(body);
@@ -100,7 +102,7 @@ function aborted(conflicts: readonly Conflict[]): PlanError {
   return refusal(
     'decision_aborted',
     `The decision is aborted. ${conflicts[0]?.message ?? 'Its caller closed it.'}`,
-    'Open a new decision, read again, and reason again from what you then see.',
+    START_ANEW,
     conflicts,
   );
 }

@@ -8,7 +8,7 @@ import { isTransient, sqlState } from '../postgres/errors.js';
 import { AlreadyDecided } from '../store/outcomes.js';
 import type { Script, StoredPlan } from '../store/plans.js';
 import { Attempt, type Committed } from './attempt.js';
-import { abortDecision, findOpenDecision } from './decisions.js';
+import { abortDecision, findOpenDecision, START_ANEW } from './decisions.js';
 import { CallLedger } from './inline.js';
 import type { Admission } from './operation.js';
 import type { Services } from './services.js';
@@ -106,7 +106,8 @@ async function settle(
   if (isTransient(error)) return sleep(Math.random() * Math.min(10 * 2 ** tries, 500));
   if (sqlState(error) === '57014') throw busy('The execution ran out of time.');
   if (error instanceof PlanError && (error.code === 'plan_stale' || error.code === 'plan_diverged')) {
-    const { problem } = error;
+    const problem =
+      decisionId && error.code === 'plan_stale' ? { ...error.problem, repair: START_ANEW } : error.problem;
     const status = error.code === 'plan_stale' ? 'stale' : 'failed';
     if ((await services.outcomes.refuse(id, { status, problem })) !== status) return;
     services.events.emit('plan.refused', { planId: id, operation: plan.operation, caller, problem });

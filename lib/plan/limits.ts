@@ -4,7 +4,7 @@ import { Blocker } from './issue.js';
 export interface Limits {
   /** Changed rows, cascades included. Default 100,000. */
   readonly rows: number;
-  /** Deferred and derived effects. Default 10,000. */
+  /** Effects of all kinds. Default 10,000. */
   readonly effects: number;
   /** Bytes of captured rows, statements and effect arguments. Default 64 MB. */
   readonly bytes: number;
