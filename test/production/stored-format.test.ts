@@ -25,7 +25,7 @@ describe.each(readdirSync(FOLDER).filter((name) => name.endsWith('.json')))('%s'
         [JSON.stringify(contents)],
       );
     }
-    await loader.query('UPDATE plannable.outbox SET due_at = now() WHERE due_at IS NOT NULL');
+    await loader.query(`UPDATE plannable.outbox SET due_at = 'epoch' WHERE due_at IS NOT NULL`);
     await loader.destroy();
     // A plan's expiry is inside its encrypted record, so it is the clock that goes back.
     const now = Date.now;
