@@ -1,0 +1,57 @@
+import type { INestApplication } from '@nestjs/common';
+import { ModulesContainer, type ApplicationConfig } from '@nestjs/core';
+import type { OpenAPIObject } from '@nestjs/swagger';
+import type { Route } from '../http/routes.js';
+import { componentsOf } from '../nest/components.js';
+import { routeTable } from '../nest/route-table.js';
+import type { Operation } from './operations.js';
+
+const VERBS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'query'];
+
+/** The app's routes as the document spells them: one for each verb, in lower case, with `{name}` for a parameter. */
+export function documentedRoutes(app: INestApplication, document: OpenAPIObject): Route[] {
+  const modules = app.get(ModulesContainer);
+  const config = (app as unknown as { config: ApplicationConfig }).config;
+  const routesUnder = (settings: ApplicationConfig): Route[] =>
+    routeTable(componentsOf(modules, 'controllers'), modules, settings).flatMap((route) =>
+      (route.method === 'ALL' ? VERBS : [route.method.toLowerCase()]).map((method) => ({
+        ...route,
+        method,
+        path: template(route.path),
+      })),
+    );
+  const found = (routes: Route[]): number => routes.filter((route) => operationOf(document, route)).length;
+
+  // A document does not say whether it was made with `ignoreGlobalPrefix`, but its paths do.
+  const prefixed = routesUnder(config);
+  const bare = routesUnder(
+    Object.assign(Object.create(config) as ApplicationConfig, { getGlobalPrefix: () => '' }),
+  );
+  return found(bare) > found(prefixed) ? bare : prefixed;
+}
+
+export function operationOf({ paths }: OpenAPIObject, { path, method }: Route): Operation | undefined {
+  return (paths[path] as Partial<Record<string, Operation>> | undefined)?.[method];
+}
+
+/** Versions told apart by a header share a path, where a document has room for only one of them. */
+export function describesRival(
+  { operationId = '' }: Operation,
+  route: Route,
+  routes: readonly Route[],
+): boolean {
+  const isNamedAfter = ({ handler }: Route): boolean =>
+    `${operationId.replace(/\[\d+\]/, '')}_`.startsWith(`${handler.replace('.', '_')}_`);
+  return (
+    !isNamedAfter(route) &&
+    routes.some((other) => other.path === route.path && other.method === route.method && isNamedAfter(other))
+  );
+}
+
+function template(path: string): string {
+  return path
+    .replaceAll(/(?<!\\)(\([^/]*\)|[{}])/g, '')
+    .replaceAll(/::|\[:\]|\\(.)|:([$\p{ID_Continue}]+)/gu, (_all, escaped?: string, name?: string) =>
+      name ? `{${name}}` : (escaped ?? ':'),
+    );
+}

@@ -1,0 +1,1 @@
+export { withPlans, type WithPlansOptions } from './with-plans.js';

@@ -1,0 +1,155 @@
+import type { OpenAPIObject } from '@nestjs/swagger';
+import type { DecisionsController } from '../http/decisions-controller.js';
+import type { PlansController } from '../http/plans-controller.js';
+import * as schemas from './schemas.js';
+import { text, type SchemaJson } from './typed-schema.js';
+
+export type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;
+type Parameter = Exclude<NonNullable<Operation['parameters']>[number], { $ref: string }>;
+type Responses = Operation['responses'];
+type Described = Readonly<{ json: SchemaJson }>;
+
+/** As in `Route.handler`. A new endpoint does not compile until it is described. */
+export type EndpointName =
+  `PlansController.${keyof PlansController}` | `DecisionsController.${keyof DecisionsController}`;
+
+const PROBLEM = { 'application/problem+json': { schema: schemas.problem.json } };
+
+/** The statuses with which the route's own guards refuse a preview. Any other 4xx becomes a blocked plan. */
+const PASSED_THROUGH = ['401', '403', '429'];
+
+const CURSOR = parameter('query', 'cursor', 'From a `next` link.');
+
+const PREVIEW_HEADERS = [
+  parameter('header', 'Idempotency-Key', 'A repeat with the same key and request gets the same plan.'),
+  parameter('header', 'Decision-Id', "Holds the plan to that decision's reads."),
+];
+
+const ENDPOINTS: Readonly<Record<EndpointName, Omit<Operation, 'tags'>>> = {
+  'PlansController.execute': {
+    summary: 'Execute a plan',
+    description: 'Takes no body. It commits once, and a repeat gets the same execution.',
+    responses: answers('What the plan did', schemas.execution),
+  },
+  'PlansController.awaiting': {
+    summary: "List the plans that wait for the caller's approval",
+    parameters: [CURSOR],
+    responses: answers('A page, which may be empty and still have a `next`', schemas.planListing),
+  },
+  'PlansController.approve': {
+    summary: "Approve another caller's plan",
+    responses: answers('The plan, approved', schemas.plan),
+  },
+  'PlansController.get': {
+    summary: 'Read a plan',
+    responses: answers('The plan with its present status. Its reads are not checked again.', schemas.plan),
+  },
+  'PlansController.revoke': {
+    summary: 'Revoke a plan',
+    responses: answers('The plan, revoked', schemas.plan),
+  },
+  'PlansController.changes': {
+    summary: "Page through a plan's changes",
+    parameters: [CURSOR],
+    responses: answers('Every group or, with a cursor, more rows of one', schemas.changesPage),
+  },
+  'PlansController.effects': {
+    summary: "Page through a plan's effects and their delivery",
+    parameters: [CURSOR],
+    responses: answers('Every group or, with a cursor, more items of one', schemas.effectsPage),
+  },
+  'PlansController.manifest': {
+    summary: 'See what a plan read, and how execution checks it',
+    parameters: [CURSOR],
+    responses: answers('The manifest', schemas.manifest),
+  },
+  'DecisionsController.open': {
+    summary: 'Open a decision',
+    description: 'Send its id as `Decision-Id` on GETs to any route, and on the preview.',
+    requestBody: {
+      required: false,
+      content: {
+        'application/json': { schema: schemas.decisionRequest.json, example: { isolation: 'serializable' } },
+      },
+    },
+    responses: answers('The decision', schemas.decision),
+  },
+  'DecisionsController.get': {
+    summary: 'Read a decision',
+    responses: answers('The decision', schemas.decision),
+  },
+  'DecisionsController.close': {
+    summary: 'Abort a decision, and release its locks',
+    responses: answers('The decision, aborted', schemas.decision),
+  },
+};
+
+/** One of the library's own endpoints, at a path such as `/plans/{planId}`. */
+export function endpointOperation(name: EndpointName, path: string): Operation {
+  const { parameters = [], ...rest } = ENDPOINTS[name];
+  const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, key]) => parameter('path', key!));
+  return {
+    operationId: `Plannable${name.replace('Controller.', '_')}`,
+    tags: [name.replace(/Controller\..*/, '')],
+    ...rest,
+    parameters: [...inPath, ...parameters],
+  };
+}
+
+/** The `/plan` twin of a route: the same request, answered with a plan. */
+export function previewOperation(route: Operation): Operation {
+  const { operationId, summary, description, parameters = [], responses, callbacks: _none, ...same } = route;
+  const headers = parameters.flatMap((own) =>
+    'in' in own && own.in === 'header' ? own.name.toLowerCase() : [],
+  );
+  const refusals = Object.entries(responses)
+    .filter(([status]) => PASSED_THROUGH.includes(status))
+    .map(
+      ([status, own]) =>
+        [
+          status,
+          !own || '$ref' in own
+            ? own
+            : { ...own, content: { ...PROBLEM, ...(own.content ?? { 'application/json': {} }) } },
+        ] as const,
+    );
+  return {
+    ...same,
+    ...(operationId && { operationId: `${operationId}_plan` }),
+    summary: summary ? `Preview: ${summary}` : 'Preview this request',
+    description: ['Says what the request would do, and does none of it.', description]
+      .filter(Boolean)
+      .join('\n\n'),
+    parameters: [
+      ...parameters,
+      ...PREVIEW_HEADERS.filter(({ name }) => !headers.includes(name.toLowerCase())),
+    ],
+    responses: {
+      ...answers(
+        'A plan. If the request would be refused, it is `blocked` and `validation` says why.',
+        schemas.plan,
+      ),
+      ...Object.fromEntries(refusals),
+    },
+  };
+}
+
+function answers(description: string, { json }: Described): Responses {
+  return {
+    200: { description, content: { 'application/json': { schema: json } } },
+    default: {
+      description: "A problem, or the app's own refusal in the app's own form",
+      content: { ...PROBLEM, 'application/json': {} },
+    },
+  };
+}
+
+function parameter(place: Parameter['in'], name: string, description?: string): Parameter {
+  return {
+    name,
+    in: place,
+    required: place === 'path',
+    ...(description && { description }),
+    schema: text.json,
+  };
+}

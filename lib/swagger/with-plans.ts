@@ -1,0 +1,56 @@
+import type { INestApplication } from '@nestjs/common';
+import type { OpenAPIObject } from '@nestjs/swagger';
+import { describesRival, documentedRoutes, operationOf } from './documented-routes.js';
+import { endpointOperation, previewOperation, type EndpointName, type Operation } from './operations.js';
+import { components } from './schemas.js';
+import { inDialect } from './typed-schema.js';
+
+type Security = NonNullable<OpenAPIObject['security']>;
+
+export interface WithPlansOptions {
+  /** For `/plans` and `/decisions`. By default, any that one of the document's plannable routes accepts. */
+  readonly security?: Security;
+}
+
+/**
+ * A copy of the app's document, with the plan and decision endpoints and a `/plan` twin of each plannable route
+ * that is in it. Call it once the app's prefix and versioning are set, before or after `app.init()`.
+ */
+export function withPlans(
+  app: INestApplication,
+  document: OpenAPIObject,
+  options: WithPlansOptions = {},
+): OpenAPIObject {
+  const routes = documentedRoutes(app, document);
+  const endpoints = routes.filter(({ role }) => role === 'library');
+  if (endpoints.length === 0)
+    throw new Error(
+      'withPlans found no plan endpoints in this app. Import PlannableModule.forRoot() in its root module.',
+    );
+
+  const paths = { ...document.paths };
+  const add = (path: string, method: string, operation: Operation): void => {
+    paths[path] = { ...paths[path], [method]: copyOf(operation) };
+  };
+
+  const accepted: Security = [];
+  for (const route of routes.filter(({ role }) => role === 'plannable')) {
+    const operation = operationOf(document, route);
+    if (!operation || describesRival(operation, route, routes)) continue;
+    add(`${route.path.replace(/\/$/, '')}/plan`, route.method, previewOperation(operation));
+    accepted.push(...(operation.security ?? document.security ?? []));
+  }
+
+  const distinct = [...new Map(accepted.map((one) => [JSON.stringify(one), one])).values()];
+  const security = options.security ?? (distinct.length > 0 ? distinct : undefined);
+  for (const { handler, path, method } of endpoints)
+    add(path, method, { ...endpointOperation(handler as EndpointName, path), ...(security && { security }) });
+
+  const schemas = { ...document.components?.schemas, ...inDialect(document.openapi, copyOf(components)) };
+  return { ...document, paths, components: { ...document.components, schemas } };
+}
+
+/** Shares nothing with its source, so that an app can edit one part of its document alone. */
+function copyOf<T>(json: T): T {
+  return JSON.parse(JSON.stringify(json)) as T;
+}
