@@ -1,69 +1,88 @@
 import type { Issue } from './issue.js';
 import { isRecord } from './json.js';
 import type { Action, ChangedRow, ChangeGroup, EffectGroup, Execution, Plan, Value, Values } from './plan.js';
+import { FORMATS, type Entry, type Format, type Quote } from './render-formats.js';
 import { plural } from './summary.js';
 
 export interface RenderOptions {
   /** How many rows or items to print for each group. Default 5. */
   readonly items?: number;
+  /** `'text'`, the default, is for a terminal. `'markdown'` is for chat and pull requests. */
+  readonly format?: 'text' | 'markdown';
 }
 
 const SIGN: Record<Action, string> = { insert: '+', update: '~', delete: '-' };
 
-/** Control, line-separator and direction characters could forge or hide a line of the plan. */
-const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
-
-/** A plan or an execution as text for a terminal, in the manner of `terraform plan`. */
-export function renderPlan(plan: Plan | Execution, { items = 5 }: RenderOptions = {}): string {
-  const preview = plan.mode === 'preview' ? plan : undefined;
+/** A plan or an execution for people, in the manner of `terraform plan`. Its values stay text in either format. */
+export function renderPlan(
+  plan: Plan | Execution,
+  { items = 5, format = 'text' }: RenderOptions = {},
+): string {
+  if (!Object.hasOwn(FORMATS, format))
+    throw new TypeError(`renderPlan has no format ${JSON.stringify(format)}. Use 'text' or 'markdown'.`);
+  const { quote, entry } = FORMATS[format];
   const sections = [
-    heading(plan),
-    preview?.validation.flatMap(issueLines) ?? [],
-    preview?.assumptions.map(({ dependency, message }) => `? assumes ${dependency}: ${message}`) ?? [],
-    ...plan.changes.map((group) => changeLines(group, items)),
-    ...plan.effects.map((group) => effectLines(group, items)),
-    [totals(plan)],
+    ...(plan.mode === 'preview' ? cautions(plan, quote) : []),
+    ...plan.changes.map((group) => [changeEntry(group, items, quote)]),
+    ...plan.effects.map((group) => [effectEntry(group, items, quote)]),
   ];
-  return sections
+  return [
+    heading(plan, FORMATS[format]),
+    ...sections.map((entries) => entries.flatMap(entry)),
+    [totals(plan)],
+  ]
     .filter((lines) => lines.length > 0)
-    .map((lines) => lines.map(printable).join('\n'))
+    .map((lines) => lines.join('\n'))
     .join('\n\n');
 }
 
-function heading(plan: Plan | Execution): string[] {
-  if (plan.mode === 'execute') return [`Executed ${plan.plan_id}${plan.replayed ? ' (replayed)' : ''}`];
-  const identity = plan.plan_id === null ? [] : [`${plan.plan_id}, expires ${plan.expires_at}`];
-  return [`${plan.operation} (${plan.status}): ${plan.summary}`, ...identity];
+function heading(plan: Plan | Execution, { quote, title }: Format): string[] {
+  if (plan.mode === 'execute')
+    return [title(`Executed ${quote(plan.plan_id)}${plan.replayed ? ' (replayed)' : ''}`)];
+  const identity =
+    plan.plan_id === null ? [] : [`${quote(plan.plan_id)}, expires ${quote(`${plan.expires_at}`)}`];
+  return [title(`${quote(plan.operation)} (${plan.status}): ${quote(plan.summary)}`), ...identity];
 }
 
-function issueLines({ severity, code, path, message, repair }: Issue): string[] {
-  const line = `! ${severity} ${code}${path ? ` at ${path}` : ''}: ${message}`;
-  return repair ? [line, `    ${repair}`] : [line];
+function cautions({ approval, validation, assumptions }: Plan, quote: Quote): Entry[][] {
+  const { required, reasons, approved_by, approved_at = '' } = approval;
+  const verdict =
+    approved_by === undefined
+      ? 'needs approval'
+      : `approved by ${quote(approved_by)} at ${quote(approved_at)}`;
+  return [
+    required ? [{ sign: '!', text: verdict, details: reasons }] : [],
+    validation.map((issue) => issueEntry(issue, quote)),
+    assumptions.map(({ dependency, message }) => ({
+      sign: '?',
+      text: `assumes ${quote(dependency)}: ${quote(message)}`,
+    })),
+  ];
 }
 
-function changeLines(group: ChangeGroup, limit: number): string[] {
+function issueEntry({ severity, code, path, message, repair }: Issue, quote: Quote): Entry {
+  const text = `${severity} ${quote(code)}${path ? ` at ${quote(path)}` : ''}: ${quote(message)}`;
+  return { sign: '!', text, details: repair ? [repair] : [] };
+}
+
+function changeEntry(group: ChangeGroup, limit: number, quote: Quote): Entry {
   const { table, action, soft_delete, cause, count, rows } = group;
-  const why = cause.type === 'cascade' ? `, by cascade from ${cause.from}` : '';
-  const title = `${SIGN[action]} ${table}: ${soft_delete ? 'soft-delete' : action} ${plural(count, 'row')}${why}`;
-  return listing(
-    title,
-    rows.slice(0, limit).map((row) => `${SIGN[action]} ${rowText(row)}`),
-    count,
-  );
+  const why = cause.type === 'cascade' ? `, by cascade from ${quote(cause.from)}` : '';
+  const text = `${quote(table)}: ${soft_delete ? 'soft-delete' : action} ${plural(count, 'row')}${why}`;
+  const details = rows.slice(0, limit).map((row) => `${SIGN[action]} ${rowText(row)}`);
+  return { sign: SIGN[action], text, details, omitted: count - details.length };
 }
 
-function effectLines(
-  { type, kind, cause, irreversible, count, items }: EffectGroup,
-  limit: number,
-): string[] {
-  const traits = [kind, ...(irreversible ? ['irreversible'] : []), ...(cause ? [`cause: ${cause}`] : [])];
-  const lines = items.slice(0, limit).map((item) => (isFields(item) ? fields(item) : valueText(item)));
-  return listing(`> ${type} x ${count} (${traits.join(', ')})`, lines, count);
-}
-
-function listing(title: string, lines: readonly string[], count: number): string[] {
-  const rest = count > lines.length ? [`... and ${(count - lines.length).toLocaleString('en-US')} more`] : [];
-  return [title, ...[...lines, ...rest].map((line) => `    ${line}`)];
+function effectEntry(group: EffectGroup, limit: number, quote: Quote): Entry {
+  const { type, kind, cause, irreversible, count, items } = group;
+  const traits = [
+    kind,
+    ...(irreversible ? ['irreversible'] : []),
+    ...(cause ? [`cause: ${quote(cause)}`] : []),
+  ];
+  const text = `${quote(type)} x ${count} (${traits.join(', ')})`;
+  const details = items.slice(0, limit).map((item) => (isFields(item) ? fields(item) : valueText(item)));
+  return { sign: '>', text, details, omitted: count - details.length };
 }
 
 function rowText({ key, before, after }: ChangedRow): string {
@@ -99,11 +118,4 @@ function totals({ mode, changes, effects }: Plan | Execution): string {
   return mode === 'preview'
     ? `Plan: ${inserts} to insert, ${updates} to update, ${deletes} to delete, ${sent} to send.`
     : `Done: ${inserts} inserted, ${updates} updated, ${deletes} deleted, ${sent} queued.`;
-}
-
-function printable(line: string): string {
-  return line.replaceAll(
-    UNPRINTABLE,
-    (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
-  );
 }
