@@ -1,23 +1,42 @@
 import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
 import { approve, awaitingApproval } from '../lifecycle/approval.js';
+import { identifyCaller } from '../lifecycle/caller.js';
 import { execute } from '../lifecycle/execute.js';
 import { manifestOf } from '../lifecycle/manifest.js';
 import { listChanges, listEffects, pageOfChanges, pageOfEffects } from '../lifecycle/paging.js';
 import type { Services } from '../lifecycle/services.js';
 import { currentPlan, findPlan, revoke } from '../lifecycle/status.js';
 import { isRecord } from '../plan/json.js';
-import { refusal } from '../plan/problem.js';
+import { PlanError, refusal } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
 import { Endpoint } from './endpoint.js';
-import { GATEWAY_HOLDER, type GatewayHolder } from './gateway.js';
+import { GATEWAY_HOLDER, type Gateway, type GatewayHolder } from './gateway.js';
 import { withLinksFor } from './links.js';
 import { PlansGuard } from './plans-guard.js';
-import { announcesBody, rawRequest, type PlatformRequest, type PlatformResponse } from './platform.js';
+import {
+  announcesBody,
+  rawRequest,
+  rawResponse,
+  type PlatformRequest,
+  type PlatformResponse,
+} from './platform.js';
 import { replay } from './replay.js';
+import { sendFailure } from './responses.js';
+import { sendToBrowser, wantsPage, type BrowserAnswer } from './review/browser.js';
+import { groupPage } from './review/group-page.js';
+import { planPage } from './review/plan-page.js';
+import { refusalPage } from './review/refusal-page.js';
+import type { Group } from './review/tables.js';
+import { waitingPage } from './review/waiting-page.js';
 import { assertSameOrigin } from './same-origin.js';
 import type { StoredRequest } from './stored-request.js';
 
 type Request = PlatformRequest & Readonly<{ params: Readonly<{ planId: string }> }>;
+
+type Awaitable<T> = T | Promise<T>;
+
+/** A plan that the caller may see. */
+type Found = Readonly<{ services: Services; stored: StoredPlan; caller: string }>;
 
 /** The endpoints under `/plans`. Parameters are read from the request, out of reach of the app's global pipes. */
 @Controller({ path: 'plans', version: VERSION_NEUTRAL })
@@ -50,73 +69,129 @@ export class PlansController extends Endpoint {
 
   @Get()
   awaiting(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.answer(request, response, ({ services, canApprove }, caller) =>
-      awaitingApproval(
-        withLinksFor(services, request.params),
-        caller,
-        (plan) => canApprove(request, plan),
-        cursorOf(request),
-      ),
+    return this.#answerEither(
+      request,
+      response,
+      ({ services, canApprove }, caller) =>
+        awaitingApproval(
+          withLinksFor(services, request.params),
+          caller,
+          (plan) => canApprove(request, plan),
+          cursorOf(request),
+        ),
+      waitingPage,
     );
   }
 
   @Post(':planId/approve')
   approve(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (services, stored, { caller }) => {
-      assertSameOrigin(rawRequest(request));
-      return approve(services, stored, caller);
-    });
+    return this.#decide(request, response, approve);
+  }
+
+  /** The same as `DELETE`, for a form, which cannot send one. */
+  @Post(':planId/reject')
+  reject(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#decide(request, response, revoke);
   }
 
   @Get(':planId')
   get(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (_services, stored) => currentPlan(stored));
+    return this.#withPlan(request, response, ({ stored }) => currentPlan(stored), review);
   }
 
   @Delete(':planId')
   revoke(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (services, stored, { caller }) =>
+    return this.#withPlan(request, response, ({ services, stored, caller }) =>
       revoke(services, stored, caller),
     );
   }
 
   @Get(':planId/changes')
   changes(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (services, stored, { cursor }) =>
-      cursor === undefined ? listChanges(stored) : pageOfChanges(services, stored, cursor),
-    );
+    return this.#groups(request, response, (_services, stored) => listChanges(stored), pageOfChanges);
   }
 
   @Get(':planId/effects')
   effects(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (services, stored, { cursor }) =>
-      cursor === undefined ? listEffects(services, stored) : pageOfEffects(services, stored, cursor),
-    );
+    return this.#groups(request, response, listEffects, pageOfEffects);
   }
 
   @Get(':planId/manifest')
   manifest(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#withPlan(request, response, (services, stored, { cursor }) =>
-      manifestOf(services, stored, cursor),
+    return this.#withPlan(request, response, ({ services, stored }) =>
+      manifestOf(services, stored, cursorOf(request)),
     );
   }
 
-  #withPlan(
+  #decide(request: Request, response: PlatformResponse, decide: typeof approve): Promise<void> {
+    return this.#withPlan(
+      request,
+      response,
+      ({ services, stored, caller }) => {
+        assertSameOrigin(rawRequest(request));
+        return decide(services, stored, caller);
+      },
+      (_found, { links }) => ({ redirect: links!.self }),
+    );
+  }
+
+  #groups(
     request: Request,
     response: PlatformResponse,
-    use: (
-      services: Services,
-      stored: StoredPlan,
-      asked: { caller: string; cursor: string | undefined },
-    ) => unknown,
+    list: (services: Services, stored: StoredPlan) => unknown,
+    page: (services: Services, stored: StoredPlan, cursor: string) => Promise<Group>,
   ): Promise<void> {
-    return this.answer(request, response, async ({ services, canApprove }, caller) => {
+    const cursor = cursorOf(request);
+    if (cursor === undefined)
+      return this.#withPlan(request, response, ({ services, stored }) => list(services, stored), review);
+    return this.#withPlan(
+      request,
+      response,
+      ({ services, stored }) => page(services, stored, cursor),
+      ({ stored }, group) => groupPage(stored.plan, group, cursor),
+    );
+  }
+
+  /** Without `show`, a browser gets JSON too. */
+  #withPlan<Body>(
+    request: Request,
+    response: PlatformResponse,
+    use: (found: Found) => Awaitable<Body>,
+    show?: (found: Found, body: Body) => Awaitable<BrowserAnswer>,
+  ): Promise<void> {
+    let found: Found;
+    const work = async ({ services, canApprove }: Gateway, caller: string): Promise<Body> => {
       const stored = await findPlan(services, request.params.planId, caller, (plan) =>
         canApprove(request, plan),
       );
-      return use(services, stored, { caller, cursor: cursorOf(request) });
-    });
+      found = { services, stored, caller };
+      return use(found);
+    };
+    return this.#answerEither(request, response, work, show && ((body) => show(found, body)));
   }
+
+  /** A browser and an agent go through the same work, and only the form of the answer differs. */
+  async #answerEither<Body>(
+    request: Request,
+    response: PlatformResponse,
+    work: (gateway: Gateway, caller: string) => Promise<Body>,
+    show: ((body: Body) => Awaitable<BrowserAnswer>) | undefined,
+  ): Promise<void> {
+    if (!show || !wantsPage(request)) return this.answer(request, response, work);
+    const gateway = this.holder.gateway!;
+    try {
+      const body = await work(gateway, identifyCaller(await gateway.callerOf(request)));
+      sendToBrowser(response, await show(body));
+    } catch (error) {
+      if (error instanceof PlanError) sendToBrowser(response, refusalPage(error.problem), error.status);
+      else sendFailure(rawResponse(response), error, 'execution_failed', response.getHeaders());
+    }
+  }
+}
+
+async function review({ services, stored, caller }: Found): Promise<BrowserAnswer> {
+  const { effects } = await listEffects(services, stored);
+  return planPage(stored, [...listChanges(stored).changes, ...effects], caller);
 }
 
 function cursorOf(request: Request): string | undefined {

@@ -1,0 +1,96 @@
+import { currentPlan } from '../../lifecycle/status.js';
+import type { Plan, PlanStatus } from '../../plan/plan.js';
+import type { StoredPlan } from '../../store/plans.js';
+import { attention } from './attention.js';
+import type { Page } from './document.js';
+import { html, type Content, type Html } from './html.js';
+import { tableOf, titleOf, type Group } from './tables.js';
+import { inWords, moment, timeLeft } from './wording.js';
+
+const STATUS: Record<PlanStatus, readonly [label: string, tone: string]> = {
+  awaiting_approval: ['Awaiting approval', 'caution'],
+  ready: ['Ready', 'good'],
+  executed: ['Executed', 'good'],
+  blocked: ['Blocked', 'danger'],
+  stale: ['Out of date', 'danger'],
+  failed: ['Failed', 'danger'],
+  revoked: ['Revoked', 'danger'],
+  expired: ['Expired', 'plain'],
+};
+
+/** An update of up to this many rows shows its before and after without a click. */
+const OPEN_ROWS = 5;
+
+export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: string): Page {
+  const plan = currentPlan(stored);
+  const { status, approval, summary, expires_at } = plan;
+  const [label, tone] = status === 'ready' && approval.approved_by ? ['Approved', 'good'] : STATUS[status];
+  const isOpen = status === 'ready' || status === 'awaiting_approval';
+  const points = attention(plan);
+  return {
+    title: `${label}: ${summary}`,
+    body: html`<header>
+        <span class="tag ${tone}" role="status">${label}</span>
+        <h1>${summary}</h1>
+        <p class="muted">
+          Proposed by user <bdi>${stored.caller}</bdi>.
+          ${isOpen && html`Expires in ${timeLeft(expires_at!)}, at ${moment(expires_at!)}.`}
+        </p>
+        ${approval.approved_by && html`<p>Approved by user <bdi>${approval.approved_by}</bdi> at ${moment(approval.approved_at!)}.</p>`}
+        ${ending(stored, plan)}
+      </header>
+      ${
+        points.length > 0 &&
+        html`<h2>What to know</h2>
+          <ul class="points">
+            ${points}
+          </ul>`
+      }
+      <h2>${status === 'executed' ? 'Everything it did' : 'Everything it would do'}</h2>
+      ${groups.length === 0 ? html`<p>It changes nothing and sends nothing.</p>` : groups.map(section)}
+      ${isOpen && decision(plan, viewer === stored.caller)}
+      <footer><small>${inWords(plan.operation)} · ${plan.plan_id}</small></footer>`,
+  };
+}
+
+function ending({ outcome }: StoredPlan, { status, expires_at }: Plan): Content {
+  if (status === 'expired') return html`<p>It expired at ${moment(expires_at!)}, and was not executed.</p>`;
+  if (!outcome || outcome.status === 'executed') return undefined;
+  const { detail, conflicts = [] } = outcome.problem;
+  return html`<p>${detail}</p>
+    ${conflicts.map(({ message }) => html`<small>${message}</small>`)}`;
+}
+
+function section(group: Group): Html {
+  const isOpen = 'rows' in group && group.action === 'update' && group.count <= OPEN_ROWS;
+  const delivery = Object.entries(('delivery' in group && group.delivery) || {})
+    .filter(([, count]) => count > 0)
+    .map(([state, count]) => html` <span class="tag">${count} ${state}</span>`);
+  return html`<details ${isOpen && 'open'}>
+    <summary>${titleOf(group)}${delivery}</summary>
+    ${tableOf(group)}
+  </details>`;
+}
+
+function decision({ status, approval, links }: Plan, isProposer: boolean): Html {
+  const isWaiting = status === 'awaiting_approval';
+  const form = (action: string, label: string): Html =>
+    html`<form method="post" action="${links!.self}/${action}">
+      <button class="${action}">${label}</button>
+    </form>`;
+  const next = isProposer
+    ? 'You proposed this plan, so someone else must approve it.'
+    : 'Nothing has happened yet. Approving lets the proposer do exactly this, once.';
+  return html`<section class="decision" aria-label="Decision">
+    ${
+      isWaiting
+        ? html`<p><strong>Why it needs approval:</strong> ${approval.reasons.join(' ')}</p>
+            <small>${next}</small>`
+        : html`<p>Nothing has happened yet. The proposer can now execute this plan.</p>`
+    }
+    <div class="actions">
+      ${isWaiting && !isProposer && form('approve', 'Approve')}
+      ${form('reject', isProposer ? 'Withdraw' : 'Reject')}
+    </div>
+  </section>`;
+}

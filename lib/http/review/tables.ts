@@ -1,0 +1,101 @@
+import type { DeliveredGroup } from '../../lifecycle/paging.js';
+import { isRecord } from '../../plan/json.js';
+import type { ChangedRow, ChangeGroup, Value, Values } from '../../plan/plan.js';
+import { html, type Content, type Html } from './html.js';
+import { changeTitle, effectTitle } from './wording.js';
+
+export type Group = ChangeGroup | DeliveredGroup;
+
+type Cells = readonly (readonly [column: string, content: Content])[];
+
+export function titleOf(group: Group): string {
+  return 'rows' in group ? changeTitle(group) : effectTitle(group);
+}
+
+/** One page of a group, and a link to the next. `offset` is how many items come before it. */
+export function tableOf(group: Group, offset = 0): Html {
+  const rows =
+    'rows' in group
+      ? group.rows.map(rowCells)
+      : group.items.map((item, at) => itemCells(item, group.states?.[at]));
+  const byColumn = rows.map((cells) => new Map(cells));
+  const columns = [...new Set(byColumn.flatMap((row) => [...row.keys()]))];
+  const [from, to, count] = [offset + 1, offset + rows.length, group.count].map((n) =>
+    n.toLocaleString('en-US'),
+  );
+  return html`${
+    columns.length === 0
+      ? html`<p class="muted">The operation does not show these values.</p>`
+      : html`<div class="rows" role="region" tabindex="0" aria-label="${titleOf(group)}">
+          <table>
+            <thead>
+              <tr>
+                ${columns.map((column) => html`<th scope="col">${column}</th>`)}
+              </tr>
+            </thead>
+            <tbody>
+              ${byColumn.map(
+                (row) =>
+                  html`<tr>
+                    ${columns.map((column) => html`<td>${row.get(column)}</td>`)}
+                  </tr>`,
+              )}
+            </tbody>
+          </table>
+        </div>`
+  }
+  ${
+    rows.length < group.count &&
+    html`<p>${from} to ${to} of ${count}. ${group.next && html`<a href="${group.next}">Next page</a>`}</p>`
+  }`;
+}
+
+function rowCells({ key, before, after }: ChangedRow): Cells {
+  if (!before || !after) return cellsOf({ ...key, ...before, ...after });
+  return [
+    ...cellsOf(key),
+    ...Object.keys(after).map(
+      (column) =>
+        [column, html`<del>${shown(before[column])}</del> → <ins>${shown(after[column])}</ins>`] as const,
+    ),
+  ];
+}
+
+function itemCells(item: Value, state: string | undefined): Cells {
+  const cells: Cells = isFields(item) ? cellsOf(item) : [['detail', shown(item)]];
+  return state ? [...cells, ['(delivery)', state]] : cells;
+}
+
+function cellsOf(values: Values): Cells {
+  return Object.entries(values).map(([name, value]) => [name, shown(value)]);
+}
+
+function isFields(value: Value): value is Values {
+  return isRecord(value) && markerOf(value) === undefined;
+}
+
+/** A document that merely has such a key among others is data, and all of it is shown. */
+function markerOf(value: object): string | undefined {
+  const keys = Object.keys(value);
+  return keys.length === 1 && /^\$(hidden|unknown|json)$/.test(keys[0]!) ? keys[0] : undefined;
+}
+
+/** What is not a value is set apart, so that no text can pass for it. */
+function shown(value: Value | undefined): Html {
+  const note = (text: string): Html => html`<i class="muted">${text}</i>`;
+  if (value === null || value === undefined) return note('null');
+  if (typeof value !== 'object') return value === '' ? note('empty') : html`<bdi>${String(value)}</bdi>`;
+  const marker = markerOf(value);
+  if (marker === '$hidden') return note('hidden');
+  if (marker === '$unknown') return note('known after execution');
+  if (marker === '$json') return shown((value as Values).$json);
+  const entries = Object.entries(value).map(
+    ([name, item]) =>
+      html`<li>${isRecord(value) && html`<bdi class="muted">${name}:</bdi>`} ${shown(item)}</li>`,
+  );
+  return entries.length === 0
+    ? note('empty')
+    : html`<ul>
+        ${entries}
+      </ul>`;
+}
