@@ -19,6 +19,8 @@ beforeEach(() => lab.reset("INSERT INTO note VALUES ('a', 'old')"));
 
 const change = () => lab.dataSource.query("UPDATE note SET text = 'new'");
 const cached = (db) => db.manager.find(Note, { cache: { id: 'notes', milliseconds: 600_000 } });
+// Outside a transaction TypeORM stores a result on a second connection, which a pool of one lacks.
+const fillCache = () => lab.dataSource.transaction((manager) => cached({ manager }));
 const cacheRows = async () => (await lab.dataSource.query('SELECT 1 FROM "query-result-cache"')).length;
 
 describe('a cached find', () => {
@@ -28,7 +30,7 @@ describe('a cached find', () => {
   });
 
   it('reads the table, so that a change makes the plan stale', async () => {
-    await lab.direct(cached).expect(201);
+    await fillCache();
     expect(await cacheRows()).toBe(1);
     const plan = await lab.preview(cached);
     await change();
@@ -39,7 +41,7 @@ describe('a cached find', () => {
     ['remove', (db) => db.queryResultCache.remove(['notes'])],
     ['clear', (db) => db.queryResultCache.clear()],
   ])('is evicted by %s only after the commit', async (_name, evict) => {
-    await lab.direct(cached).expect(201);
+    await fillCache();
     const { plan } = await lab.run(evict);
     expect([outline(plan), await cacheRows()]).toEqual([[], 0]);
   });
@@ -86,8 +88,8 @@ const others: [string, boolean, (options) => Promise<{ query; close }>][] = [
   [
     'a pg Pool',
     true,
-    async ({ url, extra }) => {
-      const pool = new pg.Pool({ connectionString: url, ...extra, max: 1, maxUses: 2 });
+    async ({ url, username: user, database, extra }) => {
+      const pool = new pg.Pool({ connectionString: url, user, database, ...extra, max: 1, maxUses: 2 });
       return {
         query: async (...args: [string]) => (await pool.query(...args)).rows,
         close: () => pool.end(),
