@@ -72,7 +72,7 @@ async function exchange(
   cancel: AbortSignal | undefined,
 ): Promise<Outcome> {
   // A request that fetch would refuse, such as a GET with a body, must not pass for a lost response.
-  void new Request(url, init);
+  const { url: href } = new Request(url, init);
   const deadline = new AbortController();
   const timer = setTimeout(
     () => deadline.abort(new Error(`No answer in ${timeout} ms.`)),
@@ -81,7 +81,7 @@ async function exchange(
   try {
     const signal = cancel ? AbortSignal.any([cancel, deadline.signal]) : deadline.signal;
     // Following a redirect would carry headers such as an API key to another origin.
-    const response = await fetch(url.href, { ...init, signal, redirect: 'manual' });
+    const response = await fetch(href, { ...init, signal, redirect: 'manual' });
     return { response, body: decode(response, await response.text()) };
   } catch (cause) {
     cancel?.throwIfAborted();

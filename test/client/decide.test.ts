@@ -15,7 +15,7 @@ afterEach(() => proxy.close());
 
 const deposit = () => bank.dataSource.query('UPDATE account SET balance = balance + 1 WHERE id = 3');
 
-async function noteBalance({ read, preview }, meanwhile = () => {}) {
+async function noteBalance({ read, preview }, meanwhile = (): unknown => undefined) {
   const { balance } = await read('/accounts/3');
   await meanwhile();
   return preview('POST', '/notes', { body: { note: `has ${balance}` } });

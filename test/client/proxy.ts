@@ -18,13 +18,16 @@ export async function startProxy(target: string) {
   const server = createServer((incoming, response) => {
     const { method, url, headers } = incoming;
     const fault = faults.shift();
-    const forwarded = request(target, { method, path: url, headers, agent: false }, async (answer) => {
+    const forwarded = incoming.pipe(request(target, { method, path: url, headers, agent: false }));
+    const relay = async (answer) => {
       const body = await buffer(answer);
       seen.push({ method, url, headers, status: answer.statusCode, body: body.toString() });
       if (fault) fault(response, { headers: answer.headers, body });
       else response.writeHead(answer.statusCode, answer.headers).end(body);
-    });
-    incoming.pipe(forwarded.on('error', () => response.destroy()));
+    };
+    once(forwarded, 'response')
+      .then(([answer]) => relay(answer))
+      .catch(() => response.destroy());
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   return {
