@@ -5,6 +5,7 @@ import { AppModule } from './app.module.js';
 import { type TestDatabase, startEmbeddedDatabase } from 'nestjs-plannable/testing';
 import { seedIfEmpty } from './database/seed.js';
 import type { Settings } from './settings.js';
+import { serveSwaggerUi } from './swagger-ui.js';
 
 export interface Server {
   readonly app: INestApplication;
@@ -28,6 +29,7 @@ export async function startServer(settings: Settings, given?: TestDatabase): Pro
       abortOnError: false,
     });
     app.enableVersioning({ type: VersioningType.URI });
+    serveSwaggerUi(app);
     await seedIfEmpty(app.get(DataSource));
     await app.listen(settings.port, '127.0.0.1');
     return { app, url: await app.getUrl(), close };

@@ -15,6 +15,10 @@ export type EndpointName =
 
 const PROBLEM = { 'application/problem+json': { schema: schemas.problem.json } };
 
+const PAGE = { 'text/html': { schema: text.json } };
+
+const TO_REVIEW = { 303: { description: 'For `Accept: text/html`, a redirect to the review page' } };
+
 /** The statuses with which the route's own guards refuse a preview. Any other 4xx becomes a blocked plan. */
 const PASSED_THROUGH = ['401', '403', '429'];
 
@@ -34,15 +38,24 @@ const ENDPOINTS: Readonly<Record<EndpointName, Omit<Operation, 'tags'>>> = {
   'PlansController.awaiting': {
     summary: "List the plans that wait for the caller's approval",
     parameters: [CURSOR],
-    responses: answers('A page, which may be empty and still have a `next`', schemas.planListing),
+    responses: answers('A page, which may be empty and still have a `next`', schemas.planListing, PAGE),
   },
   'PlansController.approve': {
     summary: "Approve another caller's plan",
-    responses: answers('The plan, approved', schemas.plan),
+    responses: { ...answers('The plan, approved', schemas.plan), ...TO_REVIEW },
+  },
+  'PlansController.reject': {
+    summary: 'Reject a plan',
+    description: 'The same as revoking it, for a form, which cannot send a DELETE.',
+    responses: { ...answers('The plan, revoked', schemas.plan), ...TO_REVIEW },
   },
   'PlansController.get': {
     summary: 'Read a plan',
-    responses: answers('The plan with its present status. Its reads are not checked again.', schemas.plan),
+    responses: answers(
+      'The plan with its present status. Its reads are not checked again.',
+      schemas.plan,
+      PAGE,
+    ),
   },
   'PlansController.revoke': {
     summary: 'Revoke a plan',
@@ -51,12 +64,12 @@ const ENDPOINTS: Readonly<Record<EndpointName, Omit<Operation, 'tags'>>> = {
   'PlansController.changes': {
     summary: "Page through a plan's changes",
     parameters: [CURSOR],
-    responses: answers('Every group or, with a cursor, more rows of one', schemas.changesPage),
+    responses: answers('Every group or, with a cursor, more rows of one', schemas.changesPage, PAGE),
   },
   'PlansController.effects': {
     summary: "Page through a plan's effects and their delivery",
     parameters: [CURSOR],
-    responses: answers('Every group or, with a cursor, more items of one', schemas.effectsPage),
+    responses: answers('Every group or, with a cursor, more items of one', schemas.effectsPage, PAGE),
   },
   'PlansController.manifest': {
     summary: 'See what a plan read, and how execution checks it',
@@ -134,12 +147,12 @@ export function previewOperation(route: Operation): Operation {
   };
 }
 
-function answers(description: string, { json }: Described): Responses {
+function answers(description: string, { json }: Described, others = {}): Responses {
   return {
-    200: { description, content: { 'application/json': { schema: json } } },
+    200: { description, content: { 'application/json': { schema: json }, ...others } },
     default: {
       description: "A problem, or the app's own refusal in the app's own form",
-      content: { ...PROBLEM, 'application/json': {} },
+      content: { ...PROBLEM, 'application/json': {}, ...others },
     },
   };
 }
