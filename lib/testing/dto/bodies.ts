@@ -1,10 +1,10 @@
 import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
 import type { Body, Judge } from './judge.js';
-import { type Field, fieldsOf, has, keyOf, nameOf, type Rule } from './rules.js';
+import { type Field, fieldsOf, has, keyOf, nameOf, type Rule } from '../../nest/dto/rules.js';
+import { ARRAY_RULES, declaredType, isList, type NestedType, nestedTypesOf } from '../../nest/dto/shape.js';
 import { probe, satisfying } from './satisfying.js';
 import { Unsatisfiable } from './unsatisfiable.js';
-import peers from './validation-peers.cjs';
 import { arraysOf, candidatesFor } from './values.js';
 
 type Values = fc.Arbitrary<unknown>;
@@ -14,46 +14,6 @@ export interface Scope {
   readonly judge: Judge;
   /** The DTOs that enclose this one. */
   readonly ancestors: readonly Type<object>[];
-}
-
-export interface NestedType {
-  readonly dto: Type<object>;
-  /** The discriminator that selects this class. */
-  readonly tag: Body;
-}
-
-const ARRAY_RULES = [
-  'isArray',
-  'arrayNotEmpty',
-  'arrayMinSize',
-  'arrayMaxSize',
-  'arrayUnique',
-  'arrayContains',
-  'arrayNotContains',
-];
-
-function reflectedType({ dto, property }: Field): unknown {
-  return Reflect.getMetadata('design:type', dto.prototype as object, property);
-}
-
-function declaredType(field: Field): unknown {
-  const { dto, property } = field;
-  const metadata = peers.load().transforms.findTypeMetadata(dto, property);
-  return metadata?.typeFunction?.({ newObject: {}, object: {}, property }) ?? reflectedType(field);
-}
-
-export function nestedTypesOf(field: Field): NestedType[] {
-  const discriminator = peers.load().transforms.findTypeMetadata(field.dto, field.property)
-    ?.options?.discriminator;
-  if (discriminator) {
-    return discriminator.subTypes.map(({ name, value }) => ({
-      dto: value,
-      tag: { [discriminator.property]: name },
-    }));
-  }
-  const declared = declaredType(field);
-  const dto = (typeof declared === 'function' && declared !== Array ? declared : Object) as Type<object>;
-  return has(field.rules, 'nestedValidation') || fieldsOf(dto).length > 0 ? [{ dto, tag: {} }] : [];
 }
 
 /** Leaves out absent properties, as JSON does. */
@@ -105,11 +65,7 @@ function presentValues(field: Field, scope: Scope): Values | Unsatisfiable {
   const accepts = (some: readonly Rule[], value: unknown): boolean => scope.judge.accepts(field, some, value);
   const types = nestedTypesOf(field);
   const nested = types.length > 0 ? nestedValues(field, types, scope) : undefined;
-  const reflected = reflectedType(field);
-  // `each` also accepts a single value, so it implies an array only where the declared type does not say otherwise.
-  const isOpen = reflected === undefined || reflected === Object || reflected === Set;
-  const isArray =
-    reflected === Array || has(rules, ...ARRAY_RULES) || (isOpen && rules.some(({ each }) => each));
+  const isArray = isList(field);
 
   if (nested instanceof Unsatisfiable)
     return isArray && accepts(rules, []) ? fc.constant(0).map(() => []) : nested;

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { argumentsOf, nameOf, type Rule } from './rules.js';
+import { argumentsOf, nameOf, type Rule } from '../../nest/dto/rules.js';
 
 type Text = fc.Arbitrary<string>;
 

@@ -1,7 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { ValidationError } from 'class-validator';
-import { constraintsOf, type Field, type Rule } from './rules.js';
-import peers from './validation-peers.cjs';
+import { constraintsOf, type Field, peers, type Rule } from '../../nest/dto/rules.js';
 
 export type Body = Record<string, unknown>;
 

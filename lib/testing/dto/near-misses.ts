@@ -1,8 +1,9 @@
 import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
-import { compact, nestedTypesOf, type Overrides } from './bodies.js';
+import { compact, type Overrides } from './bodies.js';
 import type { Body, Judge } from './judge.js';
-import { type Field, fieldsOf } from './rules.js';
+import { type Field, fieldsOf } from '../../nest/dto/rules.js';
+import { nestedTypesOf } from '../../nest/dto/shape.js';
 import { satisfying } from './satisfying.js';
 import { missesOf } from './values.js';
 

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { argumentsOf, has, type Rule } from './rules.js';
+import { argumentsOf, has, type Rule } from '../../nest/dto/rules.js';
 
 const INT4 = 2 ** 31 - 1;
 

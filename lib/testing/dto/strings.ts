@@ -1,20 +1,9 @@
 import fc from 'fast-check';
 import { formatsFor } from './formats.js';
-import { argumentsOf, has, type Rule } from './rules.js';
+import type { Rule } from '../../nest/dto/rules.js';
+import { lengthsOf } from '../../nest/dto/shape.js';
 
 const LONGEST_EDGE = 10_000;
-
-function lengthsOf(rules: readonly Rule[]): [min: number, max: number] {
-  const limits = (name: string, position: number): number[] => [
-    ...argumentsOf(rules, name),
-    ...argumentsOf(rules, 'isLength', position),
-    ...argumentsOf(rules, 'isByteLength', position),
-  ];
-  return [
-    Math.max(has(rules, 'isNotEmpty') ? 1 : 0, ...limits('minLength', 0)),
-    Math.min(...limits('maxLength', 1)),
-  ];
-}
 
 export function formattedStringsFor(rules: readonly Rule[]): fc.Arbitrary<string>[] {
   const [min, max] = lengthsOf(rules);

@@ -1,4 +1,4 @@
-import type { Field } from './rules.js';
+import type { Field } from '../../nest/dto/rules.js';
 
 /** No value was found for a property. `path` leads to it from the outermost DTO. */
 export class Unsatisfiable extends Error {

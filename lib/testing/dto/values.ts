@@ -1,36 +1,11 @@
 import fc from 'fast-check';
 import { dateLimits, datesFor } from './formats.js';
 import { numbersFor, numbersNear } from './numbers.js';
-import { argumentsOf, has, type Rule } from './rules.js';
+import { argumentsOf, has, type Rule } from '../../nest/dto/rules.js';
+import { choicesOf, NUMERIC, sizesOf } from '../../nest/dto/shape.js';
 import { formattedStringsFor, stringsFor, stringsNear } from './strings.js';
 
 type Values = fc.Arbitrary<unknown>;
-
-const NUMERIC = [
-  'isInt',
-  'isNumber',
-  'min',
-  'max',
-  'isPositive',
-  'isNegative',
-  'isDivisibleBy',
-  'isLatitude',
-  'isLongitude',
-];
-
-function choicesOf(rules: readonly Rule[]): unknown[] {
-  const members = argumentsOf<Record<string, unknown>>(rules, 'isEnum').flatMap((entity) =>
-    // A numeric enum also maps each number back to its name.
-    Object.entries(entity)
-      .filter(([key, value]) => !(typeof value === 'string' && entity[value] === Number(key)))
-      .map(([, value]) => value),
-  );
-  return [
-    ...argumentsOf<unknown>(rules, 'equals'),
-    ...argumentsOf<unknown[]>(rules, 'isIn').flat(),
-    ...members,
-  ];
-}
 
 function objects(): Values {
   const values = fc.oneof(fc.nat(100), fc.string(), fc.boolean());
@@ -61,13 +36,6 @@ export function candidatesFor(rules: readonly Rule[], declared: unknown): Values
   if (declared === Boolean) return [fc.boolean()];
   if (declared === Date) return datesFor(rules);
   return [fc.oneof(...stringsFor(rules), ...numbersFor(rules))];
-}
-
-export function sizesOf(rules: readonly Rule[]): [min: number, max: number] {
-  return [
-    Math.max(has(rules, 'arrayNotEmpty') ? 1 : 0, ...argumentsOf(rules, 'arrayMinSize')),
-    Math.min(...argumentsOf(rules, 'arrayMaxSize')),
-  ];
 }
 
 export function arraysOf(item: Values, rules: readonly Rule[]): Values[] {

@@ -2,6 +2,8 @@ import type { Type } from '@nestjs/common';
 import type { MetadataStorage } from 'class-validator';
 import peers from './validation-peers.cjs';
 
+export { peers };
+
 /** One class-validator decorator on one property. */
 export type Rule = ReturnType<MetadataStorage['getTargetValidationMetadatas']>[number];
 
