@@ -1,0 +1,53 @@
+import { toNodeHandler } from '@modelcontextprotocol/node';
+import { createMcpHandler } from '@modelcontextprotocol/server';
+import { All, Controller, Inject, Req, Res, UseGuards } from '@nestjs/common';
+import { knownCaller } from '../http/gateway.js';
+import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../http/platform.js';
+import { sendFailure } from '../http/responses.js';
+import { identifyCaller } from '../lifecycle/caller.js';
+import { refusal } from '../plan/problem.js';
+import { McpGuard } from './guard.js';
+import { MCP_OPTIONS, type PlannableMcpOptions } from './options.js';
+import { serverFor } from './server.js';
+import { Toolbox } from './toolbox.js';
+
+/** Streamable HTTP without sessions: each request gets a server of its own, which acts as that request's caller. */
+@Controller()
+@UseGuards(McpGuard)
+export class McpController {
+  constructor(
+    @Inject(Toolbox) private readonly toolbox: Toolbox,
+    @Inject(MCP_OPTIONS) private readonly options: Required<PlannableMcpOptions>,
+  ) {}
+
+  @All()
+  async serve(@Req() request: PlatformRequest, @Res() response: PlatformResponse): Promise<void> {
+    const [incoming, outgoing] = [rawRequest(request), rawResponse(response)];
+    // Fastify keeps the headers that its plugins set apart from Node's response.
+    for (const [name, value] of Object.entries(response.getHeaders()))
+      if (value !== undefined) outgoing.setHeader(name, value);
+    try {
+      this.#assertAllowed(incoming.headers.origin);
+      identifyCaller(await knownCaller(this.toolbox.gateway!, request));
+    } catch (error) {
+      return sendFailure(outgoing, error, 'preview_failed');
+    }
+    const handler = createMcpHandler(() => serverFor(this.options, this.toolbox.tools, request));
+    const fetch: typeof handler.fetch = async (...args) => {
+      const answer = await handler.fetch(...args);
+      answer.headers.set('cache-control', 'no-store, no-transform');
+      return answer;
+    };
+    await toNodeHandler({ fetch })(incoming, outgoing, request.body);
+  }
+
+  /** Being equal to `Host` proves nothing: after DNS rebinding, a foreign page is the same origin. */
+  #assertAllowed(origin: string | undefined): void {
+    if (origin === undefined || this.options.allowedOrigins.includes(origin)) return;
+    throw refusal(
+      'cross_site_request',
+      'The request came from a web page whose origin is not allowed.',
+      "If the page is yours, add its origin to PlannableMcpModule's allowedOrigins.",
+    );
+  }
+}

@@ -1,0 +1,1 @@
+export { PlannableMcpModule, type PlannableMcpOptions } from './module.js';

@@ -1,0 +1,68 @@
+import type { Gateway } from '../http/gateway.js';
+import type { AppOperation } from '../nest/operations.js';
+import { isRecord } from '../plan/json.js';
+import type { Plan } from '../plan/plan.js';
+import { refusal, type PlanError } from '../plan/problem.js';
+import { inputSchema } from './input-schema.js';
+import type { RoutePath } from './route-path.js';
+import { send } from './send.js';
+import { planText } from './text.js';
+import { assertOnly, objectAt, type Tool } from './tool.js';
+
+/** `plan_<operation>`, which is `VERB <route>/plan`. */
+export function operationTool(
+  gateway: Gateway,
+  operation: AppOperation,
+  route: RoutePath,
+  headers: Readonly<Record<string, string>>,
+): Tool {
+  const { method, pattern, parameters } = route;
+  return {
+    name: `plan_${operation.name.replaceAll(/[^\w-]/g, '_')}`,
+    description:
+      `Preview ${operation.name} (${method} ${pattern}). It changes nothing, and returns a plan for execute_plan. ` +
+      "A blocker's path is a JSON Pointer into body, or into query for a field that is there." +
+      (operation.options.approval ? " The plan may need a person's approval." : ''),
+    annotations: { readOnlyHint: true },
+    inputSchema: inputSchema(operation, parameters),
+    async call(input, request) {
+      assertOnly(input, ['params', 'query', 'body']);
+      const params = objectAt(input, 'params');
+      assertOnly(
+        params,
+        parameters.map(({ name }) => name),
+        ['params'],
+      );
+      const query = new URLSearchParams(
+        Object.entries(objectAt(input, 'query')).flatMap(([name, value]) => pairsOf(name, value)),
+      ).toString();
+      const url = `${route.fill(params, request, ['params']).replace(/\/$/, '')}/plan${query && `?${query}`}`;
+      // A request that is not taken for a preview would be routed as a real call.
+      if (!gateway.routes.previewOf(method, url)?.plannable) throw misrouted(operation);
+
+      const plan = await send<Plan>(gateway, request, { method, url, headers, body: input.body });
+      if (plan.operation !== operation.name) throw misrouted(operation);
+      return { data: plan, text: planText(plan) };
+    },
+  };
+}
+
+/** A list repeats its name, and an object has its keys in brackets. */
+function pairsOf(name: string, value: unknown): [string, string][] {
+  if (Array.isArray(value)) {
+    // An empty value for the app to judge: leaving the name out would lift the filter.
+    if (value.length === 0) return [[name, '']];
+    return value.flatMap((item, at) => pairsOf(typeof item === 'object' ? `${name}[${at}]` : name, item));
+  }
+  if (isRecord(value))
+    return Object.entries(value).flatMap(([key, item]) => pairsOf(`${name}[${key}]`, item));
+  return value === null ? [] : [[name, `${value as string | number | boolean}`]];
+}
+
+function misrouted({ name }: AppOperation): PlanError {
+  return refusal(
+    'operation_not_found',
+    `The app does not route this request to ${name}. Nothing was changed.`,
+    'Check the values in params, and that the MCP request has the host and headers that the route needs.',
+  );
+}

@@ -1,0 +1,25 @@
+/** What `/changes`, `/effects` and `/manifest` answer. */
+export type Page = Readonly<Record<string, unknown>>;
+
+/** The lists that a cursor goes through. `states` runs beside `items`. */
+const PAGED = ['rows', 'items', 'states', 'reads'];
+
+/** The first `limit` entries of a page that was read from `path`, with a `next` that goes on from there. */
+export function shorten(page: Page, path: string, cursor: string, limit: number): Page {
+  const long = PAGED.filter((key) => Array.isArray(page[key]) && page[key].length > limit);
+  if (long.length === 0) return page;
+  // Every cursor ends in its offset.
+  const next = (cursor || '0').replace(/\d+$/, (offset) => String(Number(offset) + limit));
+  return {
+    ...page,
+    ...Object.fromEntries(long.map((key) => [key, (page[key] as unknown[]).slice(0, limit)])),
+    next: `${path}?cursor=${next}`,
+  };
+}
+
+/** A page's entries, which are groups if no cursor was given, and what it says of them all. */
+export function partsOf(page: Page): { about: Page; entries: readonly unknown[] } {
+  const key = [...PAGED, 'changes', 'effects'].find((name) => Array.isArray(page[name]))!;
+  const { [key]: entries, next, ...about } = page;
+  return { about: { next, ...about }, entries: entries as unknown[] };
+}

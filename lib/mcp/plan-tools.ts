@@ -1,0 +1,91 @@
+import type { Gateway } from '../http/gateway.js';
+import type { PlatformRequest } from '../http/platform.js';
+import type { Execution, Plan } from '../plan/plan.js';
+import { FIRST_ITEMS, PAGE_ITEMS } from '../store/pages.js';
+import type { Schema } from './dto-schema.js';
+import { shorten, type Page } from './page.js';
+import type { RoutePath } from './route-path.js';
+import { send } from './send.js';
+import { executionText, pageText, planText } from './text.js';
+import { assertOnly, invalidArgument, type Arguments, type Tool } from './tool.js';
+
+const LISTS = ['changes', 'effects', 'manifest'];
+
+const PAGING: Record<string, Schema> = {
+  list: { type: 'string', enum: LISTS },
+  cursor: { type: 'string', description: 'The `next` of a group or of a page. Leave it out to start.' },
+  limit: { type: 'integer', minimum: 1, maximum: PAGE_ITEMS, default: FIRST_ITEMS },
+};
+
+/** The tools for a plan that exists. `endpoint` gives the path of one under `/plans/:plan_id`. */
+export function planTools(gateway: Gateway, endpoint: (method: string, rest: string) => RoutePath): Tool[] {
+  const ids = endpoint('GET', '').parameters.map(({ name }) => name);
+  const schemaWith = (properties: Record<string, Schema> = {}, required: string[] = []): Schema => ({
+    type: 'object',
+    properties: { ...Object.fromEntries(ids.map((name) => [name, { type: 'string' }])), ...properties },
+    required: [...ids, ...required],
+    additionalProperties: false,
+  });
+  const ask = <Answer>(
+    path: RoutePath,
+    input: Arguments,
+    request: PlatformRequest,
+    query = '',
+  ): Promise<Answer> =>
+    send(gateway, request, { method: path.method, url: path.fill(input, request, []) + query });
+
+  return [
+    {
+      name: 'execute_plan',
+      description:
+        'Do exactly what a ready plan says, once, or nothing. A repeat returns the same result, so a retry is safe.',
+      annotations: { readOnlyHint: false, destructiveHint: true, idempotentHint: true },
+      inputSchema: schemaWith(),
+      async call(input, request) {
+        assertOnly(input, ids);
+        const execution = await ask<Execution>(endpoint('POST', '/execute'), input, request);
+        return { data: execution, text: executionText(execution) };
+      },
+    },
+    {
+      name: 'get_plan',
+      description:
+        'Read a plan and its present status. One that awaited approval is ready once it is approved.',
+      annotations: { readOnlyHint: true },
+      inputSchema: schemaWith(),
+      async call(input, request) {
+        assertOnly(input, ids);
+        const plan = await ask<Plan>(endpoint('GET', ''), input, request);
+        return { data: plan, text: planText(plan) };
+      },
+    },
+    {
+      name: 'page_plan',
+      description: "Read more of a plan's changed rows, its effects, or the manifest of what it read.",
+      annotations: { readOnlyHint: true },
+      inputSchema: schemaWith(PAGING, ['list']),
+      async call(input, request) {
+        assertOnly(input, [...ids, ...Object.keys(PAGING)]);
+        const { list, cursor, limit } = pagingOf(input);
+        const query = `?${new URLSearchParams({ cursor }).toString()}`;
+        const path = endpoint('GET', `/${list}`);
+        const whole = await ask<Page>(path, input, request, query);
+        const page = shorten(whole, path.fill(input, request, []), cursor, limit);
+        return { data: page, text: pageText(page) };
+      },
+    },
+  ];
+}
+
+function pagingOf(input: Arguments): { list: string; cursor: string; limit: number } {
+  const [list, cursor, limit] = [input.list, input.cursor ?? '', input.limit ?? FIRST_ITEMS];
+  if (typeof list !== 'string' || !LISTS.includes(list))
+    throw invalidArgument(['list'], `It must be one of: ${LISTS.join(', ')}.`);
+  const [, linked = list, bare] =
+    typeof cursor === 'string' ? /^(?:.*\/(\w+)\?cursor=)?(.*)$/s.exec(cursor)! : [];
+  if (bare === undefined || linked !== list)
+    throw invalidArgument(['cursor'], `It must be a next link of the plan's ${list}.`);
+  if (typeof limit !== 'number' || !Number.isInteger(limit) || limit < 1 || limit > PAGE_ITEMS)
+    throw invalidArgument(['limit'], `It must be a whole number from 1 to ${PAGE_ITEMS}.`);
+  return { list, cursor: bare, limit };
+}

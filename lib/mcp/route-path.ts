@@ -1,0 +1,95 @@
+import { parse, type Token } from 'path-to-regexp';
+import type { PlatformRequest } from '../http/platform.js';
+import type { Route } from '../http/routes.js';
+import { invalidArgument, type Arguments } from './tool.js';
+
+export interface Parameter {
+  readonly name: string;
+  readonly required: boolean;
+}
+
+/** A route's path, to be filled with an agent's values so that it leads to that route and no other. */
+export class RoutePath {
+  /** Those that an agent gives. The rest are also in the MCP endpoint's own path, and keep the values they have there. */
+  readonly parameters: readonly Parameter[];
+  readonly #tokens: readonly Token[];
+  readonly #others: readonly Route[];
+
+  constructor(
+    readonly method: string,
+    readonly pattern: string,
+    private readonly inherited: readonly string[],
+    routes: readonly Route[],
+  ) {
+    this.#tokens = tokensOf(pattern);
+    this.parameters = parametersOf(this.#tokens, true).filter(({ name }) => !inherited.includes(name));
+    this.#others = routes.filter((route) => route.method === method || route.method === 'ALL');
+  }
+
+  /** `at` is where the values are among the tool's arguments. */
+  fill(values: Arguments, request: PlatformRequest, at: readonly string[]): string {
+    const texts = new Map(this.inherited.map((name) => [name, segment(request.params?.[name], [name])]));
+    for (const { name, required } of this.parameters) {
+      if (required || (values[name] ?? null) !== null) texts.set(name, segment(values[name], [...at, name]));
+    }
+    const path = join(this.#tokens, texts)!;
+    // The id "export" would turn /users/:id into /users/export.
+    for (const { name } of this.parameters.filter((parameter) => texts.has(parameter.name))) {
+      const neutral = join(this.#tokens, new Map(texts).set(name, '%00'))!;
+      if (this.#others.some((other) => takes(other, path) && !takes(other, neutral)))
+        throw invalidArgument([...at, name], 'This value is the name of another route.');
+    }
+    return path;
+  }
+}
+
+/** Also reads Fastify's syntax. A parameter's "(regex)" is left to the router. */
+function tokensOf(pattern: string): Token[] {
+  const portable = pattern
+    .replaceAll(/(?<!\\)\([^/]*\)/g, '')
+    .replace(/(\/:\w+)\?$/, '{$1}')
+    .replaceAll('::', '\\:')
+    .replaceAll(/(?<!\\)[+![\]]/g, '\\$&');
+  return parse(portable).tokens;
+}
+
+function parametersOf(tokens: readonly Token[], required: boolean): Parameter[] {
+  return tokens.flatMap((token) => {
+    if (token.type === 'group') return parametersOf(token.tokens, false);
+    return token.type === 'text' ? [] : [{ name: token.name, required }];
+  });
+}
+
+/** Undefined if a value is missing. An optional group is then left out. */
+function join(tokens: readonly Token[], texts: ReadonlyMap<string, string>): string | undefined {
+  const parts = tokens.map((token) => {
+    if (token.type === 'group') return join(token.tokens, texts) ?? '';
+    return token.type === 'text' ? token.value : texts.get(token.name);
+  });
+  return parts.includes(undefined) ? undefined : parts.join('');
+}
+
+function segment(value: unknown, at: readonly string[]): string {
+  if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'boolean')
+    throw invalidArgument(at, 'It is required, as a string or a number.');
+  // JSON has already rounded it, and it would name another row.
+  if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER)
+    throw invalidArgument(at, 'A number this large must be given as a string.');
+  // No encoding keeps a URL parser from resolving dot segments.
+  if (/^\.{0,2}$|\p{Surrogate}/u.test(String(value)))
+    throw invalidArgument(at, 'A path cannot hold an empty value, "." or "..", or broken Unicode.');
+  return encodeURIComponent(value);
+}
+
+function takes(route: Route, path: string): boolean {
+  const [wanted, given] = [route.path, path].map((text) => text.toLowerCase().split('/')) as [
+    string[],
+    string[],
+  ];
+  return (
+    wanted.length === given.length &&
+    wanted.every(
+      (part, at) => part.includes(':') || [part, encodeURIComponent(part).toLowerCase()].includes(given[at]!),
+    )
+  );
+}
