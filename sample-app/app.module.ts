@@ -1,9 +1,11 @@
 import { type DynamicModule, Module, ValidationPipe } from '@nestjs/common';
 import { APP_PIPE } from '@nestjs/core';
 import { PlannableModule } from 'nestjs-plannable';
+import { PlannableMcpModule } from 'nestjs-plannable/mcp';
 import type { AuthenticatedRequest } from './auth/authenticated-request.js';
 import { AuthModule } from './auth/auth.module.js';
-import { BearerAuthGuard } from './auth/bearer-auth.guard.js';
+import { AuthService } from './auth/auth.service.js';
+import { CookieOrBearerGuard } from './auth/cookie-or-bearer.guard.js';
 import { DatabaseModule } from './database/database.module.js';
 import type { TestDatabase } from 'nestjs-plannable/testing';
 import { GroupsModule } from './groups/groups.module.js';
@@ -15,13 +17,15 @@ import { TeamsModule } from './teams/teams.module.js';
 @Module({
   imports: [
     PlannableModule.forRootAsync({
-      inject: [Settings],
-      useFactory: (settings: Settings) => ({
+      inject: [Settings, AuthService],
+      useFactory: (settings: Settings, auth: AuthService) => ({
         secret: settings.planSecret,
         caller: (request: AuthenticatedRequest) => request.user?.id,
-        guards: [BearerAuthGuard],
+        guards: [CookieOrBearerGuard],
+        canApprove: (request: AuthenticatedRequest, plan) => auth.canApprove(request.user!, plan),
       }),
     }),
+    PlannableMcpModule.forRoot(),
     AuthModule,
     GroupsModule,
     ProjectsModule,

@@ -22,8 +22,14 @@ ${preview('PATCH', '/v1/projects/2/retention', { days: 14 })}
 # Preview a lower quota
 ${preview('PATCH', '/v1/teams/1/quota', { projectQuotaGb: 50 })}
 
-# Keep a plan's id, execute it, and follow the delivery of its mail
+# Keep a plan's id. Removing more than 10 members needs approval, so executing it is refused
 PLAN=$(${removal} | node -p 'JSON.parse(fs.readFileSync(0)).plan_id')
+curl -s -X POST ${url}/plans/$PLAN/execute ${auth}
+
+# Iris approves it: at ${url}/plans in a browser, signing in with ${SAMPLE_TOKENS.iris}, or like this
+curl -s -X POST ${url}/plans/$PLAN/approve -H 'Authorization: Bearer ${SAMPLE_TOKENS.iris}'
+
+# Execute it, and follow the delivery of its mail
 curl -s -X POST ${url}/plans/$PLAN/execute ${auth}
 curl -s ${url}/plans/$PLAN/effects ${auth}
 

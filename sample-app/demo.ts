@@ -25,8 +25,14 @@ function showRefusal({ status, code, detail, conflicts = [], repair }: Problem):
 async function demonstrate(url: string, mailDir: string): Promise<void> {
   const agent = new ApiClient(url, SAMPLE_TOKENS.ada);
   const colleague = new ApiClient(url, SAMPLE_TOKENS.grace);
+  const approver = new ApiClient(url, SAMPLE_TOKENS.iris);
   const preview = (): Promise<Plan> =>
     agent.expect(200, 'DELETE', '/v1/groups/1/members/plan', { employment: 'contractor' });
+  const approve = async ({ links }: Plan): Promise<void> => {
+    const { status, approval } = await approver.expect<Plan>(200, 'POST', `${links!.self}/approve`);
+    console.log(`\nIris reviews ${links!.self}: ${approval.reasons.join(' ')}`);
+    console.log(`She approves, and the plan is ${status}.`);
+  };
   const showState = async (): Promise<void> => {
     const members = await agent.expect<unknown[]>(200, 'GET', '/v1/groups/1/members');
     const mails = await readMailFolder(mailDir);
@@ -41,14 +47,19 @@ async function demonstrate(url: string, mailDir: string): Promise<void> {
   console.log(renderPlan(first, { items: 4 }));
   await showState();
 
-  step('2. A colleague puts one of those contractors on call, and then the agent executes');
+  step('2. More than 10 members would go, so the agent is held until a person approves');
+  showRefusal(await agent.expect(403, 'POST', `/plans/${first.plan_id}/execute`));
+  await approve(first);
+
+  step('3. A colleague puts one of those contractors on call, and then the agent executes');
   await colleague.expect(201, 'POST', '/v1/groups/1/on-call', { userId: 30, rota: 'payments' });
   showRefusal(await agent.expect(409, 'POST', `/plans/${first.plan_id}/execute`));
   await showState();
 
-  step('3. The agent plans again');
+  step('4. The agent plans again, and the new plan needs an approval of its own');
   const second = await preview();
   console.log(renderPlan(second, { items: 1 }));
+  await approve(second);
 
   const execute = async (): Promise<void> => {
     const execution = await agent.expect<Execution>(200, 'POST', `/plans/${second.plan_id}/execute`);
@@ -58,13 +69,13 @@ async function demonstrate(url: string, mailDir: string): Promise<void> {
     await showState();
   };
 
-  step('4. It executes the new plan: POST /plans/:id/execute');
+  step('5. It executes the new plan: POST /plans/:id/execute');
   await execute();
 
-  step('5. It repeats the call, as after a lost answer, and nothing happens twice');
+  step('6. It repeats the call, as after a lost answer, and nothing happens twice');
   await execute();
 
-  step('6. The mail folder holds one set of mails');
+  step('7. The mail folder holds one set of mails');
   const mails = await readMailFolder(mailDir);
   for (const { to, subject } of mails.slice(0, 3)) console.log(`${to}: ${subject}`);
   console.log(`... ${mails.length} in all`);
@@ -81,12 +92,12 @@ async function demonstrateDecision(url: string, riskUrl: string): Promise<void> 
     return deciding.expect(200, 'POST', '/v1/projects/1/memberships/plan', { userId: 5, role: 'editor' });
   };
 
-  step('7. In a decision, the agent reads three things and plans a grant. Then the risk score changes');
+  step('8. In a decision, the agent reads three things and plans a grant. Then the risk score changes');
   const first = await readAndPlan();
   await fetch(`${riskUrl}/scores/5`, { method: 'PUT', body: JSON.stringify({ score: 20 }) });
   showRefusal(await agent.expect(409, 'POST', `/plans/${first.plan_id}/execute`));
 
-  step('8. It reads again in a new decision, and this time nothing moves');
+  step('9. It reads again in a new decision, and this time nothing moves');
   const second = await readAndPlan();
   const { plan_id, result } = await agent.expect<Execution>(200, 'POST', `/plans/${second.plan_id}/execute`);
   console.log(`The handler answered ${result.status} ${JSON.stringify(result.body)}`);

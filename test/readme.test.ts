@@ -48,6 +48,7 @@ describe('the README', () => {
     const withId = (text: string) => text.replaceAll('plan_...', plan.plan_id);
     expect(plan).toMatchObject(JSON.parse(withId(shownPlan!)));
 
+    await workspace.client('iris').expect(200, 'POST', withId('/plans/plan_.../approve'));
     const [executeMethod, executeUrl] = withId(executeLine!).split(' ');
     expect(await client.expect(200, executeMethod!, executeUrl!)).toMatchObject(JSON.parse(shownExecution!));
     await client.waitForDelivery(plan.plan_id);

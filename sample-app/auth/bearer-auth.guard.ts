@@ -8,10 +8,14 @@ export class BearerAuthGuard implements CanActivate {
 
   async canActivate(context: ExecutionContext): Promise<boolean> {
     const request = context.switchToHttp().getRequest<AuthenticatedRequest>();
-    const token = /^Bearer (\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
+    const token = this.tokenOf(request);
     const user = token && (await this.auth.findActiveUser(token));
     if (!user) throw new UnauthorizedException('Send the bearer token of an active user.');
     request.user = user;
     return true;
+  }
+
+  protected tokenOf(request: AuthenticatedRequest): string | undefined {
+    return /^Bearer (\S+)$/i.exec(request.headers.authorization ?? '')?.[1];
   }
 }

@@ -11,11 +11,15 @@ import { StoredObject } from '../storage/stored-object.entity.js';
 import { Team } from '../teams/team.entity.js';
 import { User } from '../users/user.entity.js';
 
-/** Ada and Grace are admins of team 1, and Max is a member. Olga is the admin of team 2, which has no free seat. */
+/**
+ * In team 1, Ada and Grace are admins, Max is a member and Iris approves plans.
+ * Olga is the admin of team 2, which has no free seat.
+ */
 export const SAMPLE_TOKENS = {
   ada: 'sample-token-ada',
   grace: 'sample-token-grace',
   max: 'sample-token-max',
+  iris: 'sample-token-iris',
   olga: 'sample-token-olga',
 } as const;
 
@@ -26,12 +30,13 @@ const RETENTION_DAYS = 30;
 export function seedIfEmpty(dataSource: DataSource, now = new Date()): Promise<void> {
   return dataSource.transaction(async (manager) => {
     if (await manager.exists(Team)) return;
-    await seedMainTeam(manager, now);
+    const team = await seedMainTeam(manager, now);
     await seedFullTeam(manager, now);
+    await addUser(manager, team, 'Iris', { role: 'approver', tokenHash: hashToken(SAMPLE_TOKENS.iris) });
   });
 }
 
-async function seedMainTeam(manager: EntityManager, now: Date): Promise<void> {
+async function seedMainTeam(manager: EntityManager, now: Date): Promise<Team> {
   const team = await manager.save(Team, { name: 'Example Inc', projectQuotaGb: 100 });
   await manager.insert(Subscription, {
     teamId: team.id,
@@ -78,6 +83,7 @@ async function seedMainTeam(manager: EntityManager, now: Date): Promise<void> {
   await addProject(manager, team, 'Handbook', { objects: 2, eachGb: 1 }, now);
   await addProject(manager, team, 'Archive', { objects: 3, eachGb: 40 }, now);
   await addViewer(manager, website, max, now);
+  return team;
 }
 
 async function seedFullTeam(manager: EntityManager, now: Date): Promise<void> {

@@ -1,10 +1,11 @@
 import { Body, Controller, Delete, Get, Param, Post, UseGuards } from '@nestjs/common';
-import { Plannable } from 'nestjs-plannable';
+import { Plannable, when } from 'nestjs-plannable';
 import { AuditEvent } from '../audit/audit-event.entity.js';
 import { BearerAuthGuard } from '../auth/bearer-auth.guard.js';
 import { CurrentUser } from '../auth/current-user.decorator.js';
 import { Roles, RolesGuard } from '../auth/roles.guard.js';
 import { ParseIdPipe } from '../parse-id.pipe.js';
+import { removalSummary } from '../summaries.js';
 import type { User } from '../users/user.entity.js';
 import { GroupsService, type Removal } from './groups.service.js';
 import { MemberFilterDto } from './member-filter.dto.js';
@@ -24,7 +25,12 @@ export class GroupsController {
 
   @Delete(':id/members')
   @Roles(['admin'])
-  @Plannable({ operation: 'remove_group_members', show: [Membership, OnCall, AuditEvent] })
+  @Plannable({
+    operation: 'remove_group_members',
+    show: [Membership, OnCall, AuditEvent],
+    approval: when.moreRowsThan(10, 'membership'),
+    summary: removalSummary,
+  })
   removeMembers(
     @CurrentUser() actor: User,
     @Param('id', ParseIdPipe) id: number,

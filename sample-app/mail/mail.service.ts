@@ -26,7 +26,10 @@ export class MailService {
     ]);
   }
 
-  @Effect({ type: 'notification_queued', describe: (user: User) => ({ to: user.email }) })
+  @Effect({
+    type: 'notification_queued',
+    describe: (user: User, group: Group) => ({ to: user.email, name: user.name, group: group.name }),
+  })
   async notifyRemoval(user: User, group: Group, keptThrough?: Group): Promise<void> {
     await this.mailer.send(user.email, `You were removed from ${group.name}`, [
       `Hello ${user.name},`,

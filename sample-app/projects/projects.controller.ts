@@ -7,6 +7,7 @@ import { Roles, RolesGuard } from '../auth/roles.guard.js';
 import { Subscription } from '../billing/subscription.entity.js';
 import { ParseIdPipe } from '../parse-id.pipe.js';
 import { StoredObject } from '../storage/stored-object.entity.js';
+import { grantSummary, retentionSummary } from '../summaries.js';
 import type { User } from '../users/user.entity.js';
 import { ChangeRetentionDto } from './change-retention.dto.js';
 import { GrantRoleDto } from './grant-role.dto.js';
@@ -35,6 +36,7 @@ export class ProjectsController {
   @Plannable({
     operation: 'grant_project_role',
     show: [ProjectMembership, Project, Subscription, AuditEvent],
+    summary: grantSummary,
   })
   grantRole(
     @CurrentUser() actor: User,
@@ -46,7 +48,11 @@ export class ProjectsController {
 
   @Patch(':id/retention')
   @Roles(['admin'])
-  @Plannable({ operation: 'change_project_retention', show: [Project, StoredObject] })
+  @Plannable({
+    operation: 'change_project_retention',
+    show: [Project, StoredObject],
+    summary: retentionSummary,
+  })
   changeRetention(
     @CurrentUser() actor: User,
     @Param('id', ParseIdPipe) id: number,

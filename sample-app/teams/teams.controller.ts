@@ -7,6 +7,7 @@ import { Roles, RolesGuard } from '../auth/roles.guard.js';
 import type { SeatPurchase } from '../billing/billing.service.js';
 import { Subscription } from '../billing/subscription.entity.js';
 import { ParseIdPipe } from '../parse-id.pipe.js';
+import { purchaseSummary, quotaSummary } from '../summaries.js';
 import type { User } from '../users/user.entity.js';
 import { BuySeatsDto } from './buy-seats.dto.js';
 import { ChangeQuotaDto } from './change-quota.dto.js';
@@ -25,7 +26,7 @@ export class TeamsController {
 
   @Patch(':id/quota')
   @Roles(['admin'])
-  @Plannable({ operation: 'change_team_quota', show: [Team] })
+  @Plannable({ operation: 'change_team_quota', show: [Team], summary: quotaSummary })
   changeQuota(
     @CurrentUser() actor: User,
     @Param('id', ParseIdPipe) id: number,
@@ -41,7 +42,7 @@ export class TeamsController {
 
   @Post(':id/seats')
   @Roles(['admin'])
-  @Plannable({ operation: 'buy_seats', show: [Subscription, AuditEvent] })
+  @Plannable({ operation: 'buy_seats', show: [Subscription, AuditEvent], summary: purchaseSummary })
   buySeats(
     @CurrentUser() actor: User,
     @Param('id', ParseIdPipe) id: number,

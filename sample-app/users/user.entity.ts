@@ -1,7 +1,7 @@
 import { Column, Entity, JoinColumn, ManyToOne, PrimaryGeneratedColumn, type Relation } from 'typeorm';
 import { Team } from '../teams/team.entity.js';
 
-export const USER_ROLES = ['admin', 'member'] as const;
+export const USER_ROLES = ['admin', 'member', 'approver'] as const;
 export const EMPLOYMENTS = ['employee', 'contractor'] as const;
 export const USER_STATUSES = ['active', 'suspended'] as const;
 

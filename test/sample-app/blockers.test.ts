@@ -35,7 +35,7 @@ describe.each(RULES)('%s, for %s', (code, _operation, directStatus, call) => {
   it('refuses the direct call too, with nothing written', async () => {
     const before = await workspace.world();
 
-    expect(await workspace.call(call)).toMatchObject({ status: directStatus, body: { code } });
+    expect(await workspace.direct(call)).toMatchObject({ status: directStatus, body: { code } });
     expect(await workspace.world()).toEqual(before);
   });
 });
@@ -62,5 +62,5 @@ it.each([
 
   expect(plan.status).toBe('blocked');
   expect(plan.validation.map(({ path }) => path)).toEqual(paths);
-  expect((await workspace.call(call)).status).toBe(400);
+  expect((await workspace.call(call)).status).toBe(call.service ? 428 : 400);
 });

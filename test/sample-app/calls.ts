@@ -1,3 +1,4 @@
+import { GroupsService } from '../../sample-app/groups/groups.service.js';
 import type { Call } from './workspace.js';
 
 export function grantRole(body: object = { userId: 5, role: 'editor' }, project = 1): Call {
@@ -5,7 +6,12 @@ export function grantRole(body: object = { userId: 5, role: 'editor' }, project 
 }
 
 export function removeMembers(body: object = { employment: 'contractor' }, group = 1): Call {
-  return { method: 'DELETE', path: `/v1/groups/${group}/members`, body };
+  return {
+    method: 'DELETE',
+    path: `/v1/groups/${group}/members`,
+    body,
+    service: (app, actor) => app.get(GroupsService).removeMembers(actor, group, body),
+  };
 }
 
 export function changeRetention(body: object = { days: 14 }, project = 1): Call {

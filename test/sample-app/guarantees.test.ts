@@ -1,5 +1,7 @@
+import fc from 'fast-check';
 import type { Execution, Plan } from 'nestjs-plannable';
-import { OPERATIONS } from './calls.js';
+import { Membership } from '../../sample-app/groups/membership.entity.js';
+import { OPERATIONS, removeMembers } from './calls.js';
 import { changesBetween, changesIn, TIMESTAMP } from './row-changes.js';
 import { useWorkspace, type World } from './workspace.js';
 
@@ -33,7 +35,11 @@ describe.each(OPERATIONS)('%s', (_name, call) => {
 
     const plan = await workspace.preview(call);
 
-    expect(plan).toMatchObject({ status: 'ready', executable: true });
+    expect(plan).toMatchObject(
+      call.service
+        ? { status: 'awaiting_approval', executable: false }
+        : { status: 'ready', executable: true },
+    );
     expect(plan.changes).not.toEqual([]);
     expect(await workspace.world()).toEqual({ database: before.database, mails: [], webhooks: [] });
   });
@@ -67,7 +73,7 @@ describe.each(OPERATIONS)('%s', (_name, call) => {
 
   it('gives the answer, database, mail and webhooks of a direct call', async () => {
     const startedAt = Date.now();
-    const direct = { answer: await workspace.call(call), ...content(await workspace.world()) };
+    const direct = { answer: await workspace.direct(call), ...content(await workspace.world()) };
     await workspace.reset();
 
     const { status, body } = (await workspace.execute(await workspace.preview(call))).result;
@@ -98,4 +104,31 @@ describe.each(OPERATIONS)('%s', (_name, call) => {
     expect([preview.status, direct.status]).toEqual([403, 403]);
     expect(await workspace.world()).toEqual(before);
   });
+});
+
+// The paired test cannot make this comparison, because the route refuses a direct call.
+it('removes members as the service does with no plan, whoever is in the group', async () => {
+  const members = fc.uniqueArray(fc.integer({ min: 1, max: 40 }), { maxLength: 20 });
+  const property = fc.asyncProperty(
+    members,
+    fc.constantFrom('contractor', 'employee'),
+    async (userIds, employment) => {
+      const call = removeMembers({ employment }, 4);
+      const outcome = async (run) => {
+        await workspace.reset();
+        await workspace.dataSource.manager.save(
+          Membership,
+          userIds.map((userId) => ({ groupId: 4, userId })),
+        );
+        const startedAt = Date.now();
+        const { status, body } = await run();
+        return withoutClock({ status, body, ...content(await workspace.world()) }, startedAt);
+      };
+
+      expect(
+        await outcome(async () => (await workspace.execute(await workspace.preview(call))).result),
+      ).toEqual(await outcome(() => workspace.direct(call)));
+    },
+  );
+  await fc.assert(property, { numRuns: 8, seed: 7 });
 });

@@ -18,6 +18,20 @@ function counts({ changes, effects }: Plan): Record<string, number> {
 const changesTo = (plan: Plan, table: string) => plan.changes.find((group) => group.table === table);
 const effectsOf = (plan: Plan, type: string) => plan.effects.find((group) => group.type === type);
 
+it.each([
+  ['Gives nina@example.com the editor role in Website', grantRole()],
+  ['Removes 37 members from Production support', removeMembers()],
+  ['Removes 1 member from Database support', removeMembers({ employment: 'employee' }, 2)],
+  ['Removes nobody', removeMembers({ employment: 'employee' }, 4)],
+  ['Changes the retention of project 1 from 30 to 14 days', changeRetention()],
+  ['Leaves the retention as it is', changeRetention({ days: 30 })],
+  ["Changes each project's quota from 100 to 50 GB, which blocks uploads to 3 projects", changeQuota()],
+  ['Leaves the quota as it is', changeQuota({ projectQuotaGb: 100 })],
+  ['Buys 3 seats for $36.00', { method: 'POST', path: '/v1/teams/1/seats', body: { seats: 3 } }],
+])('sums a plan up as: %s', async (summary, call) => {
+  expect((await workspace.preview(call)).summary).toBe(summary);
+});
+
 describe('granting a role', () => {
   it('shows the membership, the seat, the audit row and the invitation', async () => {
     const plan = await workspace.preview(grantRole());
@@ -98,6 +112,7 @@ describe('removing members', () => {
 
   it('refuses the plan once a colleague puts one more of them on call, and a new plan shows 7', async () => {
     const plan = await workspace.preview(removeMembers());
+    await workspace.approve(plan);
     await workspace
       .client('grace')
       .expect(201, 'POST', '/v1/groups/1/on-call', { userId: 30, rota: 'payments' });

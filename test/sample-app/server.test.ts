@@ -47,10 +47,12 @@ it('prints curl lines that work', async () => {
     .map((line) => JSON.parse(line) as Plan);
   expect(answers).toMatchObject([
     { operation: 'grant_project_role', status: 'ready' },
-    { operation: 'remove_group_members', status: 'ready' },
+    { operation: 'remove_group_members', status: 'awaiting_approval' },
     { operation: 'change_project_retention', status: 'ready' },
     { operation: 'change_project_retention', status: 'blocked' },
     { operation: 'change_team_quota', status: 'ready' },
+    { code: 'approval_required' },
+    { status: 'ready', approval: { approved_by: '48' } },
     { mode: 'execute', result: { status: 200, body: { removed: 37 } } },
     {
       effects: expect.arrayContaining([expect.objectContaining({ type: 'notification_queued', count: 37 })]),

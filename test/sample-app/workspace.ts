@@ -1,9 +1,11 @@
+import { HttpException } from '@nestjs/common';
 import type { Execution, Plan } from 'nestjs-plannable';
 import { mkdir, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { DataSource } from 'typeorm';
 import { type Answer, ApiClient } from '../../sample-app/api-client.js';
+import { AuthService } from '../../sample-app/auth/auth.service.js';
 import { SAMPLE_TOKENS, seedIfEmpty } from '../../sample-app/database/seed.js';
 import { readMailFolder, type StoredMail } from '../../sample-app/mail/mail-folder.js';
 import { type Server, startServer } from '../../sample-app/server.js';
@@ -18,6 +20,8 @@ export interface Call {
   readonly body: object;
   /** Default: Ada, an admin of team 1. */
   readonly as?: keyof typeof SAMPLE_TOKENS;
+  /** What the handler calls, where the route refuses a call without a plan. */
+  readonly service?: (app, actor) => Promise<unknown>;
 }
 
 /** Everything the app can change, observed from outside the library. */
@@ -84,14 +88,32 @@ export class Workspace {
     return this.client(as).send(method, path, body);
   }
 
+  /** Does the work with no plan: through the route, or through its service where the route demands one. */
+  async direct(call: Call): Promise<Answer<unknown>> {
+    if (!call.service) return this.call(call);
+    const actor = await this.app.get(AuthService).findActiveUser(SAMPLE_TOKENS[call.as ?? 'ada']);
+    try {
+      return { status: 200, body: await call.service(this.app, actor) };
+    } catch (error) {
+      if (!(error instanceof HttpException)) throw error;
+      return { status: error.getStatus(), body: error.getResponse() };
+    }
+  }
+
+  /** Has Iris approve a plan that needs it. */
+  async approve({ approval, links }: Plan): Promise<void> {
+    if (approval.required) await this.client('iris').expect(200, 'POST', `${links!.self}/approve`);
+  }
+
   /** The plan, with every page of every group. */
   async preview({ method, path, body, as }: Call): Promise<Plan> {
     const client = this.client(as);
     return withAllPages(client, await client.expect<Plan>(200, method, `${path}/plan`, body));
   }
 
-  /** The execution, with every page of every group, once its effects are delivered. */
+  /** The execution, with every page of every group, once it is approved and its effects are delivered. */
   async execute(plan: Plan): Promise<Execution> {
+    await this.approve(plan);
     const client = this.client();
     const execution = await client.expect<Execution>(200, 'POST', `/plans/${plan.plan_id}/execute`);
     await client.waitForDelivery(execution.plan_id);

@@ -3,7 +3,7 @@ import type { MigrationInterface, QueryRunner } from 'typeorm';
 export class CreateWorkspace1700000000000 implements MigrationInterface {
   async up(queryRunner: QueryRunner): Promise<void> {
     await queryRunner.query(`
-      CREATE TYPE app_user_role_enum AS ENUM ('admin', 'member');
+      CREATE TYPE app_user_role_enum AS ENUM ('admin', 'member', 'approver');
       CREATE TYPE app_user_employment_enum AS ENUM ('employee', 'contractor');
       CREATE TYPE app_user_status_enum AS ENUM ('active', 'suspended');
       CREATE TYPE project_membership_role_enum AS ENUM ('viewer', 'editor', 'maintainer');
