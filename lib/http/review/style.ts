@@ -31,21 +31,23 @@ ul { margin: 0; padding: 0; list-style: none; }
 .danger, del { background: var(--danger-fill); color: var(--danger); }
 .caution { background: var(--caution-fill); color: var(--caution); }
 .good, ins { background: var(--good-fill); color: var(--good); }
-del, ins { padding: 0 .25rem; border-radius: .25rem; }
-ins { text-decoration: none; }
+del, ins { display: inline-block; padding: 0 .25rem; border-radius: .25rem; text-decoration: none; }
 .points li {
-  display: grid; grid-template-columns: 9.5rem 1fr; gap: .15rem .75rem; place-items: baseline start; padding: .3rem 0;
+  display: grid; grid-template-columns: 10rem 1fr; gap: .15rem .75rem; place-items: baseline start; padding: .3rem 0;
 }
 details { border: 1px solid var(--line); border-radius: .5rem; margin: .375rem 0; }
 summary { padding: .6rem .75rem; border-radius: .5rem; cursor: pointer; }
 details p { margin: 0; padding: .6rem .75rem; }
-.rows { overflow-x: auto; }
+.rows {
+  overflow-x: auto; border-radius: 0 0 .5rem .5rem;
+  background: linear-gradient(var(--page), var(--page)) right / 1rem 100% no-repeat local,
+    linear-gradient(to left, var(--line), transparent) right / 1rem 100% no-repeat;
+}
 table { width: 100%; border-collapse: collapse; font-size: .875rem; overflow-wrap: normal; }
 th, td { padding: .35rem .75rem; border-top: 1px solid var(--line); text-align: start; vertical-align: top; }
 th { background: var(--panel); white-space: nowrap; }
 bdi { white-space: pre-wrap; }
-td bdi { display: inline-block; width: max-content; max-width: min(24rem, 70vw); overflow-wrap: anywhere; vertical-align: top; }
-del bdi { text-decoration: line-through; }
+td bdi { display: inline-block; max-width: min(24rem, 70vw); overflow-wrap: break-word; vertical-align: top; }
 td li { white-space: nowrap; }
 td li ul { padding-inline-start: 1rem; }
 .decision { margin-top: 1.4rem; padding: 1rem; border-radius: .5rem; background: var(--panel); }
