@@ -16,7 +16,6 @@ export function planText(plan: Plan): string {
   );
   return rendered({ ...plan, validation }, [
     nextStep(plan),
-    ...(plan.approval.required ? [`Needs approval because: ${plan.approval.reasons.join(' ')}`] : []),
     ...(irreversible.length > 0
       ? [`Irreversible: ${irreversible.map(({ type, count }) => `${type} x ${count}`).join(', ')}`]
       : []),

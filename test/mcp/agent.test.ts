@@ -106,7 +106,7 @@ describe.each([
 
   it('an agent repairs a blocked call, is held for approval, and executes once another user approves', async () => {
     const { tools } = await ada.client.listTools();
-    const schema: any = tools.find(({ name }) => name === 'plan_remove_members').inputSchema;
+    const schema = tools.find(({ name }) => name === 'plan_remove_members').inputSchema;
     const input = { params: { team: 1 }, body: { kind: 'temp' } };
     const blocked = await ada.call('plan_remove_members', input);
     expect(blocked.data).toMatchObject({
@@ -116,7 +116,7 @@ describe.each([
     expect(blocked.text).toContain('bad_request at /kind');
 
     const field = blocked.data.validation[0].path.slice(1);
-    input.body[field] = schema.properties.body.properties[field].enum[0];
+    input.body[field] = schema.properties.body['properties'][field].enum[0];
     const { data: plan, text } = await ada.call('plan_remove_members', input);
     const id = { plan_id: plan.plan_id };
     expect(plan).toMatchObject({ status: 'awaiting_approval', changes: [{ count: 57 }] });

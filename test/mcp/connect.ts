@@ -9,12 +9,12 @@ export async function connect(url: string, token: string, mode: 'legacy' | 'auto
   await client.connect(new StreamableHTTPClientTransport(new URL(url), { requestInit }));
   return {
     client,
-    async call(name: string, input = {}) {
+    call: async (name: string, input = {}) => {
       const result = await client.callTool({ name, arguments: input });
       const [{ text }] = result.content as { text: string }[];
       return {
         isError: result.isError ?? false,
-        data: result.structuredContent as Record<string, any>,
+        data: JSON.parse(JSON.stringify(result.structuredContent)),
         text,
       };
     },

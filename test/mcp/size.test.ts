@@ -28,9 +28,8 @@ const fill = (count: number, content: string) =>
   );
 const removeAll = (dataSource) => dataSource.query('DELETE FROM note');
 
-(hasServer ? it : it.skip)(
-  'a 100,000-row plan is under 32 KB over HTTP, and its text under 4 KB (needs a server)',
-  async () => {
+(hasServer ? describe : describe.skip)('at full size (needs a server)', () => {
+  it('a 100,000-row plan is under 32 KB over HTTP, and its text under 4 KB', async () => {
     await fill(100_000, 'repeat(md5(n::text), 3)');
     lab.use(removeAll);
     const answer = await lab.http.post('/run/plan').expect(200);
@@ -40,8 +39,8 @@ const removeAll = (dataSource) => dataSource.query('DELETE FROM note');
     const { text } = await agent.call('plan_run');
     expect(text).toContain('delete 100,000 rows');
     expect(Buffer.byteLength(text)).toBeLessThan(4096);
-  },
-);
+  });
+});
 
 it('huge cells keep the text of a plan, a page and an execution under 4 KB', async () => {
   await fill(60, "repeat('😀', 5000)");
