@@ -1,87 +1,71 @@
 import { randomBytes } from 'node:crypto';
-import { Controller, HttpCode, type INestApplication, Module, Post, Query } from '@nestjs/common';
+import type { DynamicModule, INestApplication } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
-import { Plannable, PlannableModule } from 'nestjs-plannable';
-import { DataSource } from 'typeorm';
+import { PlannableModule } from 'nestjs-plannable';
 import type { TestDatabase } from 'nestjs-plannable/testing';
+import { DataSource } from 'typeorm';
 import { Client } from './client.js';
-import { type DiffGroup, dryRun } from './dry-run.js';
 import { ENTITIES } from './entities.js';
+import { WorkModule, WorkService } from './work.controller.js';
 import type { Workload } from './workloads.js';
-
-/** As many rows of a group as a plan's answer holds. */
-const FIRST_ROWS = 20;
 
 /** More than the clients of any comparison, so that none waits for a connection. */
 const POOL_SIZE = 20;
 
-@Controller('work')
-class WorkController {
-  workload!: Workload;
-
-  constructor(private readonly dataSource: DataSource) {}
-
-  @Post()
-  @HttpCode(200)
-  @Plannable({ show: ENTITIES })
-  async run(): Promise<object> {
-    await this.dataSource.transaction(this.workload.handle);
-    return { done: true };
-  }
-
-  @Post('dry-run')
-  @HttpCode(200)
-  async dryRun(@Query('rows') rows?: string): Promise<DiffGroup[]> {
-    const groups = await dryRun(this.dataSource, this.workload);
-    return rows === 'all'
-      ? groups
-      : groups.map((group) => ({ ...group, rows: group.rows.slice(0, FIRST_ROWS) }));
-  }
-}
-
-@Module({ controllers: [WorkController] })
-class BenchModule {}
-
 /** Serves one workload at a time: `POST /work`, `/work/plan` and `/work/dry-run`. */
 export interface BenchApp {
   readonly nest: INestApplication;
+  readonly url: string;
+  readonly database: TestDatabase['options'];
   readonly client: Client;
   readonly serverVersion: string;
   /** Serves this workload from now on, on freshly seeded tables. */
   load(workload: Workload): Promise<void>;
+  /** Serves another handler on the same rows. */
+  serve(workload: Workload): void;
   /** Clears dead rows, so that neither side pays for those that the other left. */
   vacuum(): Promise<void>;
   close(): Promise<void>;
 }
 
-export async function startApp(database: TestDatabase['options']): Promise<BenchApp> {
-  const imports = [
-    TypeOrmModule.forRoot({
-      poolSize: POOL_SIZE,
-      ...database,
-      entities: ENTITIES,
-      synchronize: true,
-      retryAttempts: 1,
-    }),
-    PlannableModule.forRoot({ secret: randomBytes(32).toString('hex'), caller: () => 'bench' }),
-  ];
+export function libraryModules(): DynamicModule[] {
+  return [PlannableModule.forRoot({ secret: randomBytes(32).toString('hex'), caller: () => 'bench' })];
+}
+
+export async function startApp(
+  database: TestDatabase['options'],
+  modules = libraryModules(),
+): Promise<BenchApp> {
+  const orm = TypeOrmModule.forRoot({
+    poolSize: POOL_SIZE,
+    ...database,
+    entities: ENTITIES,
+    synchronize: true,
+    retryAttempts: 1,
+  });
   const app = await NestFactory.create(
-    { module: BenchModule, imports },
-    { logger: ['error', 'warn'], abortOnError: false },
+    { module: WorkModule, imports: [orm, ...modules] },
+    { logger: ['error'], abortOnError: false },
   );
   await app.listen(0, '127.0.0.1');
 
   const dataSource = app.get(DataSource);
   const tables = dataSource.entityMetadatas.map(({ tableName }) => tableName).join(', ');
-  const client = new Client(await app.getUrl());
+  const url = await app.getUrl();
+  const client = new Client(url);
   const [setting] = await dataSource.query<{ server_version: string }[]>('SHOW server_version');
+  const serve = (workload: Workload): void => void (app.get(WorkService).workload = workload);
+
   return {
     nest: app,
+    url,
+    database,
     client,
     serverVersion: setting!.server_version,
+    serve,
     async load(workload) {
-      app.get(WorkController).workload = workload;
+      serve(workload);
       await dataSource.query(`TRUNCATE ${tables} RESTART IDENTITY`);
       for (const statement of workload.seed) await dataSource.query(statement);
       await dataSource.query(`VACUUM ANALYZE ${tables}`);

@@ -51,12 +51,11 @@ export function executeAgainstDirect(workload: Workload): Comparison {
     concurrent: false,
     async measure(app) {
       const { client } = app;
-      const execute = ({ links }: Plan): Promise<Execution> => client.send('POST', links!.execute);
       await app.load(workload);
       const expected = await wholeDryRun(app);
       await assertAgreement(
         client,
-        (await execute(await preview(app))).changes,
+        (await execute(app, await preview(app))).changes,
         expected,
         workload.changedRows,
       );
@@ -65,7 +64,7 @@ export function executeAgainstDirect(workload: Workload): Comparison {
         async () => {
           await tidy(app, workload);
           const plan = await preview(app);
-          return () => execute(plan);
+          return () => execute(app, plan);
         },
         async () => {
           await tidy(app, workload);
@@ -76,11 +75,50 @@ export function executeAgainstDirect(workload: Workload): Comparison {
   };
 }
 
+/** The time of a few real writes, one after another, while other clients keep asking what the same write would do. */
+export function writesBesidePreviews(workload: Workload, clients: number): Comparison {
+  return {
+    concurrent: true,
+    async measure(app) {
+      await app.load(workload);
+      let stop = (): Promise<unknown> => Promise.resolve();
+      const side =
+        (ask: () => Promise<unknown>): Side =>
+        async () => {
+          await stop();
+          let asking = true;
+          const askers = Array.from({ length: clients }, async () => {
+            while (asking) await ask();
+          });
+          stop = () => {
+            asking = false;
+            return Promise.all(askers);
+          };
+          await ask();
+          return () => fromClients(1, () => app.client.send('POST', '/work'));
+        };
+      return timeInterleaved(
+        side(() => preview(app)),
+        side(() => app.client.send('POST', '/work/dry-run')),
+      ).finally(() => stop());
+    },
+  };
+}
+
 /** A blocked plan answers 200 too, and must not be timed as a preview. */
-async function preview({ client }: BenchApp): Promise<Plan> {
+export async function preview({ client }: BenchApp, changedRows?: number): Promise<Plan> {
   const plan = await client.send<Plan>('POST', '/work/plan');
   assert.ok(plan.executable, plan.summary);
+  if (changedRows)
+    assert.equal(
+      plan.changes.reduce((sum, { count }) => sum + count, 0),
+      changedRows,
+    );
   return plan;
+}
+
+export function execute({ client }: BenchApp, { links }: Plan): Promise<Execution> {
+  return client.send('POST', links!.execute);
 }
 
 function wholeDryRun({ client }: BenchApp): Promise<DiffGroup[]> {

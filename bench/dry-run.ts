@@ -23,7 +23,18 @@ type RowsById = ReadonlyMap<number, Row>;
  * The baseline: read the rows within the handler's reach, run it, read them again, and roll back.
  * Both reads share a snapshot, so that another transaction's commit cannot show up in the diff.
  */
-export async function dryRun(dataSource: DataSource, { handle, reach }: Workload): Promise<DiffGroup[]> {
+export async function dryRun(dataSource: DataSource, workload: Workload): Promise<DiffGroup[]> {
+  for (;;) {
+    try {
+      return await tryDryRun(dataSource, workload);
+    } catch (error) {
+      // A row that someone else has changed since the snapshot cannot be written.
+      if ((error as { code?: string }).code !== '40001') throw error;
+    }
+  }
+}
+
+async function tryDryRun(dataSource: DataSource, { handle, reach }: Workload): Promise<DiffGroup[]> {
   const runner = dataSource.createQueryRunner();
   let before: RowsById[], after: RowsById[];
   try {

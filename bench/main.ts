@@ -2,8 +2,7 @@ import 'reflect-metadata';
 import { availableParallelism, cpus } from 'node:os';
 import { createDatabase, hasServer } from '../test/support/database.js';
 import { type BenchApp, startApp } from './app.js';
-import { casesPerSecond } from './harness.js';
-import { type Section, SECTIONS } from './sections.js';
+import { RATES, type Section, SECTIONS } from './sections.js';
 
 function printRow(name: string, ...cells: string[]): void {
   console.log(name.padEnd(20) + cells.map((cell) => cell.padStart(13)).join(''));
@@ -11,18 +10,18 @@ function printRow(name: string, ...cells: string[]): void {
 
 async function runSection(
   app: BenchApp,
-  { title, ratio, rows }: Section,
+  { title, columns, ratio, withMean, rows }: Section,
   names: readonly string[],
 ): Promise<void> {
   const chosen = Object.entries(rows).filter(([name]) => names.includes(name));
   if (chosen.length === 0) return;
   console.log(`\n${title}`);
-  printRow('', 'library ms', 'baseline ms', 'ratio', 'samples');
+  printRow('', ...columns, 'ratio', 'samples');
 
   const ratios: number[] = [];
   for (const [name, comparison] of chosen) {
     if (comparison.concurrent && !hasServer) {
-      printRow(name, 'skipped: concurrent clients need a server at DATABASE_URL');
+      printRow(name, 'skipped: it needs a server at DATABASE_URL');
       continue;
     }
     const timing = await comparison.measure(app);
@@ -35,13 +34,13 @@ async function runSection(
       `${timing.samples}`,
     );
   }
-  if (ratios.length > 1 && ratios.length === Object.keys(rows).length) {
+  if (withMean && ratios.length === Object.keys(rows).length) {
     const mean = ratios.reduce((product, value) => product * value) ** (1 / ratios.length);
     printRow('geometric mean', '', '', `${mean.toFixed(2)}x`);
   }
 }
 
-const known = [...SECTIONS.flatMap(({ rows }) => Object.keys(rows)), 'harness-cases'];
+const known = [...SECTIONS.flatMap(({ rows }) => Object.keys(rows)), ...Object.keys(RATES)];
 const names = process.argv.length > 2 ? process.argv.slice(2) : known;
 const unknown = names.find((name) => !known.includes(name));
 if (unknown !== undefined) {
@@ -61,8 +60,10 @@ try {
     `Node ${process.versions.node}, ${availableParallelism()} cores, ${cpus()[0]?.model ?? 'unknown CPU'}`,
   );
   for (const section of SECTIONS) await runSection(app, section, names);
-  if (names.includes('harness-cases'))
-    printRow('harness-cases', `${(await casesPerSecond(app)).toFixed(1)} cases per second`);
+  console.log();
+  for (const [name, measure] of Object.entries(RATES)) {
+    if (names.includes(name)) printRow(name, `${(await measure(app)).toFixed(0)}/s`);
+  }
 } finally {
   await app?.close();
   await database.close();

@@ -1,20 +1,53 @@
-import { type Comparison, executeAgainstDirect, previewAgainstDryRun } from './comparisons.js';
-import { restoreAgainstRebuild } from './harness.js';
-import type { Timing } from './timing.js';
-import { cascade, loopByKey, oneStatement, saveEntities, smallHandler } from './workloads.js';
+import type { BenchApp } from './app.js';
+import {
+  type Comparison,
+  executeAgainstDirect,
+  previewAgainstDryRun,
+  writesBesidePreviews,
+} from './comparisons.js';
+import { casesPerSecond, restoreAgainstRebuild } from './harness.js';
+import { deliveriesPerSecond } from './outbox.js';
+import { withAgainstWithout } from './overhead.js';
+import { allocation, inLargerDatabase, tenTimesTheRows } from './scaling.js';
+import type { Meter, Timing } from './timing.js';
+import { cascade, findThenInsert, loopByKey, oneStatement, saveEntities, smallHandler } from './workloads.js';
 
 /** Rows that share a baseline and a way to read their ratio. */
 export interface Section {
   readonly title: string;
+  readonly columns: readonly [library: string, baseline: string];
   readonly ratio: (timing: Timing) => number;
+  readonly withMean?: boolean;
   /** By the name that selects a row on the command line. */
   readonly rows: Readonly<Record<string, Comparison>>;
 }
 
+const timesFaster = ({ library, baseline }: Timing): number => baseline / library;
+const timesTheCost = ({ library, baseline }: Timing): number => library / baseline;
+
+const SHAPES = {
+  statement: [oneStatement, 50_000],
+  loop: [loopByKey, 3000],
+  save: [saveEntities, 10_000],
+  cascade: [cascade, 50_000],
+  'find-insert': [findThenInsert, 2000],
+} as const;
+
+function scaling(prefix: string, meter?: Meter): Section['rows'] {
+  return Object.fromEntries(
+    Object.entries(SHAPES).map(([name, [shape, rows]]) => [
+      `${prefix}-${name}`,
+      tenTimesTheRows(shape, rows, meter),
+    ]),
+  );
+}
+
 export const SECTIONS: readonly Section[] = [
   {
-    title: 'Preview against run-and-roll-back. The ratio is baseline / library: higher is better.',
-    ratio: ({ library, baseline }) => baseline / library,
+    title: 'Preview against run-and-roll-back. Higher is better.',
+    columns: ['preview ms', 'dry run ms'],
+    ratio: timesFaster,
+    withMean: true,
     rows: {
       'preview-small': previewAgainstDryRun(smallHandler),
       'preview-contended': previewAgainstDryRun(smallHandler, 16),
@@ -25,17 +58,67 @@ export const SECTIONS: readonly Section[] = [
     },
   },
   {
-    title: 'Execute against the direct call. The ratio is library / baseline: lower is better.',
-    ratio: ({ library, baseline }) => library / baseline,
+    title:
+      'Real writes to a row while 16 clients preview it, against while they dry-run it. Higher is better.',
+    columns: ['preview ms', 'dry run ms'],
+    ratio: timesFaster,
+    rows: { 'writes-beside': writesBesidePreviews(smallHandler, 16) },
+  },
+  {
+    title: 'Execute against the direct call. Lower is better.',
+    columns: ['execute ms', 'direct ms'],
+    ratio: timesTheCost,
     rows: {
       'execute-small': executeAgainstDirect(smallHandler),
       'execute-bulk': executeAgainstDirect(oneStatement(20_000)),
     },
   },
   {
-    title:
-      "The harness's restore against synchronize(true) and seeding. The ratio is baseline / library: higher is better.",
-    ratio: ({ library, baseline }) => baseline / library,
+    title: 'Requests without a plan, with the module against without it. Lower is better.',
+    columns: ['with ms', 'without ms'],
+    ratio: timesTheCost,
+    rows: {
+      'overhead-direct': withAgainstWithout('POST', '/work'),
+      'overhead-plain': withAgainstWithout('GET', '/work/account'),
+    },
+  },
+  {
+    title: 'The time of a preview of ten times the rows. Lower is better.',
+    columns: ['large ms', 'small ms'],
+    ratio: timesTheCost,
+    rows: scaling('time'),
+  },
+  {
+    title: 'The memory of a preview of ten times the rows. Lower is better.',
+    columns: ['large MB', 'small MB'],
+    ratio: timesTheCost,
+    rows: scaling('memory', allocation),
+  },
+  {
+    title: 'A small preview in a larger database. Lower is better.',
+    columns: ['larger ms', 'usual ms'],
+    ratio: timesTheCost,
+    rows: {
+      'untouched-rows': inLargerDatabase(
+        `INSERT INTO account (name, balance) SELECT 'other ' || n, 0 FROM generate_series(1, 9000) n`,
+        `INSERT INTO item (batch, label, quantity) SELECT 0, 'other ' || n, 0 FROM generate_series(1, 9000) n`,
+      ),
+      'untouched-tables': inLargerDatabase(
+        `DO $$ BEGIN FOR n IN 1..1000 LOOP EXECUTE format('CREATE TABLE other_%s (id int PRIMARY KEY)', n); END LOOP; END $$`,
+      ),
+    },
+  },
+  {
+    title: "The harness's restore against synchronize(true) and seeding. Higher is better.",
+    columns: ['restore ms', 'rebuild ms'],
+    ratio: timesFaster,
     rows: { 'harness-restore': restoreAgainstRebuild },
   },
 ];
+
+/** Rows that have no baseline, as a number for each second. */
+export const RATES: Readonly<Record<string, (app: BenchApp) => Promise<number>>> = {
+  'harness-cases': casesPerSecond,
+  'outbox-one-plan': (app) => deliveriesPerSecond(app, 1, 5000),
+  'outbox-ten-plans': (app) => deliveriesPerSecond(app, 10, 1000),
+};

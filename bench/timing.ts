@@ -1,35 +1,52 @@
-/** Prepares one sample, untimed, and returns the work to time. */
+/** Prepares one sample, unmeasured, and returns the work to measure. */
 export type Side = () => Promise<() => Promise<unknown>>;
 
-/** Medians, in milliseconds. */
+export type Meter = (work: () => Promise<unknown>) => Promise<number>;
+
+/** Medians, in the meter's unit. */
 export interface Timing {
   readonly library: number;
   readonly baseline: number;
   readonly samples: number;
 }
 
-const WARM_UP = { pairs: 1, milliseconds: 1500 };
-const MEASURED = { pairs: 5, milliseconds: 7000 };
+export interface Effort {
+  readonly meter?: Meter | undefined;
+  /** The least milliseconds of warming up, and of measuring. */
+  readonly warmUp?: number;
+  readonly measured?: number;
+  /** The least pairs of samples. */
+  readonly pairs?: number;
+}
 
-export async function timeInterleaved(library: Side, baseline: Side): Promise<Timing> {
-  await samplePairs([library, baseline], WARM_UP);
-  const [ours, theirs] = await samplePairs([library, baseline], MEASURED);
+export const stopwatch: Meter = async (work) => {
+  const start = performance.now();
+  await work();
+  return performance.now() - start;
+};
+
+export async function timeInterleaved(
+  library: Side,
+  baseline: Side,
+  { meter = stopwatch, warmUp = 1500, measured = 4000, pairs = 5 }: Effort = {},
+): Promise<Timing> {
+  await samplePairs([library, baseline], meter, 1, warmUp);
+  const [ours, theirs] = await samplePairs([library, baseline], meter, pairs, measured);
   return { library: median(ours), baseline: median(theirs), samples: ours.length };
 }
 
 /** Goes on until both minimums are met. The sides take turns to go first, so that drift and garbage fall on both. */
 async function samplePairs(
   sides: readonly [Side, Side],
-  atLeast: typeof MEASURED,
+  meter: Meter,
+  pairs: number,
+  milliseconds: number,
 ): Promise<[number[], number[]]> {
   const samples: [number[], number[]] = [[], []];
-  const end = performance.now() + atLeast.milliseconds;
-  for (let pair = 0; pair < atLeast.pairs || performance.now() < end; pair++) {
+  const end = performance.now() + milliseconds;
+  for (let pair = 0; pair < pairs || performance.now() < end; pair++) {
     for (const side of pair % 2 === 0 ? ([0, 1] as const) : ([1, 0] as const)) {
-      const work = await sides[side]();
-      const start = performance.now();
-      await work();
-      samples[side].push(performance.now() - start);
+      samples[side].push(await meter(await sides[side]()));
     }
   }
   return samples;

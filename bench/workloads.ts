@@ -1,4 +1,4 @@
-import type { EntityManager } from 'typeorm';
+import { LessThanOrEqual, type EntityManager } from 'typeorm';
 import { Account, Folder, Item } from './entities.js';
 
 /** A handler and its data. Batch 1 is what it changes, and batch 0 is as many rows again that it leaves alone. */
@@ -35,7 +35,7 @@ export const smallHandler: Workload = {
 export function oneStatement(rows: number): Workload {
   return {
     seed: [seedItems(rows)],
-    handle: (manager) => manager.increment(Item, { batch: 1 }, 'quantity', 1),
+    handle: (manager) => manager.increment(Item, { batch: 1, id: LessThanOrEqual(rows) }, 'quantity', 1),
     reach: { item: 'batch = 1' },
     changedRows: rows,
   };
@@ -68,6 +68,21 @@ export function saveEntities(rows: number): Workload {
   };
 }
 
+export function findThenInsert(rows: number): Workload {
+  return {
+    seed: smallHandler.seed,
+    async handle(manager) {
+      for (let n = 0; n < rows; n++) {
+        const name = `new ${n}`;
+        if (!(await manager.findOneBy(Account, { name })))
+          await manager.insert(Account, { name, balance: 0 });
+      }
+    },
+    reach: { account: 'id > 1000' },
+    changedRows: rows,
+  };
+}
+
 /** Deletes folders, and through them documents and comments. `rows` is a multiple of 200. */
 export function cascade(rows: number): Workload {
   const folders = rows / 200;
@@ -78,11 +93,11 @@ export function cascade(rows: number): Workload {
     seed: [
       `INSERT INTO folder (batch, name) SELECT n % 2, 'folder ' || n FROM generate_series(1, ${2 * folders}) n`,
       `INSERT INTO document (folder_id, title)
-       SELECT 1 + n % ${2 * folders}, 'document ' || n FROM generate_series(1, ${2 * documents}) n`,
+       SELECT 1 + n / 9, 'document ' || n FROM generate_series(0, ${2 * documents - 1}) n`,
       `INSERT INTO comment (document_id, body)
-       SELECT 1 + n % ${2 * documents}, 'comment ' || n FROM generate_series(1, ${2 * comments}) n`,
+       SELECT 1 + n / 190 * 9 + n % 9, 'comment ' || n FROM generate_series(0, ${2 * comments - 1}) n`,
     ],
-    handle: (manager) => manager.delete(Folder, { batch: 1 }),
+    handle: (manager) => manager.delete(Folder, { batch: 1, id: LessThanOrEqual(2 * folders) }),
     reach: {
       folder: 'batch = 1',
       document: inFolders,

@@ -73,6 +73,16 @@ export function installTypeormSeam(dataSource: DataSource): void {
         const scope = event === 'AfterTransactionCommit' ? currentScope() : undefined;
         if (!scope) return broadcast.call(this, event, ...args);
         const { queryRunner } = this;
+        if (
+          !queryRunner.manager.connection.subscribers.some(
+            (subscriber) => 'afterTransactionCommit' in subscriber,
+          )
+        )
+          return Promise.resolve();
+        scope.findings.assume(
+          'after-commit',
+          'What afterTransactionCommit subscribers do after the commit is not in this plan.',
+        );
         if (!queryRunner.isTransactionActive)
           scope.afterCommit.push(() => revived(queryRunner, () => broadcast.call(this, event)));
         return Promise.resolve();

@@ -67,7 +67,7 @@ beforeEach(() => void (sent.length = 0));
 const states = async (plan) => (await lab.http.get(`${plan.links.self}/effects`)).body.effects[0].states;
 
 it('the first delivery has the async context of the request', async () => {
-  lab.use(() => mailer.send('ann'));
+  lab.use(async () => void (await mailer.send('ann')));
   const { body: plan } = await lab.http.post('/run/plan').set('Accept-Language', 'nb');
   await lab.execute(plan).expect(200);
   expect(sent).toEqual([['ann', 'nb']]);

@@ -1,23 +1,11 @@
-import { jest } from '@jest/globals';
-import { createRequire } from 'node:module';
 import { DataSource } from 'typeorm';
 import { outline, startLab, type Lab } from '../support/lab.js';
+import { requireWithNest } from '../support/require-with-nest.js';
 import { Note, stored } from './note.js';
 
-// These packages are CommonJS and Nest is ESM, which Node can require() and jest cannot.
-for (const name of [
-  '@nestjs/common',
-  '@nestjs/core',
-  '@nestjs/core/errors/exceptions/unknown-dependencies.exception',
-  '@nestjs/core/injector/injector',
-]) {
-  const loaded = await import(name);
-  jest.doMock(name, () => loaded);
-}
-const require = createRequire(import.meta.url);
-const { ClsModule } = require('nestjs-cls');
-const { ClsPluginTransactional, Propagation, TransactionHost } = require('@nestjs-cls/transactional');
-const { TransactionalAdapterTypeOrm } = require('@nestjs-cls/transactional-adapter-typeorm');
+const { ClsModule } = requireWithNest('nestjs-cls');
+const { ClsPluginTransactional, Propagation, TransactionHost } = requireWithNest('@nestjs-cls/transactional');
+const { TransactionalAdapterTypeOrm } = requireWithNest('@nestjs-cls/transactional-adapter-typeorm');
 
 const plugin = () =>
   ClsModule.forRoot({

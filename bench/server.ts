@@ -1,0 +1,11 @@
+// One side of an overhead comparison. It has a process to itself, as the library's hooks are process-wide.
+import 'reflect-metadata';
+import type { TestDatabase } from 'nestjs-plannable/testing';
+import { startApp } from './app.js';
+
+const [database, installed] = JSON.parse(process.argv[2]!) as [TestDatabase['options'], boolean];
+const app = await startApp(database, installed ? undefined : []);
+// The first preview is what switches the hooks on.
+if (installed) await app.client.send('POST', '/work/plan');
+process.once('disconnect', () => void app.close());
+process.send!(app.url);
