@@ -1,9 +1,12 @@
+import { SetMetadata } from '@nestjs/common';
 import { identifyCaller } from '../lifecycle/caller.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
 import { rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { sendFailure, sendJson } from './responses.js';
 
 /** What the library's own controllers have in common. They write the response themselves, past any envelope. */
+// What @ApiExcludeController() sets, without the optional import. `withPlans` describes these routes in full.
+@SetMetadata('swagger/apiExcludeController', [true])
 export class Endpoint {
   constructor(protected readonly holder: GatewayHolder) {}
 

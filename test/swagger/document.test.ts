@@ -105,7 +105,7 @@ describe('in a plain app', () => {
   });
   afterAll(() => shop.close());
 
-  it.failing("keeps the library's controllers out of a document made without withPlans", () => {
+  it("keeps the library's controllers out of a document made without withPlans", () => {
     expect(routesIn(own)).toEqual(ITEMS);
   });
 
