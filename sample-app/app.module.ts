@@ -22,7 +22,8 @@ import { TeamsModule } from './teams/teams.module.js';
         secret: settings.planSecret,
         caller: (request: AuthenticatedRequest) => request.user?.id,
         guards: [CookieOrBearerGuard],
-        canApprove: (request: AuthenticatedRequest, plan) => auth.canApprove(request.user!, plan),
+        canApprove: (request: AuthenticatedRequest, plan, proposer) =>
+          auth.canApprove(request.user!, plan, proposer),
       }),
     }),
     PlannableMcpModule.forRoot(),

@@ -9,7 +9,7 @@ import type { PlanRoutes } from './routes.js';
 export interface Gateway extends ReplayOptions {
   readonly services: Services;
   readonly routes: PlanRoutes;
-  readonly canApprove: (request: unknown, plan: Plan) => boolean | Promise<boolean>;
+  readonly canApprove: (request: unknown, plan: Plan, proposer: string) => boolean | Promise<boolean>;
   /** Some route may refuse a call without a plan. */
   readonly restrictsDirectCalls: boolean;
   /** The guards of the plan endpoints, as instances for this request. */

@@ -76,7 +76,7 @@ export class PlansController extends Endpoint {
         awaitingApproval(
           withLinksFor(services, request.params),
           caller,
-          (plan) => canApprove(request, plan),
+          (plan, proposer) => canApprove(request, plan, proposer),
           cursorOf(request),
         ),
       waitingPage,
@@ -161,8 +161,8 @@ export class PlansController extends Endpoint {
   ): Promise<void> {
     let found: Found;
     const work = async ({ services, canApprove }: Gateway, caller: string): Promise<Body> => {
-      const stored = await findPlan(services, request.params.planId, caller, (plan) =>
-        canApprove(request, plan),
+      const stored = await findPlan(services, request.params.planId, caller, (plan, proposer) =>
+        canApprove(request, plan, proposer),
       );
       found = { services, stored, caller };
       return use(found);

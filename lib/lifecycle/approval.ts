@@ -7,8 +7,11 @@ import { currentPlan, findPlan, isExpired, planExpired } from './status.js';
 
 const LISTED = 50;
 
+/** How many batches one request looks through for a plan of this approver's, since each plan costs a `canApprove`. */
+const BATCHES = 20;
+
 /** Whether the person asking may approve this plan, and so read and revoke it. */
-export type CanApprove = (plan: Plan) => boolean | Promise<boolean>;
+export type CanApprove = (plan: Plan, proposer: string) => boolean | Promise<boolean>;
 
 /** Approves one plan, and no other for the same request. A repeat changes nothing. */
 export async function approve(services: Services, stored: StoredPlan, approver: string): Promise<Plan> {
@@ -40,12 +43,20 @@ export async function awaitingApproval(
   cursor = '0',
 ): Promise<PlanListing> {
   if (!/^\d{1,18}$/.test(cursor)) throw invalidCursor();
-  const { found, last } = await plans.awaitingApproval(cursor, LISTED);
-  const others = found.filter(({ caller }) => caller !== approver).map(currentPlan);
-  const allowed = await Promise.all(others.map(async (plan) => canApprove(plan)));
+  let waiting: StoredPlan[] = [];
+  let after: string | undefined = cursor;
+  for (let batch = 0; batch < BATCHES && after !== undefined && waiting.length === 0; batch++) {
+    const { found, last } = await plans.awaitingApproval(after, LISTED);
+    const others = found.filter(({ caller }) => caller !== approver);
+    const allowed = await Promise.all(
+      others.map(async (stored) => canApprove(currentPlan(stored), stored.caller)),
+    );
+    waiting = others.filter((_stored, at) => allowed[at] === true);
+    after = last;
+  }
   return {
-    plans: others
-      .filter((_plan, at) => allowed[at] === true)
+    plans: waiting
+      .map(currentPlan)
       .map(({ plan_id, operation, status, summary, expires_at, approval, links }) => ({
         plan_id,
         operation,
@@ -55,6 +66,6 @@ export async function awaitingApproval(
         approval,
         links,
       })),
-    next: last === undefined ? null : `${plansPath}?cursor=${last}`,
+    next: after === undefined ? null : `${plansPath}?cursor=${after}`,
   };
 }

@@ -20,7 +20,10 @@ export async function findPlan(
   canApprove?: CanApprove,
 ): Promise<StoredPlan> {
   const stored = /^plan_[\da-f]{32}$/.test(id) ? await plans.find(id) : undefined;
-  if (stored && (stored.caller === caller || (await canApprove?.(currentPlan(stored))) === true))
+  if (
+    stored &&
+    (stored.caller === caller || (await canApprove?.(currentPlan(stored), stored.caller)) === true)
+  )
     return stored;
   throw planNotFound();
 }

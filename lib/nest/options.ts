@@ -22,8 +22,11 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly caller: (request: Request) => CallerId | null | undefined | Promise<CallerId | null | undefined>;
   /** Guards for the plan endpoints. Global guards apply as usual. */
   readonly guards?: readonly (Type<CanActivate> | CanActivate)[];
-  /** Who may approve a plan, and so also read and revoke it. The caller who made it never may. */
-  readonly canApprove?: (request: Request, plan: Plan) => boolean | Promise<boolean>;
+  /**
+   * Who may approve a plan, and so also read and revoke it. `proposer` is the `caller` who made it, as a string,
+   * and never may. It is asked about the plans of every tenant.
+   */
+  readonly canApprove?: (request: Request, plan: Plan, proposer: string) => boolean | Promise<boolean>;
   readonly policy?: Policy;
   /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
   readonly effects?: readonly ProviderEffect[];

@@ -124,7 +124,8 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
         name.toLowerCase(),
       ),
       callerOf: (request) => caller(request as AuthenticatedRequest),
-      canApprove: (request, plan) => canApprove?.(request as AuthenticatedRequest, plan) ?? false,
+      canApprove: (request, plan, proposer) =>
+        canApprove?.(request as AuthenticatedRequest, plan, proposer) ?? false,
       restrictsDirectCalls: operations.all.some((operation) =>
         restrictsDirectCalls(services.policy, operation),
       ),

@@ -13,10 +13,8 @@ export class AuthService {
     return this.users.findOneBy({ tokenHash: hashToken(token), status: 'active' });
   }
 
-  /** An approver answers for their own team. The plan's audit event says whose team that is. */
-  async canApprove({ role, teamId }: User, { approval, changes }: Plan): Promise<boolean> {
-    const actorId = changes.find(({ table }) => table === 'audit_event')?.rows[0]?.after?.actor_id;
-    if (role !== 'approver' || !approval.required || typeof actorId !== 'number') return false;
-    return this.users.existsBy({ id: actorId, teamId });
+  /** An approver answers for the plans of their own team that need approval. */
+  async canApprove({ role, teamId }: User, { approval }: Plan, proposer: string): Promise<boolean> {
+    return role === 'approver' && approval.required && this.users.existsBy({ id: Number(proposer), teamId });
   }
 }

@@ -32,7 +32,8 @@ const cookieGuard = {
 
 let lab: Lab;
 beforeAll(async () => {
-  const canApprove = ({ user }) => ['ada', 'boss'].includes(user.id);
+  const canApprove = ({ user }, _plan, proposer) =>
+    ['ada', 'boss'].includes(user.id) || user.id === `boss-of-${proposer}`;
   lab = await startLab({
     providers: [Cleaner],
     plannable: { approval: when.moreRowsThan(2) },
@@ -117,6 +118,23 @@ it('an approver lists, reads, pages and rejects the plans of others', async () =
   });
   await approveAs('boss', plan).expect(409);
   expect(await listed('boss')).toEqual([]);
+});
+
+it('canApprove is told the proposer, and the plans of other tenants do not crowd out the list', async () => {
+  lab.use(removing(3));
+  const propose = async (user) => (await lab.as(user).post('/run/plan').expect(200)).body;
+  const foreign = await propose('bob');
+  for (let made = 1; made < 55; made++) await propose('bob');
+  const own = await propose('eve');
+
+  await lab.as('boss-of-eve').get(foreign.links.self).expect(404);
+  await approveAs('boss-of-eve', foreign).expect(404);
+  const list = async (user, path = '/plans') => (await lab.as(user).get(path).expect(200)).body;
+  expect(await list('boss-of-eve')).toMatchObject({ plans: [{ plan_id: own.plan_id }], next: null });
+  const first = await list('boss-of-bob');
+  const second = await list('boss-of-bob', first.next);
+  expect([first.plans.length, second.plans.length, second.next]).toEqual([50, 5, null]);
+  await approveAs('boss-of-eve', own).expect(200);
 });
 
 it.each([
