@@ -90,25 +90,33 @@ async function build(client: ClientBase, tables: string[], extras: string[]): Pr
 }
 
 /**
- * When several rows of an update or a delete are at fault, which one fails it depends on PostgreSQL's query
- * plan. Another error is accepted only if PostgreSQL raises exactly that for one of those rows alone.
+ * When several rows of an update or a delete are at fault, which one fails it, or fails the commit that
+ * checks them, depends on PostgreSQL's query plan. Another error is accepted only if PostgreSQL raises exactly
+ * that for one of those rows alone.
  */
 async function allowingRowOrder(client: ClientBase, statements: string[][], deferred, expected, actual) {
   const outcomes = [...expected];
+  const narrowed = (only: number, id: number) => {
+    let place = 0;
+    return statements.map((transaction) => {
+      const texts = transaction.map((text) =>
+        place++ === only ? text.replace(ROWS, `x.id = ${id} AND`) : text,
+      );
+      place++;
+      return texts;
+    });
+  };
   for (const [at, outcome] of expected.entries()) {
-    if (!outcome.code || !actual[at].code || !outcome.statement?.includes(ROWS)) continue;
+    if (!outcome.code || !actual[at].code) continue;
     const isPredicted = (other) =>
       JSON.stringify({ ...other, statement: outcome.statement }) === JSON.stringify(actual[at]);
-    for (let id = 0; id <= LARGEST_ID && !isPredicted(outcomes[at]); id++) {
-      let place = 0;
-      const narrowed = statements.map((transaction) => {
-        const texts = transaction.map((text) =>
-          place++ === at ? text.replace(ROWS, `x.id = ${id} AND`) : text,
-        );
-        place++;
-        return texts;
-      });
-      if (isPredicted((await really(client, narrowed, deferred)).outcomes[at])) outcomes[at] = actual[at];
+    const first = outcome.statement ? at : expected.slice(0, at).findLastIndex((it) => !it.statement) + 1;
+    for (let place = first; place <= at; place++) {
+      if (!expected[place].statement?.includes(ROWS)) continue;
+      for (let id = 0; id <= LARGEST_ID && !isPredicted(outcomes[at]); id++) {
+        const alone = await really(client, narrowed(place, id), deferred);
+        if (isPredicted(alone.outcomes[at])) outcomes[at] = actual[at];
+      }
     }
   }
   return outcomes;
