@@ -1,10 +1,9 @@
-import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
+import { Injectable } from '@nestjs/common';
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import { createServer, type IncomingMessage } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Settings } from '../settings.js';
+import { type Answer, StubServer } from '../stub-server.js';
 
 export interface Charge {
   readonly id: string;
@@ -12,30 +11,19 @@ export interface Charge {
   readonly cents: number;
 }
 
-type Answer = readonly [status: number, body: object];
-
 /**
  * Plays the payment provider when there is no PAYMENTS_URL. `POST /charges` and `POST /refunds` both name the
  * charge by its Idempotency-Key, and a GET lists the charges.
  */
 @Injectable()
-export class PaymentStub implements OnModuleInit, OnApplicationShutdown {
+export class PaymentStub extends StubServer {
   /** Every POST, repeats included. */
   readonly requests: Readonly<{ path: string | undefined; key: string }>[] = [];
   private readonly chargesByKey = new Map<string, Charge>();
   private readonly refundedKeys = new Set<string>();
-  private readonly server = createServer((request, response) => {
-    void this.answer(request)
-      .catch((): Answer => [400, { error: 'Send a JSON object.' }])
-      .then(([status, body]) =>
-        response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body)),
-      );
-  });
 
-  constructor(private readonly settings: Settings) {}
-
-  get url(): string {
-    return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
+  constructor(settings: Settings) {
+    super(settings.paymentsUrl);
   }
 
   get charges(): (Charge & { refunded: boolean })[] {
@@ -45,21 +33,13 @@ export class PaymentStub implements OnModuleInit, OnApplicationShutdown {
     }));
   }
 
-  async onModuleInit(): Promise<void> {
-    if (!this.settings.paymentsUrl) await once(this.server.listen(0, '127.0.0.1'), 'listening');
-  }
-
-  async onApplicationShutdown(): Promise<void> {
-    if (this.server.listening) await once(this.server.close(), 'close');
-  }
-
   clear(): void {
     this.requests.length = 0;
     this.chargesByKey.clear();
     this.refundedKeys.clear();
   }
 
-  private async answer(request: IncomingMessage): Promise<Answer> {
+  protected async answer(request: IncomingMessage): Promise<Answer> {
     if (request.method !== 'POST') return [200, this.charges];
     const key = request.headersDistinct['idempotency-key']?.[0];
     if (!key) return [400, { error: 'Send an Idempotency-Key header.' }];

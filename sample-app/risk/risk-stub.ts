@@ -1,9 +1,8 @@
-import { Injectable, type OnApplicationShutdown, type OnModuleInit } from '@nestjs/common';
-import { once } from 'node:events';
-import { createServer, type IncomingMessage } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import { Injectable } from '@nestjs/common';
+import type { IncomingMessage } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { Settings } from '../settings.js';
+import { type Answer, StubServer } from '../stub-server.js';
 
 export interface Risk {
   /** From 0, which is safe, to 100. */
@@ -12,38 +11,19 @@ export interface Risk {
   readonly version: number;
 }
 
-type Answer = readonly [status: number, body: object];
-
 const FIRST_RISK: Risk = { score: 12, version: 1 };
 const BAD_SCORE: Answer = [400, { error: 'Send {"score":80}, with a number from 0 to 100.' }];
 
 /** Plays the risk service when there is no RISK_URL. `GET /scores/:userId` reads a score, and a PUT sets it. */
 @Injectable()
-export class RiskStub implements OnModuleInit, OnApplicationShutdown {
+export class RiskStub extends StubServer {
   private readonly risksByPath = new Map<string, Risk>();
-  private readonly server = createServer((request, response) => {
-    void this.answer(request)
-      .catch(() => BAD_SCORE)
-      .then(([status, body]) =>
-        response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body)),
-      );
-  });
 
-  constructor(private readonly settings: Settings) {}
-
-  get url(): string {
-    return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
+  constructor(settings: Settings) {
+    super(settings.riskUrl, BAD_SCORE);
   }
 
-  async onModuleInit(): Promise<void> {
-    if (!this.settings.riskUrl) await once(this.server.listen(0, '127.0.0.1'), 'listening');
-  }
-
-  async onApplicationShutdown(): Promise<void> {
-    if (this.server.listening) await once(this.server.close(), 'close');
-  }
-
-  private async answer(request: IncomingMessage): Promise<Answer> {
+  protected async answer(request: IncomingMessage): Promise<Answer> {
     const { method, url: path = '' } = request;
     if (!/^\/scores\/[1-9]\d*$/.test(path)) return [404, { error: 'Use /scores/<user id>.' }];
     if (method === 'GET') return [200, this.riskAt(path)];
