@@ -1,13 +1,13 @@
 import { Column, Entity, JoinColumn, ManyToOne, PrimaryGeneratedColumn, type Relation } from 'typeorm';
 import { Team } from '../teams/team.entity.js';
 
-export const USER_ROLES = ['admin', 'member', 'approver'] as const;
+const USER_ROLES = ['admin', 'member', 'approver'] as const;
 export const EMPLOYMENTS = ['employee', 'contractor'] as const;
-export const USER_STATUSES = ['active', 'suspended'] as const;
+const USER_STATUSES = ['active', 'suspended'] as const;
 
 export type UserRole = (typeof USER_ROLES)[number];
 export type Employment = (typeof EMPLOYMENTS)[number];
-export type UserStatus = (typeof USER_STATUSES)[number];
+type UserStatus = (typeof USER_STATUSES)[number];
 
 @Entity('app_user')
 export class User {

@@ -26,7 +26,7 @@ export function tally(outcomes: readonly string[]) {
 }
 
 /** An app whose one plannable route runs a handler that the test supplies, and can be held at a barrier. */
-export async function startTrack(isolation) {
+async function startTrack(isolation) {
   let handler;
   let barrier;
 
