@@ -2,6 +2,7 @@ import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEU
 import { approve, awaitingApproval } from '../lifecycle/approval.js';
 import { identifyCaller } from '../lifecycle/caller.js';
 import { execute } from '../lifecycle/execute.js';
+import { cut, itemsOf } from '../lifecycle/groups.js';
 import { manifestOf } from '../lifecycle/manifest.js';
 import { listChanges, listEffects, pageOfChanges, pageOfEffects } from '../lifecycle/paging.js';
 import type { Services } from '../lifecycle/services.js';
@@ -191,7 +192,18 @@ export class PlansController extends Endpoint {
 
 async function review({ services, stored, caller }: Found): Promise<BrowserAnswer> {
   const { effects } = await listEffects(services, stored);
-  return planPage(stored, [...listChanges(stored).changes, ...effects], caller);
+  const groups = [...listChanges(stored).changes, ...effects].map((group) =>
+    withAnItem(services, stored, group),
+  );
+  return planPage(stored, await Promise.all(groups), caller);
+}
+
+/** An item may be too large for the plan to hold, and an approver must still see one. */
+async function withAnItem(services: Services, stored: StoredPlan, group: Group): Promise<Group> {
+  if (itemsOf(group).length > 0 || group.next === null) return group;
+  const page = await ('rows' in group ? pageOfChanges : pageOfEffects)(services, stored, group.next);
+  // Every cursor ends in its offset.
+  return cut(page, 1, page.count > 1 ? group.next.replace(/0$/, '1') : null);
 }
 
 function cursorOf(request: Request): string | undefined {

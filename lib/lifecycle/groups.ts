@@ -52,28 +52,80 @@ export function effectGroup(
   };
 }
 
-/** Each group with its first items. Without `self`, nothing is stored, so there is no next page. */
+/** The first pages share this many bytes of JSON, which leaves room for the rest of an answer of 32 KB. */
+const FIRST_BYTES = 24_000;
+
+/** A group whose first page is being filled. */
+interface Draft<Group> {
+  /** The size of each item that it could hold. */
+  readonly sizes: readonly number[];
+  readonly holding: (length: number) => Group;
+  length: number;
+}
+
+/**
+ * Each group with its first items. Only a group that has stored pages can hold fewer to save bytes. Without `self`,
+ * nothing is stored, so there is no next page.
+ */
 export function firstPages(
   capture: Capture,
   redactor: Redactor,
   phase: Phase,
   self: string | null,
 ): Pick<Plan, 'changes' | 'effects'> {
-  const present = <Set extends ChangeSet | EffectSet, Group>(
+  const draft = <Set extends ChangeSet | EffectSet, Group extends ChangeGroup | EffectGroup>(
     section: Section,
     sets: readonly Set[],
     toGroup: (set: Set, redactor: Redactor, count: number, next: string | null) => Group,
-  ): Group[] =>
+  ): Draft<Group>[] =>
     sets.map((set, group) => {
       const count = set.items.length;
-      const next =
-        self !== null && count > FIRST_ITEMS
-          ? linkTo(self, section, { phase, group, offset: FIRST_ITEMS })
-          : null;
-      return toGroup({ ...set, items: set.items.slice(0, FIRST_ITEMS) }, redactor, count, next);
+      const full = toGroup({ ...set, items: set.items.slice(0, FIRST_ITEMS) }, redactor, count, null);
+      const items = itemsOf(full);
+      if (self === null || count <= FIRST_ITEMS)
+        return { sizes: [], holding: () => full, length: items.length };
+      return {
+        sizes: items.map((item) => bytesOf(item) + ','.length),
+        holding: (length) => cut(full, length, linkTo(self, section, { phase, group, offset: length })),
+        length: 0,
+      };
     });
-  return {
-    changes: present('changes', capture.changes, changeGroup),
-    effects: present('effects', capture.effects, effectGroup),
-  };
+  const changes = draft('changes', capture.changes, changeGroup);
+  const effects = draft('effects', capture.effects, effectGroup);
+  fill([...changes, ...effects]);
+  return { changes: changes.map(finish), effects: effects.map(finish) };
+}
+
+export function itemsOf(group: ChangeGroup | EffectGroup): readonly unknown[] {
+  return 'rows' in group ? group.rows : group.items;
+}
+
+/** A page with only its first `length` items. */
+export function cut<Group extends ChangeGroup | EffectGroup>(
+  group: Group,
+  length: number,
+  next: string | null,
+): Group {
+  return { ...group, ['rows' in group ? 'rows' : 'items']: itemsOf(group).slice(0, length), next };
+}
+
+/** The groups take an item each in turn, so that a wide one cannot crowd out the others. */
+function fill(drafts: readonly Draft<unknown>[]): void {
+  let room = FIRST_BYTES - bytesOf(drafts.map(finish));
+  for (let at = 0; at < FIRST_ITEMS; at++) {
+    for (const draft of drafts) {
+      const size = draft.sizes[at];
+      if (size === undefined || draft.length < at || size > room) continue;
+      room -= size;
+      draft.length++;
+    }
+  }
+}
+
+function finish<Group>({ holding, length }: Draft<Group>): Group {
+  return holding(length);
+}
+
+function bytesOf(value: unknown): number {
+  return Buffer.byteLength(JSON.stringify(value));
 }
