@@ -123,7 +123,7 @@ export const LAWS = {
     for (const [verb, send] of Object.entries(attempts)) {
       const step = await trial.step(send);
       if (step.result.status < 400)
-        return `Another caller could ${verb} the plan. Check that the module's caller option tells the two apart.`;
+        return `Another caller could ${verb} the plan. Check that the module's caller option tells the two apart, and that its canApprove does not allow otherCaller.`;
       if (step.result.status === 401) {
         throw new Error(
           'The app answered otherCaller with 401, which proves nothing. Give the credentials of a second user who can sign in.',

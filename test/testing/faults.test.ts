@@ -142,7 +142,7 @@ const FAULTS: [name: string, law: LawName, detail: RegExp, behaviour: Behaviour 
   [
     'one id for two callers',
     'otherCallerIsRefused',
-    /could read the plan/,
+    /could read the plan.*caller option.*canApprove/,
     {
       handler: faulty(() => undefined),
       caller: (request) => ((request.body?.n ?? remembered?.n) >= 3 ? 'tenant' : request.user.id),
