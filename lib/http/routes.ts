@@ -80,7 +80,7 @@ function matcherOf({ path, role }: Route): MatchFunction<object> {
 }
 
 /** Rewrites Fastify's and Express 4's syntax for path-to-regexp. A parameter's "(regex)" is left to Fastify, which sees the replay. */
-function toPattern(path: string): string {
+export function toPattern(path: string): string {
   return path
     .replace(/\/\(\.\*\)$/, '/*')
     .replaceAll(/(?<!\\)\([^/]*\)/g, '')

@@ -1,6 +1,6 @@
 import { parse, type Token } from 'path-to-regexp';
 import type { PlatformRequest } from '../http/platform.js';
-import type { Route } from '../http/routes.js';
+import { toPattern, type Route } from '../http/routes.js';
 import { invalidArgument, type Arguments } from './tool.js';
 
 export interface Parameter {
@@ -21,7 +21,7 @@ export class RoutePath {
     private readonly inherited: readonly string[],
     routes: readonly Route[],
   ) {
-    this.#tokens = tokensOf(pattern);
+    this.#tokens = parse(toPattern(pattern)).tokens;
     this.parameters = parametersOf(this.#tokens, true).filter(({ name }) => !inherited.includes(name));
     this.#others = routes.filter((route) => route.method === method || route.method === 'ALL');
   }
@@ -41,16 +41,6 @@ export class RoutePath {
     }
     return path;
   }
-}
-
-/** Also reads Fastify's syntax. A parameter's "(regex)" is left to the router. */
-function tokensOf(pattern: string): Token[] {
-  const portable = pattern
-    .replaceAll(/(?<!\\)\([^/]*\)/g, '')
-    .replace(/(\/:\w+)\?$/, '{$1}')
-    .replaceAll('::', '\\:')
-    .replaceAll(/(?<!\\)[+![\]]/g, '\\$&');
-  return parse(portable).tokens;
 }
 
 function parametersOf(tokens: readonly Token[], required: boolean): Parameter[] {

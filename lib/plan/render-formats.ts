@@ -16,14 +16,14 @@ export interface Format {
   readonly entry: (entry: Entry) => string[];
 }
 
-/** Control, line-separator and direction characters could forge or hide a line of the plan. */
+/** Control, line-separator and direction characters could forge, hide or reorder a line of the plan. */
 const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
 function spelledOut(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
-function printable(data: string): string {
+export function printable(data: string): string {
   return data.replaceAll(UNPRINTABLE, spelledOut);
 }
 

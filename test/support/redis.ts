@@ -1,7 +1,7 @@
 import { spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
+import { freePort } from './free-port.js';
 
 /** Whether `redis-server` is on the path. Tests that need it are skipped without it. */
 export const hasRedis: boolean = spawnSync('redis-server', ['--version']).status === 0;
@@ -29,12 +29,4 @@ export async function startRedis(): Promise<{ port: number; close: () => Promise
       await exited;
     },
   };
-}
-
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), 'close');
-  return port;
 }

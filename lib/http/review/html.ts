@@ -1,8 +1,7 @@
+import { printable } from '../../plan/render-formats.js';
+
 /** Strings and numbers are always text. Only what `html` made is markup. */
 export type Content = Html | string | number | false | null | undefined | readonly Content[];
-
-/** Control, line-separator and direction characters could hide or reorder what the approver reads. */
-const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
 class Html {
   constructor(readonly markup: string) {}
@@ -19,7 +18,5 @@ function markupOf(content: Content): string {
   if (content instanceof Html) return content.markup;
   if (content === false || content === null || content === undefined) return '';
   if (typeof content === 'object') return content.map(markupOf).join('');
-  return String(content)
-    .replaceAll(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`)
-    .replaceAll(/["&'<>]/g, (character) => `&#${character.charCodeAt(0)};`);
+  return printable(String(content)).replaceAll(/["&'<>]/g, (character) => `&#${character.charCodeAt(0)};`);
 }
