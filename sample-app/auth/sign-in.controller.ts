@@ -1,4 +1,5 @@
 import { Body, Controller, ForbiddenException, Get, Headers, Post, Query, Res } from '@nestjs/common';
+import { ApiExcludeController } from '@nestjs/swagger';
 import type { Response } from 'express';
 import { AuthService } from './auth.service.js';
 import { SIGN_IN_COOKIE } from './cookie-or-bearer.guard.js';
@@ -6,6 +7,7 @@ import { SIGN_IN_COOKIE } from './cookie-or-bearer.guard.js';
 const REVIEW_PAGE = /^\/plans\/plan_[\da-f]+$/;
 
 /** Keeps an approver's token in a cookie. A real app has its own sessions in place of this. */
+@ApiExcludeController()
 @Controller('sign-in')
 export class SignInController {
   constructor(private readonly auth: AuthService) {}
