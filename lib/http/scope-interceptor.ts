@@ -1,23 +1,34 @@
 import type { ServerResponse } from 'node:http';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
-import { from, mergeMap, Observable } from 'rxjs';
+import type { ApplicationConfig } from '@nestjs/core';
+import { catchError, from, mergeMap, Observable } from 'rxjs';
 import { outsideScope } from '../capture/context.js';
 import type { Scope } from '../capture/scope.js';
 import { shieldSession } from './cookie-session.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { admitDirectCall } from './direct-call.js';
+import { asHttpException } from './escaped-refusals.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
 import { Ticket } from './ticket.js';
 
 /** Stands outside all other interceptors. It holds a replayed request until there is a scope, and runs the rest in it. */
 export class ScopeInterceptor implements NestInterceptor {
-  constructor(private readonly holder: GatewayHolder) {}
+  constructor(
+    private readonly holder: GatewayHolder,
+    private readonly config: ApplicationConfig,
+  ) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const ticket =
-      context.getType() === 'http'
-        ? Ticket.of(rawRequest(context.getArgByIndex<PlatformRequest>(0)).socket)
-        : undefined;
+    if (context.getType() !== 'http') return next.handle();
+    return this.#serve(context, next).pipe(
+      catchError((error: unknown) => {
+        throw asHttpException(error, context, this.config);
+      }),
+    );
+  }
+
+  #serve(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const ticket = Ticket.of(rawRequest(context.getArgByIndex<PlatformRequest>(0)).socket);
     if (!ticket) return serveDirectly(this.holder.gateway, context, next);
 
     const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
@@ -41,8 +52,7 @@ function serveDirectly(
   context: ExecutionContext,
   next: CallHandler,
 ): Observable<unknown> {
-  const operation =
-    gateway?.restrictsDirectCalls && context.getType() === 'http' ? gateway.operationAt(context) : undefined;
+  const operation = gateway?.restrictsDirectCalls ? gateway.operationAt(context) : undefined;
   if (!gateway || !operation) return next.handle();
   return from(admitDirectCall(gateway, operation, context.getArgByIndex<PlatformRequest>(0))).pipe(
     mergeMap(() => next.handle()),

@@ -1,7 +1,7 @@
 import type { Capture, ChangeSet, EffectSet } from '../plan/capture.js';
 import type { ChangeGroup, EffectGroup, Plan } from '../plan/plan.js';
 import type { Redactor } from '../plan/redactor.js';
-import { FIRST_ITEMS, type Phase, type Section } from '../store/pages.js';
+import { FIRST_ITEMS, isPaged, type Phase, type Section } from '../store/pages.js';
 
 export interface Cursor {
   readonly phase: Phase;
@@ -72,6 +72,7 @@ export function firstPages(
   redactor: Redactor,
   phase: Phase,
   self: string | null,
+  bytes = FIRST_BYTES,
 ): Pick<Plan, 'changes' | 'effects'> {
   const draft = <Set extends ChangeSet | EffectSet, Group extends ChangeGroup | EffectGroup>(
     section: Section,
@@ -82,17 +83,17 @@ export function firstPages(
       const count = set.items.length;
       const full = toGroup({ ...set, items: set.items.slice(0, FIRST_ITEMS) }, redactor, count, null);
       const items = itemsOf(full);
-      if (self === null || count <= FIRST_ITEMS)
-        return { sizes: [], holding: () => full, length: items.length };
+      if (self === null || !isPaged(set)) return { sizes: [], holding: () => full, length: items.length };
       return {
         sizes: items.map((item) => bytesOf(item) + ','.length),
-        holding: (length) => cut(full, length, linkTo(self, section, { phase, group, offset: length })),
+        holding: (length) =>
+          cut(full, length, length < count ? linkTo(self, section, { phase, group, offset: length }) : null),
         length: 0,
       };
     });
   const changes = draft('changes', capture.changes, changeGroup);
   const effects = draft('effects', capture.effects, effectGroup);
-  fill([...changes, ...effects]);
+  fill([...changes, ...effects], bytes);
   return { changes: changes.map(finish), effects: effects.map(finish) };
 }
 
@@ -110,8 +111,8 @@ export function cut<Group extends ChangeGroup | EffectGroup>(
 }
 
 /** The groups take an item each in turn, so that a wide one cannot crowd out the others. */
-function fill(drafts: readonly Draft<unknown>[]): void {
-  let room = FIRST_BYTES - bytesOf(drafts.map(finish));
+function fill(drafts: readonly Draft<unknown>[], bytes: number): void {
+  let room = bytes - bytesOf(drafts.map(finish));
   for (let at = 0; at < FIRST_ITEMS; at++) {
     for (const draft of drafts) {
       const size = draft.sizes[at];

@@ -52,7 +52,10 @@ export function present(
     links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
   };
   if (!id) return { ...plan, summary: summarize(plan) };
-  const reasons = approval ? reasonsOf(approval, plan) : [];
+  // What the app's own rules decide must not depend on how wide the rows are.
+  const uncut =
+    approval || summary !== summarize ? firstPages(script.capture, redactor, 'planned', self, Infinity) : {};
+  const reasons = approval ? reasonsOf(approval, { ...plan, ...uncut }) : [];
   const held = {
     status: 'awaiting_approval',
     executable: false,
@@ -60,7 +63,7 @@ export function present(
     approval: { required: true, reasons },
   } as const;
   const decided = reasons.length > 0 ? { ...plan, ...held } : plan;
-  return { ...decided, summary: summary(decided) };
+  return { ...decided, summary: summary({ ...decided, ...uncut }) };
 }
 
 function hiddenTables({ handler }: Operation, { script }: Forecast): Issue[] {

@@ -14,7 +14,6 @@ import { keepFieldErrors } from '../http/field-errors.js';
 import type { Gateway, GatewayHolder } from '../http/gateway.js';
 import { Loopback } from '../http/loopback.js';
 import { previewMiddleware } from '../http/preview-middleware.js';
-import { RefusalInterceptor } from '../http/refusal-interceptor.js';
 import { PlanRoutes, type Route } from '../http/routes.js';
 import { ScopeInterceptor } from '../http/scope-interceptor.js';
 import { REQUEST_HEADERS } from '../http/stored-request.js';
@@ -53,7 +52,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
   ) {
     // Both must come before the app's own, which are added after its providers have been made.
-    config.getGlobalInterceptors().unshift(new RefusalInterceptor(config), new ScopeInterceptor(this));
+    config.getGlobalInterceptors().unshift(new ScopeInterceptor(this, config));
     host.init$.subscribe(() => host.httpAdapter?.use(previewMiddleware(this)));
   }
 

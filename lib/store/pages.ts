@@ -8,6 +8,9 @@ import { pack, unpack, type Packed } from './packing.js';
 export const FIRST_ITEMS = 20;
 export const PAGE_ITEMS = 500;
 
+/** A few items are paged too from this much JSON, so that an answer can leave some of them out. */
+const WIDE = 2000;
+
 export type Phase = 'planned' | 'executed';
 
 export type Section = 'changes' | 'effects';
@@ -28,6 +31,10 @@ export function pageName(phase: Phase, section: Section, group: number, offset: 
   return [phase, section, group, Math.floor(offset / PAGE_ITEMS)].join('.');
 }
 
+export function isPaged({ items }: ChangeSet | EffectSet): boolean {
+  return items.length > FIRST_ITEMS || JSON.stringify(items).length > WIDE;
+}
+
 /** Moves the items of long groups into pages, so that reading one page never costs more than that page. */
 export function paginate(capture: Capture, phase: Phase): { rest: Capture; pages: Map<string, Page> } {
   const pages = new Map<string, Page>();
@@ -36,7 +43,7 @@ export function paginate(capture: Capture, phase: Phase): { rest: Capture; pages
   const strip = <Set extends ChangeSet | EffectSet>(section: Section, sets: readonly Set[]): Set[] =>
     sets.map((set, group) => {
       const count = set.items.length;
-      if (count <= FIRST_ITEMS) return set;
+      if (!isPaged(set)) return set;
       for (let offset = 0; offset < count; offset += PAGE_ITEMS) {
         const items = set.items.slice(offset, offset + PAGE_ITEMS);
         const standIns = maskedValues({

@@ -9,8 +9,20 @@ class Mailer {
 }
 
 let lab: Lab;
+let seenByRule: number;
 beforeAll(async () => {
-  lab = await startLab({ providers: [Mailer], plannable: { show: ['a', 'b'] } });
+  lab = await startLab({
+    providers: [Mailer],
+    plannable: {
+      show: ['a', 'b'],
+      summary: ({ changes }) => `${changes[0].rows.length} rows seen`,
+      approval: ({ changes }) => {
+        seenByRule = changes[0].rows.length;
+        return false;
+      },
+    },
+    options: { canApprove: () => false },
+  });
 });
 afterAll(() => lab.close());
 
@@ -46,6 +58,8 @@ it('narrow groups hold 20 rows each', async () => {
 
 it.each([
   ['x', 2000, 100],
+  ['x', 2000, 20],
+  ['x', 40_000, 1],
   ['語', 1000, 510],
   ['x', 40_000, 21],
 ])(
@@ -65,9 +79,17 @@ it.each([
   },
 );
 
-it('a wide group with no pages loses no row', async () => {
-  await seed('x', 2000, 20);
-  expect(await idsOf((await lab.preview(clear)).changes[0])).toEqual(upTo(20));
+it('a wide group that fits whole has no next page', async () => {
+  await seed('x', 2000, 3);
+  const [{ rows, next }] = (await lab.preview(clear)).changes;
+  expect([rows.length, next]).toEqual([3, null]);
+});
+
+it('an approval rule and a summary see rows that are too wide for the answer', async () => {
+  await seed('x', 40_000, 21);
+  const plan = await lab.preview(clear);
+  expect([plan.changes[0].rows.length, plan.summary]).toEqual([0, '20 rows seen']);
+  expect(seenByRule).toBe(20);
 });
 
 it('the review page shows a row that is too large for the plan, and links to the rest', async () => {

@@ -1,0 +1,36 @@
+import { HttpException, type ExecutionContext } from '@nestjs/common';
+import { EXCEPTION_FILTERS_METADATA, FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
+import type { ApplicationConfig } from '@nestjs/core';
+import { PlanError } from '../plan/problem.js';
+import { rawResponse, type PlatformResponse } from './platform.js';
+import { problemHeaders } from './responses.js';
+
+/** Turns a `PlanError` that escapes a controller into the `HttpException` that Nest and catch-all filters understand. */
+export function asHttpException(
+  error: unknown,
+  context: ExecutionContext,
+  config: ApplicationConfig,
+): unknown {
+  if (!(error instanceof PlanError) || hasOwnFilter(context, config)) return error;
+  const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
+  if (!response.headersSent) response.setHeaders(new Map(Object.entries(problemHeaders(error.problem))));
+  const exception = new HttpException(error.problem, error.status, { cause: error });
+  exception.message = error.message;
+  return exception;
+}
+
+/** Whether the app has a `@Catch(PlanError)` filter for this route. */
+function hasOwnFilter(context: ExecutionContext, config: ApplicationConfig): boolean {
+  const listed = (key: string, target: object): object[] =>
+    (Reflect.getMetadata(key, target) ?? []) as object[];
+  return [
+    ...config.getGlobalFilters(),
+    ...config.getGlobalRequestFilters().flatMap(({ metatype }) => metatype ?? []),
+    ...listed(EXCEPTION_FILTERS_METADATA, context.getClass()),
+    ...listed(EXCEPTION_FILTERS_METADATA, context.getHandler()),
+  ].some((filter) =>
+    listed(FILTER_CATCH_EXCEPTIONS, typeof filter === 'function' ? filter : filter.constructor).includes(
+      PlanError,
+    ),
+  );
+}
