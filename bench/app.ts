@@ -3,6 +3,7 @@ import type { DynamicModule, INestApplication } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { TypeOrmModule } from '@nestjs/typeorm';
 import { PlannableModule } from 'nestjs-plannable';
+import { PlannableMcpModule } from 'nestjs-plannable/mcp';
 import type { TestDatabase } from 'nestjs-plannable/testing';
 import { DataSource } from 'typeorm';
 import { Client } from './client.js';
@@ -30,7 +31,10 @@ export interface BenchApp {
 }
 
 export function libraryModules(): DynamicModule[] {
-  return [PlannableModule.forRoot({ secret: randomBytes(32).toString('hex'), caller: () => 'bench' })];
+  return [
+    PlannableModule.forRoot({ secret: randomBytes(32).toString('hex'), caller: () => 'bench' }),
+    PlannableMcpModule.forRoot(),
+  ];
 }
 
 export async function startApp(

@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { Agent, type IncomingMessage, request } from 'node:http';
+import { Agent, type IncomingMessage, type OutgoingHttpHeaders, request } from 'node:http';
 import { text } from 'node:stream/consumers';
 
 /** JSON over kept-alive connections. `fetch` costs more, and a cost on both sides pulls every ratio towards 1. */
@@ -9,13 +9,17 @@ export class Client {
   constructor(private readonly url: string) {}
 
   /** Throws on any status but 200, so that a failure is never timed as a success. */
-  async send<Body>(method: 'GET' | 'POST', path: string): Promise<Body> {
-    const sent = request(this.url + path, { method, agent: this.#agent }).end();
+  async text(method: 'GET' | 'POST', path: string, headers: OutgoingHttpHeaders = {}): Promise<string> {
+    const sent = request(this.url + path, { method, headers, agent: this.#agent }).end();
     const [response] = (await once(sent, 'response')) as [IncomingMessage];
     const body = await text(response);
     if (response.statusCode !== 200)
       throw new Error(`${method} ${path} answered ${response.statusCode}: ${body}`);
-    return JSON.parse(body) as Body;
+    return body;
+  }
+
+  async send<Body>(method: 'GET' | 'POST', path: string): Promise<Body> {
+    return JSON.parse(await this.text(method, path)) as Body;
   }
 
   close(): void {

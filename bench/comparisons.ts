@@ -3,6 +3,7 @@ import type { Execution, Plan } from 'nestjs-plannable';
 import { assertAgreement } from './agreement.js';
 import type { BenchApp } from './app.js';
 import type { DiffGroup } from './dry-run.js';
+import { startInstance } from './instance.js';
 import { type Side, timeInterleaved, type Timing } from './timing.js';
 import type { Workload } from './workloads.js';
 
@@ -76,11 +77,16 @@ export function executeAgainstDirect(workload: Workload): Comparison {
 }
 
 /** The time of a few real writes, one after another, while other clients keep asking what the same write would do. */
-export function writesBesidePreviews(workload: Workload, clients: number): Comparison {
+export function writesBesidePreviews(
+  workload: Workload,
+  clients: number,
+  writer: 'same process' | 'other process',
+): Comparison {
   return {
     concurrent: true,
     async measure(app) {
       await app.load(workload);
+      const other = writer === 'other process' ? await startInstance(app, true) : undefined;
       let stop = (): Promise<unknown> => Promise.resolve();
       const side =
         (ask: () => Promise<unknown>): Side =>
@@ -95,12 +101,12 @@ export function writesBesidePreviews(workload: Workload, clients: number): Compa
             return Promise.all(askers);
           };
           await ask();
-          return () => fromClients(1, () => app.client.send('POST', '/work'));
+          return () => fromClients(1, () => (other ?? app).client.send('POST', '/work'));
         };
       return timeInterleaved(
         side(() => preview(app)),
         side(() => app.client.send('POST', '/work/dry-run')),
-      ).finally(() => stop());
+      ).finally(() => Promise.all([stop(), other?.stop()]));
     },
   };
 }

@@ -5,7 +5,7 @@ import { type BenchApp, startApp } from './app.js';
 import { RATES, type Section, SECTIONS } from './sections.js';
 
 function printRow(name: string, ...cells: string[]): void {
-  console.log(name.padEnd(20) + cells.map((cell) => cell.padStart(13)).join(''));
+  console.log(name.padEnd(22) + cells.map((cell) => cell.padStart(13)).join(''));
 }
 
 async function runSection(

@@ -5,6 +5,7 @@ import {
   previewAgainstDryRun,
   writesBesidePreviews,
 } from './comparisons.js';
+import * as doors from './doors.js';
 import { casesPerSecond, restoreAgainstRebuild } from './harness.js';
 import { deliveriesPerSecond } from './outbox.js';
 import { withAgainstWithout } from './overhead.js';
@@ -62,7 +63,10 @@ export const SECTIONS: readonly Section[] = [
       'Real writes to a row while 16 clients preview it, against while they dry-run it. Higher is better.',
     columns: ['preview ms', 'dry run ms'],
     ratio: timesFaster,
-    rows: { 'writes-beside': writesBesidePreviews(smallHandler, 16) },
+    rows: {
+      'writes-same-process': writesBesidePreviews(smallHandler, 16, 'same process'),
+      'writes-other-process': writesBesidePreviews(smallHandler, 16, 'other process'),
+    },
   },
   {
     title: 'Execute against the direct call. Lower is better.',
@@ -107,6 +111,29 @@ export const SECTIONS: readonly Section[] = [
         `DO $$ BEGIN FOR n IN 1..1000 LOOP EXECUTE format('CREATE TABLE other_%s (id int PRIMARY KEY)', n); END LOOP; END $$`,
       ),
     },
+  },
+  {
+    title: 'Other doors, against the same work over plain HTTP. Lower is better.',
+    columns: ['door ms', 'HTTP ms'],
+    ratio: timesTheCost,
+    rows: Object.fromEntries(
+      (['planner', 'client', 'mcp', 'review'] as const).flatMap((name) => [
+        [`${name}-small`, doors[name](smallHandler)],
+        [`${name}-large`, doors[name](oneStatement(20_000))],
+      ]),
+    ),
+  },
+  {
+    title: 'A page of a plan of 100,000 rows against one of 1,000. Lower is better.',
+    columns: ['large ms', 'small ms'],
+    ratio: timesTheCost,
+    rows: { paging: doors.paging },
+  },
+  {
+    title: 'Start-up with the module against without it. Lower is better.',
+    columns: ['with ms', 'without ms'],
+    ratio: timesTheCost,
+    rows: { 'start-up': doors.startUp },
   },
   {
     title: "The harness's restore against synchronize(true) and seeding. Higher is better.",

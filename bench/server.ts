@@ -1,4 +1,4 @@
-// One side of an overhead comparison. It has a process to itself, as the library's hooks are process-wide.
+// An instance of the app with a process to itself, since the event loop and the library's hooks are process-wide.
 import 'reflect-metadata';
 import type { TestDatabase } from 'nestjs-plannable/testing';
 import { startApp } from './app.js';
