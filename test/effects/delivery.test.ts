@@ -67,7 +67,9 @@ beforeEach(() => void (sent.length = 0));
 const states = async (plan) => (await lab.http.get(`${plan.links.self}/effects`)).body.effects[0].states;
 
 it('the first delivery has the async context of the request', async () => {
-  lab.use(async () => void (await mailer.send('ann')));
+  lab.use(async () => {
+    await mailer.send('ann');
+  });
   const { body: plan } = await lab.http.post('/run/plan').set('Accept-Language', 'nb');
   await lab.execute(plan).expect(200);
   expect(sent).toEqual([['ann', 'nb']]);
@@ -80,7 +82,9 @@ it('an effect that is no longer valid is skipped, and the next goes out', async 
 });
 
 it('an argument keeps the values of its getters', async () => {
-  await lab.run(async () => void (await mailer.greet(new Person())));
+  await lab.run(async () => {
+    await mailer.greet(new Person());
+  });
   expect(sent).toEqual(['Dear Ann']);
 });
 
@@ -92,7 +96,7 @@ it('an effect that returns an observable is subscribed to at delivery, and only 
 });
 
 it('a listed method of another package’s provider is an effect', async () => {
-  const plan = await lab.preview(() => void vendor.publish('news'));
+  const plan = await lab.preview(() => vendor.publish('news'));
   expect([plan.effects, sent]).toMatchObject([[{ type: 'published', items: [{ topic: 'news' }] }], []]);
   await lab.execute(plan).expect(200);
   expect(sent).toEqual(['news']);
@@ -101,7 +105,9 @@ it('a listed method of another package’s provider is an effect', async () => {
 it('a dead letter is listed with its error, and a retry delivers it', async () => {
   const deadLetters = lab.app.get(DeadLetters);
   broken = true;
-  const { plan } = await lab.run(async () => void (await mailer.send('cy')));
+  const { plan } = await lab.run(async () => {
+    await mailer.send('cy');
+  });
   await until(async () => (await deadLetters.list()).length > 0);
   const id = `${plan.plan_id}-0`;
   expect(await deadLetters.list()).toEqual([

@@ -46,7 +46,7 @@ beforeEach(async () => {
 });
 
 const buying =
-  (afterCharge = (_dataSource, _plan) => {}) =>
+  (afterCharge: (dataSource, plan) => unknown = () => {}) =>
   async (dataSource, plan) => {
     const [{ cents }] = await dataSource.query('TABLE price');
     const charge = await lab.app.get(Payments).charge(cents);

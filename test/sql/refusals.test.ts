@@ -90,133 +90,137 @@ describe('a preview refuses by name, even when the handler catches the error,', 
     }
   });
 
-  (hasServer ? it : it.skip)('dblink, directly or inside a function (needs a server)', async () => {
-    await lab.dataSource.query(
-      `CREATE EXTENSION dblink; CREATE FUNCTION remote() RETURNS text LANGUAGE sql AS $$ SELECT dblink_exec('SELECT 1') $$`,
-    );
-    for (const text of [`SELECT dblink_exec('SELECT 1')`, 'SELECT remote()']) {
-      expect(blockers(await lab.preview(swallowing(text)))).toEqual(['unsupported_statement']);
-    }
+  (hasServer ? describe : describe.skip)('with a server', () => {
+    it('dblink, directly or inside a function', async () => {
+      await lab.dataSource.query(
+        `CREATE EXTENSION dblink; CREATE FUNCTION remote() RETURNS text LANGUAGE sql AS $$ SELECT dblink_exec('SELECT 1') $$`,
+      );
+      for (const text of [`SELECT dblink_exec('SELECT 1')`, 'SELECT remote()']) {
+        expect(blockers(await lab.preview(swallowing(text)))).toEqual(['unsupported_statement']);
+      }
+    });
   });
-});
 
-describe('a plan lists as an assumption', () => {
-  const dependencies = (plan) => plan.assumptions.map(({ dependency }) => dependency);
-  beforeEach(() =>
-    lab.reset(`
+  describe('a plan lists as an assumption', () => {
+    const dependencies = (plan) => plan.assumptions.map(({ dependency }) => dependency);
+    beforeEach(() =>
+      lab.reset(`
       CREATE TABLE t (id int PRIMARY KEY, n bigint); INSERT INTO t VALUES (1, 0);
       CREATE FUNCTION total() RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM t';
       CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 * 2';
       CREATE FUNCTION any_number() RETURNS int LANGUAGE sql AS 'SELECT (random() * 1e6)::int'`),
-  );
+    );
 
-  it('nothing for an immutable function, or a stable one before any write', async () => {
-    const { plan } = await lab.run((dataSource) => dataSource.query('UPDATE t SET n = twice(id) + total()'));
-    expect(plan.assumptions).toEqual([]);
-    expect(plan.changes[0].rows[0].after).toEqual({ n: '3' });
-  });
-
-  it('a volatile function, whose result is unknown', async () => {
-    const { plan } = await lab.run((dataSource) => dataSource.query('UPDATE t SET n = any_number()'));
-    expect(dependencies(plan)).toEqual(['function:any_number']);
-    expect(plan.changes[0].rows[0].after).toEqual({ n: { $unknown: 't.n' } });
-  });
-
-  it('a function that may read changed rows, and execute refuses if it did', async () => {
-    const plan = await lab.preview(async (dataSource) => {
-      await dataSource.query('INSERT INTO t VALUES (2, 0)');
-      await dataSource.query('UPDATE t SET n = total() WHERE id = 1');
+    it('nothing for an immutable function, or a stable one before any write', async () => {
+      const { plan } = await lab.run((dataSource) =>
+        dataSource.query('UPDATE t SET n = twice(id) + total()'),
+      );
+      expect(plan.assumptions).toEqual([]);
+      expect(plan.changes[0].rows[0].after).toEqual({ n: '3' });
     });
-    const before = await dump(lab.dataSource);
-    expect(dependencies(plan)).toEqual(['function:total']);
-    expect((await lab.execute(plan)).body.code).toBe('plan_diverged');
-    expect(await dump(lab.dataSource)).toEqual(before);
-  });
 
-  it('row-level security', async () => {
-    await lab.dataSource.query(`
+    it('a volatile function, whose result is unknown', async () => {
+      const { plan } = await lab.run((dataSource) => dataSource.query('UPDATE t SET n = any_number()'));
+      expect(dependencies(plan)).toEqual(['function:any_number']);
+      expect(plan.changes[0].rows[0].after).toEqual({ n: { $unknown: 't.n' } });
+    });
+
+    it('a function that may read changed rows, and execute refuses if it did', async () => {
+      const plan = await lab.preview(async (dataSource) => {
+        await dataSource.query('INSERT INTO t VALUES (2, 0)');
+        await dataSource.query('UPDATE t SET n = total() WHERE id = 1');
+      });
+      const before = await dump(lab.dataSource);
+      expect(dependencies(plan)).toEqual(['function:total']);
+      expect((await lab.execute(plan)).body.code).toBe('plan_diverged');
+      expect(await dump(lab.dataSource)).toEqual(before);
+    });
+
+    it('row-level security', async () => {
+      await lab.dataSource.query(`
       INSERT INTO t VALUES (2, 0); GRANT USAGE ON SCHEMA public TO pg_monitor; GRANT ALL ON t TO pg_monitor;
       ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON t USING (id = current_setting('app.id')::int)`);
-    const { plan } = await lab.run((dataSource) =>
-      dataSource.transaction(async (manager) => {
-        await manager.query('SET LOCAL ROLE pg_monitor');
-        await manager.query(`SELECT set_config('app.id', $1, true)`, ['2']);
-        await manager.query('SELECT * FROM t');
-        await manager.query('UPDATE t SET n = 1');
-      }),
-    );
-    expect(dependencies(plan)).toEqual(['row-security:t']);
-    expect(plan.changes[0].rows.map(({ key }) => key)).toEqual([{ id: 2 }]);
+      const { plan } = await lab.run((dataSource) =>
+        dataSource.transaction(async (manager) => {
+          await manager.query('SET LOCAL ROLE pg_monitor');
+          await manager.query(`SELECT set_config('app.id', $1, true)`, ['2']);
+          await manager.query('SELECT * FROM t');
+          await manager.query('UPDATE t SET n = 1');
+        }),
+      );
+      expect(dependencies(plan)).toEqual(['row-security:t']);
+      expect(plan.changes[0].rows.map(({ key }) => key)).toEqual([{ id: 2 }]);
+    });
   });
-});
 
-describe('after a migration that runs while the app is up, a preview sees', () => {
-  const remove = (dataSource) => dataSource.query('DELETE FROM t WHERE id = 1');
-  const insert = (dataSource) => dataSource.query('INSERT INTO t (id) VALUES (2)');
-  const after = (plan) => plan.changes[0].rows[0].after;
+  describe('after a migration that runs while the app is up, a preview sees', () => {
+    const remove = (dataSource) => dataSource.query('DELETE FROM t WHERE id = 1');
+    const insert = (dataSource) => dataSource.query('INSERT INTO t (id) VALUES (2)');
+    const after = (plan) => plan.changes[0].rows[0].after;
 
-  it.each([
-    [
-      'a new child table',
-      remove,
-      'CREATE TABLE d (t int REFERENCES t ON DELETE CASCADE); INSERT INTO d VALUES (1)',
-      (plan) => outline(plan).join(),
-      /delete d x1/,
-    ],
-    [
-      'a renamed child table',
-      remove,
-      'ALTER TABLE c RENAME TO e; ALTER TABLE e RENAME t TO owner',
-      (plan) => outline(plan).join(),
-      /delete e x1/,
-    ],
-    [
-      'a dropped cascade',
-      remove,
-      'ALTER TABLE c DROP CONSTRAINT c_t_fkey, ADD FOREIGN KEY (t) REFERENCES t',
-      (plan) => blockers(plan).join(),
-      /foreign_key/,
-    ],
-    [
-      'a new column',
-      insert,
-      `ALTER TABLE t ADD extra text DEFAULT 'new'`,
-      (plan) => after(plan).extra,
-      /new/,
-    ],
-    [
-      'a new default',
-      insert,
-      `ALTER TABLE t ALTER name SET DEFAULT 'changed'`,
-      (plan) => after(plan).name,
-      /changed/,
-    ],
-    [
-      'a new unique index',
-      insert,
-      'CREATE UNIQUE INDEX ON t (name)',
-      (plan) => blockers(plan).join(),
-      /unique/,
-    ],
-    ['a new check', insert, 'ALTER TABLE t ADD CHECK (id < 2)', (plan) => blockers(plan).join(), /check/],
-    [
-      'a new trigger',
-      insert,
-      `CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'; CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`,
-      (plan) => blockers(plan).join(),
-      /undeclared_trigger/,
-    ],
-  ])('%s', async (_name, handler, migration, pick, expected) => {
-    await lab.reset(`
+    it.each([
+      [
+        'a new child table',
+        remove,
+        'CREATE TABLE d (t int REFERENCES t ON DELETE CASCADE); INSERT INTO d VALUES (1)',
+        (plan) => outline(plan).join(),
+        /delete d x1/,
+      ],
+      [
+        'a renamed child table',
+        remove,
+        'ALTER TABLE c RENAME TO e; ALTER TABLE e RENAME t TO owner',
+        (plan) => outline(plan).join(),
+        /delete e x1/,
+      ],
+      [
+        'a dropped cascade',
+        remove,
+        'ALTER TABLE c DROP CONSTRAINT c_t_fkey, ADD FOREIGN KEY (t) REFERENCES t',
+        (plan) => blockers(plan).join(),
+        /foreign_key/,
+      ],
+      [
+        'a new column',
+        insert,
+        `ALTER TABLE t ADD extra text DEFAULT 'new'`,
+        (plan) => after(plan).extra,
+        /new/,
+      ],
+      [
+        'a new default',
+        insert,
+        `ALTER TABLE t ALTER name SET DEFAULT 'changed'`,
+        (plan) => after(plan).name,
+        /changed/,
+      ],
+      [
+        'a new unique index',
+        insert,
+        'CREATE UNIQUE INDEX ON t (name)',
+        (plan) => blockers(plan).join(),
+        /unique/,
+      ],
+      ['a new check', insert, 'ALTER TABLE t ADD CHECK (id < 2)', (plan) => blockers(plan).join(), /check/],
+      [
+        'a new trigger',
+        insert,
+        `CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'; CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`,
+        (plan) => blockers(plan).join(),
+        /undeclared_trigger/,
+      ],
+    ])('%s', async (_name, handler, migration, pick, expected) => {
+      await lab.reset(`
       CREATE TABLE t (id int PRIMARY KEY, name text DEFAULT 'same'); CREATE TABLE c (t int REFERENCES t ON DELETE CASCADE);
       INSERT INTO t VALUES (1); INSERT INTO c VALUES (1)`);
-    const old = await lab.preview(handler);
-    expect(old.executable).toBe(true);
-    await lab.dataSource.query(migration);
-    expect(pick(await lab.preview(handler))).toMatch(expected);
+      const old = await lab.preview(handler);
+      expect(old.executable).toBe(true);
+      await lab.dataSource.query(migration);
+      expect(pick(await lab.preview(handler))).toMatch(expected);
 
-    const before = await dump(lab.dataSource);
-    await lab.execute(old).expect(409);
-    expect(await dump(lab.dataSource)).toEqual(before);
+      const before = await dump(lab.dataSource);
+      await lab.execute(old).expect(409);
+      expect(await dump(lab.dataSource)).toEqual(before);
+    });
   });
 });

@@ -126,7 +126,7 @@ const cases: [string, Handler, string[]][] = [
   ],
   [
     'remove',
-    async ({ manager }) => void (await manager.remove(await manager.findBy(Post, { title: 'two' }))),
+    async ({ manager }) => { await manager.remove(await manager.findBy(Post, { title: 'two' }); }),
     ['delete post x1'],
   ],
   [
