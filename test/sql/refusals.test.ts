@@ -90,7 +90,7 @@ describe('a preview refuses by name, even when the handler catches the error,', 
     }
   });
 
-  (hasServer ? describe : describe.skip)('with a server', () => {
+  (hasServer ? describe : describe.skip)('with dblink (needs a server)', () => {
     it('dblink, directly or inside a function', async () => {
       await lab.dataSource.query(
         `CREATE EXTENSION dblink; CREATE FUNCTION remote() RETURNS text LANGUAGE sql AS $$ SELECT dblink_exec('SELECT 1') $$`,

@@ -126,7 +126,9 @@ const cases: [string, Handler, string[]][] = [
   ],
   [
     'remove',
-    async ({ manager }) => { await manager.remove(await manager.findBy(Post, { title: 'two' }); }),
+    async ({ manager }) => {
+      await manager.remove(await manager.findBy(Post, { title: 'two' }));
+    },
     ['delete post x1'],
   ],
   [
