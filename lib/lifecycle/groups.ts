@@ -83,11 +83,15 @@ export function firstPages(
       const count = set.items.length;
       const full = toGroup({ ...set, items: set.items.slice(0, FIRST_ITEMS) }, redactor, count, null);
       const items = itemsOf(full);
-      if (self === null || !isPaged(set)) return { sizes: [], holding: () => full, length: items.length };
+      if (!isPaged(set)) return { sizes: [], holding: () => full, length: items.length };
       return {
         sizes: items.map((item) => bytesOf(item) + ','.length),
         holding: (length) =>
-          cut(full, length, length < count ? linkTo(self, section, { phase, group, offset: length }) : null),
+          cut(
+            full,
+            length,
+            self && length < count ? linkTo(self, section, { phase, group, offset: length }) : null,
+          ),
         length: 0,
       };
     });

@@ -33,7 +33,6 @@ export function preview(
     const plan = await services.traffic
       .admit(() => makePlan(services, admission, request, options))
       .catch(asBusy)
-
       .finally(() => admission.close());
     span.setAttributes({ 'plannable.plan_id': plan.plan_id ?? undefined, 'plannable.status': plan.status });
     return plan;

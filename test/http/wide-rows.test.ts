@@ -79,6 +79,22 @@ it.each([
   },
 );
 
+it('a blocked plan with wide rows stays under 32 KB, and its counts stay exact', async () => {
+  await seed('x', 2000);
+  const plan = await lab.preview(async (dataSource) => {
+    await clear(dataSource);
+    await dataSource.query('TRUNCATE a').catch(() => {});
+  });
+  expect(bytes(plan)).toBeLessThan(32_000);
+  expect(plan).toMatchObject({
+    status: 'blocked',
+    changes: [
+      { count: 100, next: null },
+      { count: 100, next: null },
+    ],
+  });
+});
+
 it('a wide group that fits whole has no next page', async () => {
   await seed('x', 2000, 3);
   const [{ rows, next }] = (await lab.preview(clear)).changes;
