@@ -32,7 +32,7 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly effects?: readonly ProviderEffect[];
   /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
   readonly triggers?: TriggerDeclarations;
-  /** Hosts that a handler may reach without an `@Effect`, such as telemetry: `host`, `host:port` or `*.domain`. */
+  /** Hosts that a handler may reach without an `@Effect`, such as telemetry: `host[:port]`, `*.domain[:port]` or a socket path. */
   readonly allowHosts?: readonly string[];
   /** Headers that are part of the request, such as a tenant id, and so are stored and replayed. */
   readonly replayHeaders?: readonly string[];
