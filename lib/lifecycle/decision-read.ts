@@ -1,3 +1,4 @@
+import { refusal } from '../plan/problem.js';
 import { findOpenDecision } from './decisions.js';
 import type { Admission } from './operation.js';
 import { predict } from './predict.js';
@@ -18,9 +19,16 @@ export async function readForDecision(
     // A GET may call other services, as it would outside a decision. Only its sources are recorded.
     const reading = { ...services, allowHosts: ['*'] };
     const request = { input: null, text: () => '' };
-    const { script, onlyReads } = await services.database.use((connection) =>
+    const { script, onlyReads, obstacle, redactor } = await services.database.use((connection) =>
       predict(reading, connection, admission, request, { terms }),
     );
+    if (obstacle) {
+      throw refusal(
+        'unrecorded_read',
+        `The reads of this request cannot join the decision. ${redactor.text(obstacle.message)}`,
+        'Send it without Decision-Id, and do not rest the decision on its answer.',
+      );
+    }
     await services.decisions.addInputs(id, {
       ...script,
       reads: script.reads.map((read) => ({ ...read, locks: false })),

@@ -33,8 +33,10 @@ export interface Forecast {
   readonly issues: readonly Issue[];
   readonly assumptions: readonly Assumption[];
   readonly redactor: Redactor;
-  /** It wrote nothing, sent nothing, and was refused nothing. */
+  /** It wrote nothing and sent nothing. */
   readonly onlyReads: boolean;
+  /** The first thing that the run was refused, after which it may not have gone as it really would. */
+  readonly obstacle: Issue | undefined;
 }
 
 export interface PreviewRequest {
@@ -93,16 +95,15 @@ export async function predict(
     revisions: sample.map(({ table, row }) => redactor.revision(table, row)),
   }));
   const sources = [...(decision?.sources ?? []), ...scope.sources];
-  const onlyReads =
-    journal.rows + capture.effects.length === 0 &&
-    !run.findings.issues.some(({ blocks_execution }) => blocks_execution);
+  const obstacle = run.findings.issues.find(({ blocks_execution }) => blocks_execution);
   for (const weak of weakSources(sources, terms)) run.findings.add('error', weak);
   if (answer) warnIfRefusalWrites(operation, answer, capture);
 
   const ended = answer === undefined || answer.reply.status >= 400;
   return {
     redactor,
-    onlyReads,
+    onlyReads: journal.rows + capture.effects.length === 0,
+    obstacle,
     issues: [...(answer ? issuesOf(answer, session, run.findings.issues) : []), ...run.findings.issues],
     assumptions: run.findings.assumptions,
     script: {

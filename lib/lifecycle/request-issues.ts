@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { snakeCase } from '../capture/column-names.js';
+import { snakeCase } from '../plan/column-names.js';
 import type { IssueInput } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 

@@ -316,6 +316,7 @@ export const problem = named(
       'unexpected_body',
       'invalid_cursor',
       'invalid_decision',
+      'unrecorded_read',
       'caller_unknown',
       'not_authorized',
       'approval_required',

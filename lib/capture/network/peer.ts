@@ -28,8 +28,9 @@ export function describePeer({ names, port }: Peer): string {
   return [names.find(Boolean) ?? 'an unknown host', port].filter(Boolean).join(':');
 }
 
-/** A pattern is `host` or `*.domain`, with or without `:port`. */
+/** A pattern is `host` or `*.domain`, with or without `:port`, or `*` for every peer. */
 export function isAllowed(patterns: readonly string[], { names, port }: Peer): boolean {
+  if (patterns.includes('*')) return true;
   const spellings = names
     .flatMap((name) => (name ? [name, `${name}:${port}`, `[${name}]`, `[${name}]:${port}`] : []))
     .concat(names.flatMap((name) => (name && name.startsWith('[') ? [name.slice(1, -1)] : [])))
