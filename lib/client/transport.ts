@@ -121,9 +121,13 @@ function accept(
     );
   if (isRecord(body) && String(body.type).startsWith('urn:nestjs-plannable:'))
     throw new PlanError(body as unknown as Problem);
-  throw new ClientError(`${name} was refused with status ${status}. The error's body has the answer.`, {
-    code: 'request_refused',
-    status,
-    body,
-  });
+  const hint = status === 404 ? ' If the route exists, check that baseUrl has the global prefix.' : '';
+  throw new ClientError(
+    `${name} was refused with status ${status}. The error's body has the answer.${hint}`,
+    {
+      code: 'request_refused',
+      status,
+      body,
+    },
+  );
 }

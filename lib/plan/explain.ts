@@ -74,7 +74,7 @@ function repairOf(mismatch: Mismatch, handler: string): string {
     return `If it is random by design, add volatile: [${paths.join(', ')}] to @Plannable on ${handler}.`;
   }
   if (mismatch.kind === 'effect' && mismatch.planned && mismatch.observed) {
-    return `Give the @Effect ${mismatch.type} a describe option that leaves out what differs from run to run.`;
+    return `Leave what differs from run to run, such as a part of a generated id, out of the describe option of the @Effect ${mismatch.type}.`;
   }
   return `Make ${handler} do the same in every mode, and compute random choices with PlanContext.stable().`;
 }

@@ -58,9 +58,19 @@ export function isTransient(error: unknown): boolean {
 export function violationOf(error: unknown): IssueInput | undefined {
   const state = sqlState(error);
   if (!state || !/^2[123]/.test(state)) return undefined;
-  const { table, column, constraint } = error as DatabaseError;
+  const { table, column, constraint, detail, message } = error as DatabaseError;
   const code = CONDITIONS[state] ?? 'data_exception';
-  const place = [constraint, table && `on ${table}${column ? `.${column}` : ''}`].filter(Boolean).join(' ');
+  // TypeORM's constraint names are hashes, so the columns say more. Each pattern stops short of the values.
+  const [, key] = /^Key \((.*?)\)=\(/.exec(detail ?? '') ?? [];
+  const [, type] = /^invalid input (?:value for enum|syntax for type) ([\w .]+):/.exec(message) ?? [];
+  const place = [
+    constraint,
+    table && `on ${table}${column ? `.${column}` : ''}`,
+    key && `for the key ${key}`,
+    type && `for the type ${type}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
   return {
     code,
     message: `The database refuses this request: ${code.replaceAll('_', ' ')}${place && ` (${place})`}.`,

@@ -42,7 +42,7 @@ export async function check(trial: Trial, laws: readonly LawName[]): Promise<voi
     const isMissing = /operation_not_found|Cannot \w+ \//.test(JSON.stringify(step.result.body));
     if (isMissing)
       throw new Error(
-        `${name} is no plannable operation of this app. Give the route's own path, and put @Plannable on its handler.`,
+        `${name} is no plannable operation of this app. Give the route's own path, with any global prefix and version, and put @Plannable on its handler.`,
       );
   }
   for (const law of laws) {

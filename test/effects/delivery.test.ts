@@ -96,7 +96,9 @@ it('an effect that returns an observable is subscribed to at delivery, and only 
 });
 
 it('a listed method of another package’s provider is an effect', async () => {
-  const plan = await lab.preview(() => vendor.publish('news'));
+  const plan = await lab.preview(() => {
+    vendor.publish('news');
+  });
   expect([plan.effects, sent]).toMatchObject([[{ type: 'published', items: [{ topic: 'news' }] }], []]);
   await lab.execute(plan).expect(200);
   expect(sent).toEqual(['news']);

@@ -240,4 +240,17 @@ describe('a violation that ends the handler', () => {
     expect(plan).toMatchObject({ status: 'blocked', plan_id: null, validation: [{ code }] });
     expect(JSON.stringify(plan)).not.toContain('marker');
   });
+
+  it.each([
+    ['for the key a, b', `INSERT INTO t VALUES ('marker)=(', 1), ('marker)=(', 1)`],
+    ['for the type mood', `INSERT INTO t VALUES ('a', 1, 'marker: x')`],
+    ['for the type integer', `INSERT INTO t VALUES ('a', 'marker')`],
+  ])('says that it is %s', async (words, text) => {
+    await lab.reset(
+      `CREATE TYPE mood AS ENUM ('up'); CREATE TABLE t (a text, b int, m mood, CONSTRAINT "UQ_1" UNIQUE (a, b))`,
+    );
+    const [{ message }] = (await lab.preview((dataSource) => dataSource.query(text))).validation;
+    expect(message).toContain(`${words})`);
+    expect(message).not.toContain('marker');
+  });
 });
