@@ -1,12 +1,14 @@
-import { SetMetadata } from '@nestjs/common';
 import { identifyCaller } from '../lifecycle/caller.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
 import { rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { sendFailure, sendJson } from './responses.js';
+import { Undocumented } from './undocumented.js';
 
-/** What the library's own controllers have in common. They write the response themselves, past any envelope. */
-// What @ApiExcludeController() sets, without the optional import. `withPlans` describes these routes in full.
-@SetMetadata('swagger/apiExcludeController', [true])
+/**
+ * What the library's own controllers have in common. They write the response themselves, past any envelope, and
+ * only `withPlans` describes them.
+ */
+@Undocumented
 export class Endpoint {
   constructor(protected readonly holder: GatewayHolder) {}
 

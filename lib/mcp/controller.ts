@@ -4,6 +4,7 @@ import { All, Controller, Inject, Req, Res, UseGuards } from '@nestjs/common';
 import { knownCaller } from '../http/gateway.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../http/platform.js';
 import { sendFailure } from '../http/responses.js';
+import { Undocumented } from '../http/undocumented.js';
 import { identifyCaller } from '../lifecycle/caller.js';
 import { refusal } from '../plan/problem.js';
 import { McpGuard } from './guard.js';
@@ -13,6 +14,7 @@ import { Toolbox } from './toolbox.js';
 
 /** Streamable HTTP without sessions: each request gets a server of its own, which acts as that request's caller. */
 @Controller()
+@Undocumented
 @UseGuards(McpGuard)
 export class McpController {
   constructor(

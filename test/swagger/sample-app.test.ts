@@ -16,7 +16,7 @@ it('serves Swagger UI, over a valid document that describes every body', async (
   ).toEqual({
     $ref: '#/components/schemas/MemberFilterDto',
   });
-  expect(Object.keys(document.paths).filter((path) => path.includes('sign-in'))).toEqual([]);
+  expect(Object.keys(document.paths).filter((path) => /sign-in|mcp/.test(path))).toEqual([]);
   expect(schemas.MemberFilterDto.properties.employment.enum).toContain('contractor');
   expect(Object.keys(schemas).filter((name) => name.endsWith('Dto') && !schemas[name].required)).toEqual([]);
   expect(await new Validator().validate(document)).toEqual({ valid: true });

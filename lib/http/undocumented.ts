@@ -1,0 +1,4 @@
+import { SetMetadata } from '@nestjs/common';
+
+/** What `@ApiExcludeController()` does, without the optional import. */
+export const Undocumented: ClassDecorator = SetMetadata('swagger/apiExcludeController', [true]);
