@@ -2,7 +2,7 @@ import type { DataSource, EntityMetadata, EntityTarget, ObjectLiteral } from 'ty
 import type { ColumnShape, ColumnView, TableShape, TableView } from '../plan/table.js';
 import type { Table } from '../postgres/catalog/table.js';
 import type { ViewOf } from '../postgres/reads.js';
-import { namesCredential, namesPasswordHash } from './column-names.js';
+import { namesCredential, namesPasswordHash } from '../plan/column-names.js';
 import exclusions from './exclusions.cjs';
 
 type ColumnMetadata = EntityMetadata['columns'][number];
@@ -67,6 +67,7 @@ export function tableViews(
         references,
         inputs,
         shown: lists(listed, name) || (whole && !isSecret(column)) || (serial && table.key.includes(at)),
+        named: lists(listed, name),
         volatile: lists(random!, name) || (kind === 'text' && namesPasswordHash(name)),
         ignored: lists(ignored!, name),
         path: mapping

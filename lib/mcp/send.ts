@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { snakeCase } from '../capture/column-names.js';
+import { snakeCase } from '../plan/column-names.js';
 import type { Gateway } from '../http/gateway.js';
 import { rawRequest, type PlatformRequest } from '../http/platform.js';
 import { toReply } from '../http/responses.js';

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { snakeCase } from '../capture/column-names.js';
+import { snakeCase } from '../plan/column-names.js';
 import { capturable, type EffectDefinition, type Method } from '../capture/effect.js';
 import { MethodMetadata } from './method-metadata.js';
 

@@ -1,6 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { DataSource } from 'typeorm';
-import { snakeCase } from '../capture/column-names.js';
+import { snakeCase } from '../plan/column-names.js';
 import { tableViews } from '../capture/table-views.js';
 import type { Operation } from '../lifecycle/operation.js';
 import type { Component } from './components.js';

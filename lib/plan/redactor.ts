@@ -4,9 +4,7 @@ import { changesColumn } from './net-changes.js';
 import type { ChangedRow, Revision, Value, Values } from './plan.js';
 import { StandIns } from './stand-ins.js';
 import type { Cell, Row, TableView } from './table.js';
-import { toValue } from './values.js';
-
-const HIDDEN = { $hidden: true } as const;
+import { HIDDEN, toValue } from './values.js';
 
 /** The only way from captured data to something that a caller or a log may see. */
 export class Redactor {

@@ -29,6 +29,8 @@ export interface TableShape {
 
 export interface ColumnView extends ColumnShape {
   readonly shown: boolean;
+  /** `show` lists it by name, so credentials inside its documents are shown too. */
+  readonly named: boolean;
   readonly volatile: boolean;
   /** A change to it by someone else does not make a plan stale. */
   readonly ignored: boolean;

@@ -1,5 +1,5 @@
 import { randomBytes } from 'node:crypto';
-import { namesCredential } from '../capture/column-names.js';
+import { namesCredential } from '../plan/column-names.js';
 import { tableViews } from '../capture/table-views.js';
 import { isRecord } from '../plan/json.js';
 import type { ChangeGroup, EffectGroup, Plan } from '../plan/plan.js';

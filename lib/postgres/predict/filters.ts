@@ -30,13 +30,13 @@ export function filtersOf(
     return ours ? table.columns.findIndex(({ name, equality }) => equality && name === names.at(-1)) : -1;
   };
 
-  const listed = (kind: A_Expr['kind'], node: Node | undefined, column: Column): unknown[] => {
+  const listed = (kind: A_Expr['kind'], node: Node | undefined): unknown[] => {
     if (kind === 'AEXPR_IN') return unwrap(node, 'List')!.items!.map((item) => constantOf(item, values));
     const text = constantOf(node, values);
     if (kind === 'AEXPR_OP' || text === undefined) return [text];
     // Only the form that the driver writes is read: a bare element could carry white space or be NULL.
     return /^\{"[^"\\]*"(,"[^"\\]*")*\}$/.test(text)
-      ? [toValue({ ...column, kind: 'text', array: true }, text)].flat()
+      ? [toValue({ kind: 'text', array: true, named: true }, text)].flat()
       : [undefined];
   };
 
@@ -44,7 +44,7 @@ export function filtersOf(
     const position = positionOf(left);
     const column = table.columns[position];
     if (!column) return [];
-    const texts = listed(kind, right, column).map((text) =>
+    const texts = listed(kind, right).map((text) =>
       typeof text === 'string' ? CANONICAL[column.equality!](text) : undefined,
     );
     return texts.every((text) => text !== undefined) ? [{ column: position, values: texts }] : [];

@@ -1,4 +1,4 @@
-import { namesCredential } from '../../lib/capture/column-names.js';
+import { namesCredential } from '../../lib/plan/column-names.js';
 
 it.each(
   'password PASSWORD password2 pwHash hashedPassword refreshToken accesstoken APIKey api_key_2 clientSecret otpCode twoFactorCode recoveryCodes activation_key privateKey authorization sessionCookie'.split(
