@@ -4,7 +4,7 @@ import { groupBy } from './multimap.js';
 import { actionOf } from './net-changes.js';
 import { pairOff } from './pairing.js';
 import type { Action } from './plan.js';
-import { identify, positionsWhere, type Row, type TableView } from './table.js';
+import { identify, isSameRow, positionsWhere, type Row, type TableView } from './table.js';
 
 export type RowMismatch = Readonly<
   { table: TableView; action: Action } & (
@@ -152,10 +152,6 @@ function compareAfter(
 ): RowMismatch[] {
   const columns = matcher.differences(expected, observed, true);
   return columns.length > 0 ? [{ kind: 'after', table, action, columns, row: expected.cells, observed }] : [];
-}
-
-function isSameRow(a: Row | null, b: Row | null): boolean {
-  return a === null || b === null ? a === b : a.every((cell, at) => cell === b[at]);
 }
 
 function absent(kind: 'missing' | 'unexpected', table: TableView, change: RowChange): RowMismatch {

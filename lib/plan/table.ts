@@ -50,6 +50,10 @@ export function pick(row: Row, positions: readonly number[]): Row {
   return positions.map((position) => row[position] ?? null);
 }
 
+export function isSameRow(a: Row | null, b: Row | null): boolean {
+  return a === null || b === null ? a === b : a.every((cell, at) => cell === b[at]);
+}
+
 /** Identifies a row by its key. In a table without one, equal rows are interchangeable. */
 export function identify(table: TableShape, row: Row): string {
   if (table.key.length === 1) return row[table.key[0]!] ?? '';

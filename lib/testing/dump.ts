@@ -1,4 +1,4 @@
-import type { Row, TableShape } from '../plan/table.js';
+import { isSameRow, type Row, type TableShape } from '../plan/table.js';
 import type { Connection } from '../postgres/connection.js';
 import type { Database } from '../postgres/database.js';
 import { arrayOf, quote } from '../postgres/sql.js';
@@ -131,9 +131,11 @@ export function changedTables(a: Dump, b: Dump): DumpedTable[] {
       .map((row) => JSON.stringify(row))
       .toSorted()
       .join();
-  return [...a.tables]
-    .filter(([table, rows]) => contents(rows) !== contents(b.tables.get(table)!))
-    .map(([table]) => table);
+  // An untouched table comes in the same order, and needs no sorting.
+  const isSame = (one: readonly Row[], other: readonly Row[]): boolean =>
+    one.length === other.length &&
+    (one.every((row, at) => isSameRow(row, other[at]!)) || contents(one) === contents(other));
+  return [...a.tables].filter(([table, rows]) => !isSame(rows, b.tables.get(table)!)).map(([table]) => table);
 }
 
 export function changedSequences(a: Dump, b: Dump): string[] {
