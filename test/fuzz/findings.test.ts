@@ -129,3 +129,21 @@ it('a row written twice in one transaction has its unchanged key checked in the 
   const { handler } = script([{ transaction: ['UPDATE p SET b = 1', 'UPDATE p SET id = id + 5'] }]);
   expect(blockers(await lab.preview(handler))).toEqual(['unsupported_statement']);
 });
+
+describe('a deferred key that rows of two partitions break', () => {
+  const schema = `${SPLIT} ALTER TABLE p ADD FOREIGN KEY (a) REFERENCES p DEFERRABLE INITIALLY DEFERRED;
+    INSERT INTO p VALUES (1, NULL), (7, NULL), (2, 7), (8, 1)`;
+
+  it.each([1, 7])('is named as PostgreSQL names it for row %i alone', async (id) => {
+    const { outcomes } = await expectAgreement(lab, schema, [`DELETE FROM p WHERE id = ${id}`]);
+    expect(codes(outcomes)).toEqual(['23503']);
+  });
+
+  it('blocks the plan, whichever row comes first', async () => {
+    await lab.reset(schema);
+    const plan = await lab.preview((dataSource) =>
+      dataSource.query('DELETE FROM p USING (VALUES (7), (1)) v(id) WHERE p.id = v.id'),
+    );
+    expect(blockers(plan)).toEqual(['foreign_key_violation']);
+  });
+});
