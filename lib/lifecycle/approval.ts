@@ -3,7 +3,7 @@ import { PlanError, refusal } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
 import { invalidCursor } from './paging.js';
 import type { Services } from './services.js';
-import { currentPlan, findPlan, isExpired, planExpired } from './status.js';
+import { currentPlan, findPlan, isExpired, mayApprove, planExpired } from './status.js';
 
 const LISTED = 50;
 
@@ -48,10 +48,8 @@ export async function awaitingApproval(
   for (let batch = 0; batch < BATCHES && after !== undefined && waiting.length === 0; batch++) {
     const { found, last } = await plans.awaitingApproval(after, LISTED);
     const others = found.filter(({ caller }) => caller !== approver);
-    const allowed = await Promise.all(
-      others.map(async (stored) => canApprove(currentPlan(stored), stored.caller)),
-    );
-    waiting = others.filter((_stored, at) => allowed[at] === true);
+    const allowed = await Promise.all(others.map((stored) => mayApprove(stored, canApprove)));
+    waiting = others.filter((_stored, at) => allowed[at]);
     after = last;
   }
   return {

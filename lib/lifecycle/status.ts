@@ -20,12 +20,13 @@ export async function findPlan(
   canApprove?: CanApprove,
 ): Promise<StoredPlan> {
   const stored = /^plan_[\da-f]{32}$/.test(id) ? await plans.find(id) : undefined;
-  if (
-    stored &&
-    (stored.caller === caller || (await canApprove?.(currentPlan(stored), stored.caller)) === true)
-  )
-    return stored;
+  if (stored && (stored.caller === caller || (await mayApprove(stored, canApprove)))) return stored;
   throw planNotFound();
+}
+
+/** Only `true` allows, since the app's function may return anything. */
+export async function mayApprove(stored: StoredPlan, canApprove: CanApprove | undefined): Promise<boolean> {
+  return (await canApprove?.(currentPlan(stored), stored.caller)) === true;
 }
 
 export function planExpired({ expires_at }: Plan): PlanError {
