@@ -2,7 +2,7 @@ import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEU
 import { approve, awaitingApproval } from '../lifecycle/approval.js';
 import { identifyCaller } from '../lifecycle/caller.js';
 import { execute } from '../lifecycle/execute.js';
-import { cut, itemsOf } from '../lifecycle/groups.js';
+import { cut, itemsOf, linkTo, parseCursor } from '../lifecycle/groups.js';
 import { manifestOf } from '../lifecycle/manifest.js';
 import { listChanges, listEffects, pageOfChanges, pageOfEffects } from '../lifecycle/paging.js';
 import type { Services } from '../lifecycle/services.js';
@@ -202,8 +202,9 @@ async function review({ services, stored, caller }: Found): Promise<BrowserAnswe
 async function withAnItem(services: Services, stored: StoredPlan, group: Group): Promise<Group> {
   if (itemsOf(group).length > 0 || group.next === null) return group;
   const page = await ('rows' in group ? pageOfChanges : pageOfEffects)(services, stored, group.next);
-  // Every cursor ends in its offset.
-  return cut(page, 1, page.count > 1 ? group.next.replace(/0$/, '1') : null);
+  const second = { ...parseCursor(group.next)!, offset: 1 };
+  const next = linkTo(stored.plan.links!.self, 'rows' in group ? 'changes' : 'effects', second);
+  return cut(page, 1, page.count > 1 ? next : null);
 }
 
 function cursorOf(request: Request): string | undefined {
