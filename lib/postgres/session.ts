@@ -2,6 +2,7 @@ import { hasSqlDetails, type TransactionStmt, type VariableSetStmt } from 'libpg
 import type { Trace } from '../plan/capture.js';
 import { Blocker } from '../plan/issue.js';
 import { admit } from './admission.js';
+import { MAX_DESCRIBED_PARAMETERS } from './catalog/describe.js';
 import { databaseError, isTransient, sqlState, unsupported } from './errors.js';
 import type { Journal } from './journal.js';
 import type { Parameter, Result } from './pipeline.js';
@@ -117,7 +118,7 @@ export class Session {
   }
 
   async #dispatch(text: string, values: readonly Parameter[], inTransaction: boolean): Promise<Result> {
-    const statement = await this.#parse(text);
+    const statement = await this.#parse(text, values);
     const transaction = unwrap(statement.node, 'TransactionStmt');
     if (this.#aborted && transaction?.kind !== 'TRANS_STMT_ROLLBACK_TO') {
       throw databaseError(
@@ -157,13 +158,14 @@ export class Session {
     }
   }
 
-  async #parse(text: string): Promise<Statement> {
+  async #parse(text: string, values: readonly Parameter[]): Promise<Statement> {
     try {
       return parse(text);
     } catch (error) {
       if (error instanceof Blocker) throw error;
       // Either the server rejects it too, or it knows syntax that the parser does not.
-      if (hasSqlDetails(error)) await this.run.connection.query({ text, describeOnly: true });
+      if (hasSqlDetails(error) && values.length <= MAX_DESCRIBED_PARAMETERS)
+        await this.run.connection.query({ text, describeOnly: true });
       throw unsupported('A statement that the parser cannot read');
     }
   }

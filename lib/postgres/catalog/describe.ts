@@ -1,3 +1,4 @@
+import { randomBytes } from 'node:crypto';
 import type { Connection } from '../connection.js';
 import type { Field, Parameter } from '../pipeline.js';
 import { writeNode } from '../syntax/clauses.js';
@@ -13,6 +14,9 @@ export interface Description {
 
 type Explained = [{ Plan: { 'Conflict Arbiter Indexes'?: string[] } }];
 
+/** pg reads a described statement's number of parameters as a signed 16-bit integer, and crashes on any more. */
+export const MAX_DESCRIBED_PARAMETERS = 32_767;
+
 /** `EXPLAIN` raises what a rewrite would miss: an illegal assignment, a missing privilege. It runs nothing. */
 export async function describe(
   connection: Connection,
@@ -21,10 +25,26 @@ export async function describe(
 ): Promise<Description> {
   const { text } = statement;
   const format = writeNode(statement).onConflictClause ? 'JSON' : 'TEXT';
-  const [{ parameterTypes = [], fields }, explained] = await Promise.all([
-    connection.query({ text, describeOnly: true }),
+  const [explained, { parameterTypes = [], fields }] = await Promise.all([
     connection.query(`EXPLAIN (FORMAT ${format}, COSTS OFF) ${text}`, values),
+    values.length > MAX_DESCRIBED_PARAMETERS
+      ? describeInSql(connection, text)
+      : connection.query({ text, describeOnly: true }),
   ]);
   const plan = format === 'JSON' ? (JSON.parse(explained.rows[0]![0]!) as Explained)[0].Plan : {};
   return { parameterTypes, fields, arbiters: plan['Conflict Arbiter Indexes'] ?? [] };
+}
+
+/** Gets the parameters' types as rows. `EXECUTE` has the statement's columns and no parameters, so pg can read its description. */
+async function describeInSql(connection: Connection, text: string): Promise<Omit<Description, 'arbiters'>> {
+  const name = `plannable_${randomBytes(8).toString('hex')}`;
+  connection.defer(`PREPARE ${name} AS ${text}`);
+  const [{ rows }, { fields }] = await Promise.all([
+    connection.query('SELECT unnest(parameter_types)::oid FROM pg_prepared_statements WHERE name = $1', [
+      name,
+    ]),
+    connection.query({ text: `EXECUTE ${name}`, describeOnly: true }),
+    connection.query(`DEALLOCATE ${name}`),
+  ]);
+  return { fields, parameterTypes: rows.map(([oid]) => Number(oid)) };
 }
