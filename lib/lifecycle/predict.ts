@@ -81,7 +81,7 @@ export async function predict(
     stable,
     new PreviewedCalls(run.findings),
   );
-  await (answer ? endPreview(run) : connection.rollback());
+  await (answer ? endPreview(run, predictor.needsCounters) : connection.rollback());
 
   // A refused execution should use up no sequence value, and make no inline call.
   if (predictor.provisionalValues.size > 0 || run.findings.assumptions.length > 0) log.includeSelections();

@@ -84,3 +84,11 @@ export function unsupported(
 ): Blocker {
   return new Blocker('unsupported_statement', `${what} cannot be previewed.`, repair);
 }
+
+export function countersOff(): Blocker {
+  return new Blocker(
+    'audit_unavailable',
+    "This request can set off a trigger, a cascade or a function, and PostgreSQL's track_counts is off, so execute could not check what they write.",
+    "Turn it on for the app's role: ALTER ROLE <role> SET track_counts = on.",
+  );
+}

@@ -1,14 +1,20 @@
 import type { Limits } from '../plan/limits.js';
 import type { Connection } from './connection.js';
-import { unsupported } from './errors.js';
+import { countersOff, unsupported } from './errors.js';
 import type { Run } from './run.js';
 
-/** Lowers the statement timeout to the run's limit, and spares one-off queries the cost of JIT compilation. */
+/**
+ * Lowers the statement timeout to the run's limit, and spares one-off queries the cost of JIT compilation.
+ * It also turns on the row counters that the audit reads, which only a superuser may do.
+ */
 const LIMIT_RUN = `
   SELECT set_config('jit', 'off', true), set_config('statement_timeout',
-    least($1::int8, nullif(extract(epoch FROM current_setting('statement_timeout')::interval) * 1000, 0)::int8)::text, true)`;
+    least($1::int8, nullif(extract(epoch FROM current_setting('statement_timeout')::interval) * 1000, 0)::int8)::text, true),
+    CASE WHEN current_setting('is_superuser')::boolean THEN set_config('track_counts', 'on', true) END`;
 
-const STILL_READ_ONLY = `SELECT current_setting('transaction_read_only') = 'on' AND pg_current_xact_id_if_assigned() IS NULL`;
+const FINAL_STATE = `
+  SELECT current_setting('transaction_read_only') = 'on' AND pg_current_xact_id_if_assigned() IS NULL,
+    current_setting('track_counts')`;
 
 export type IsolationLevel = 'SERIALIZABLE' | 'REPEATABLE READ' | 'READ COMMITTED';
 
@@ -18,9 +24,11 @@ export function beginPreview(connection: Connection, { duration }: Limits): void
 }
 
 /** Always rolls back. READ ONLY is no sandbox, so it first makes sure that nothing got round it. */
-export async function endPreview({ connection, findings }: Run): Promise<void> {
-  const [{ rows }] = await Promise.all([connection.query(STILL_READ_ONLY), connection.query('ROLLBACK')]);
-  if (rows[0]![0] !== 't') findings.refuse(unsupported('A function that gets round READ ONLY'));
+export async function endPreview({ connection, findings }: Run, needsCounters: boolean): Promise<void> {
+  const [{ rows }] = await Promise.all([connection.query(FINAL_STATE), connection.query('ROLLBACK')]);
+  const [stillReadOnly, counters] = rows[0]!;
+  if (stillReadOnly !== 't') findings.refuse(unsupported('A function that gets round READ ONLY'));
+  if (needsCounters && counters !== 'on') findings.refuse(countersOff());
 }
 
 interface ExecutionOptions {

@@ -1,6 +1,7 @@
 import { Blocker } from '../../plan/issue.js';
 import { actionOf } from '../../plan/net-changes.js';
 import type { Row } from '../../plan/table.js';
+import { countersOff } from '../errors.js';
 import type { Batch } from '../journal.js';
 import type { Run } from '../run.js';
 import { arrayOf, quote } from '../sql.js';
@@ -9,10 +10,10 @@ import { arrayOf, quote } from '../sql.js';
 const COUNTERS = `
   SELECT whole, whole::regclass AS name,
     sum(pg_stat_get_xact_tuples_inserted(part) - pg_stat_get_xact_tuples_deleted(part)) AS added,
-    sum(pg_stat_get_xact_tuples_updated(part) + pg_stat_get_xact_tuples_deleted(part)) AS replaced
+    sum(pg_stat_get_xact_tuples_updated(part) + pg_stat_get_xact_tuples_deleted(part)) AS replaced,
+    current_setting('track_counts')
   FROM unnest($1::oid[]) whole,
     LATERAL (SELECT whole UNION SELECT relid FROM pg_partition_tree(whole)) parts(part)
-  WHERE current_setting('track_counts')::boolean
   GROUP BY whole ORDER BY whole`;
 
 export interface Accounted {
@@ -63,6 +64,7 @@ export class Audit {
   }
 
   #reconcile(before: Row, after: Row, { batches, overlaps }: Accounted): void {
+    if (after[4] !== 'on') throw countersOff();
     const oid = Number(after[0]);
     if (this.#declared.has(oid)) return;
     const counts = { insert: 0, update: 0, delete: 0 };

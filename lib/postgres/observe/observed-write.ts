@@ -3,28 +3,19 @@ import { Budget, limitExceeded } from '../../plan/limits.js';
 import { actionOf } from '../../plan/net-changes.js';
 import type { Action } from '../../plan/plan.js';
 import { identify, positionsWhere, type Row } from '../../plan/table.js';
-import {
-  affectedBy,
-  inUtc,
-  positionsNamed,
-  positionsOf,
-  rowId,
-  rowText,
-  type Table,
-} from '../catalog/table.js';
+import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
 import { isPredicted } from '../errors.js';
 import { Journal, type Batch } from '../journal.js';
 import { wholeOf, Widening } from '../partitions.js';
 import type { Result } from '../pipeline.js';
-import { changesRows } from '../predict/cascade.js';
 import type { Consequences } from '../predict/consequences.js';
 import { Predictor } from '../predict/predictor.js';
+import { isSelfEvident, mayWriteMore, updatedColumns } from '../predict/reach.js';
 import { recoverable } from '../predict/recoverable.js';
 import type { Call, Run } from '../run.js';
 import { parseRows, quote } from '../sql.js';
-import { insertedColumns, setTargets, targetOf, writeNode } from '../syntax/clauses.js';
+import { insertedColumns, targetOf, writeNode } from '../syntax/clauses.js';
 import { vetWrite, type TriggerDeclaration } from '../triggers.js';
-import { callsAny } from '../volatility.js';
 import { unaccounted, type Audit } from './audit.js';
 import { confirm, findRewritten } from './confirm.js';
 
@@ -41,10 +32,7 @@ export class ObservedWrite {
     private readonly table: Table,
   ) {
     this.#alias = targetOf(call.statement).alias;
-    this.#updated = positionsNamed(
-      table,
-      setTargets(call.statement).map(({ name }) => name!),
-    );
+    this.#updated = updatedColumns(table, call.statement);
     this.#widening = new Widening(run.catalog, table);
   }
 
@@ -52,13 +40,11 @@ export class ObservedWrite {
     const { run, table, audit, call } = this;
     const { oid } = wholeOf(run.catalog, table);
     run.footprint.add(oid);
-    const foreseen = this.#isSelfEvident() ? undefined : await this.#foresee();
-    const mayWriteMore =
-      foreseen !== undefined ||
-      table.triggers.length > 0 ||
-      callsAny(run.catalog, call.parts, 'user volatile');
+    const foreseen = isSelfEvident(table, call.statement) ? undefined : await this.#foresee();
     const send = (): Promise<Result> => this.#send({ withOldRow: !foreseen && this.#updated.length > 0 });
-    const [sent, reconcile] = mayWriteMore ? await audit.count(send) : [await send()];
+    const [sent, reconcile] = mayWriteMore(run.catalog, table, call)
+      ? await audit.count(send)
+      : [await send()];
 
     const images = sent.rows.map((row) => parseRows(row.at(-1)!).map((image) => inUtc(table, image)));
     const returned = images.map(([row]) => row!);
@@ -92,20 +78,6 @@ export class ObservedWrite {
       batches,
       result: { ...sent, fields, rows: fields.length > 0 ? sent.rows.map((row) => row.slice(0, -2)) : [] },
     };
-  }
-
-  /** Whether the statement's own rows are all that it changes, and keep the key by which their old versions are found. */
-  #isSelfEvident(): boolean {
-    const { table } = this;
-    if (this.call.statement.type === 'DeleteStmt')
-      return !table.incoming.some(({ onDelete }) => changesRows(onDelete));
-    if (this.#updated.length === 0) return true;
-    const followed = table.incoming.filter(({ onUpdate }) => changesRows(onUpdate));
-    const keys = [
-      ...table.key,
-      ...followed.flatMap(({ parentColumns }) => positionsOf(table, parentColumns)),
-    ];
-    return table.key.length > 0 && !affectedBy(table, this.#updated).some((at) => keys.includes(at));
   }
 
   /** Cascades and key changes leave no trace in `RETURNING`, so their rows are found first and confirmed after. */

@@ -16,6 +16,7 @@ export class Observer implements Engine {
   readonly audit: Audit;
   /** Something may be waiting for the end of the app's transaction. */
   #unsettled = false;
+  #firedTriggers = false;
   #initiallyDeferred: string | null | undefined;
 
   constructor(
@@ -44,6 +45,7 @@ export class Observer implements Engine {
     for (const batch of batches) {
       this.journal.record(batch);
       const { indexes, outgoing, incoming, triggers } = batch.table;
+      this.#firedTriggers ||= triggers.length > 0;
       this.#unsettled ||=
         triggers.length > 0 || [...indexes, ...outgoing, ...incoming].some(({ deferred }) => deferred);
     }
@@ -56,13 +58,13 @@ export class Observer implements Engine {
 
   async setConstraints({ statement }: Call): Promise<void> {
     this.#unsettled = true;
-    await this.#writingNothing(() => this.run.connection.query(statement.text));
+    await this.#checkConstraints(statement.text);
   }
 
   async settle(): Promise<void> {
     if (!this.#unsettled) return;
     const { connection } = this.run;
-    await this.#writingNothing(() => connection.query('SET CONSTRAINTS ALL IMMEDIATE'));
+    await this.#checkConstraints('SET CONSTRAINTS ALL IMMEDIATE');
     this.#unsettled = false;
     // No statement puts constraints back to their defaults, so the deferred ones are named.
     if (this.#initiallyDeferred === undefined)
@@ -73,6 +75,12 @@ export class Observer implements Engine {
   checkpoint(): () => void {
     const unsettled = this.#unsettled;
     return () => void (this.#unsettled ||= unsettled);
+  }
+
+  /** Of the checks that can be deferred, only a trigger can write. */
+  #checkConstraints(text: string): Promise<Result> {
+    const send = (): Promise<Result> => this.run.connection.query(text);
+    return this.#firedTriggers ? this.#writingNothing(send) : send();
   }
 
   async #writingNothing(send: () => Promise<Result>): Promise<Result> {

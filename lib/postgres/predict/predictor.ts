@@ -14,6 +14,7 @@ import { Overlay } from './overlay.js';
 import type { Prediction } from './prediction.js';
 import { Provisional } from './provisional.js';
 import { Query } from './query.js';
+import { mayWriteMore } from './reach.js';
 import { Rewriter } from './rewriter.js';
 import { withTriggers } from './triggered.js';
 import { resolveConflicts } from './upsert.js';
@@ -21,6 +22,8 @@ import { WriteStatement, type Outcome } from './write.js';
 
 /** Answers statements as PostgreSQL would, using only `SELECT`. The server evaluates; this keeps the books. */
 export class Predictor implements Engine {
+  /** An execution of these statements would rely on the server's row counters. */
+  needsCounters = false;
   readonly #prediction: Prediction;
   readonly #deferrals = new Deferrals();
 
@@ -40,6 +43,7 @@ export class Predictor implements Engine {
 
   async read(call: Call): Promise<ReadResult> {
     const { statement, values } = call;
+    this.needsCounters ||= callsAny(this.#prediction.catalog, call.parts, 'user volatile');
     if (!this.#needsRewriting(call)) return this.#prediction.connection.query(statement.text, values);
     const { parameterTypes, fields } = await this.#describe(call);
     const rewriter = new Rewriter(new Query(this.#prediction, values, parameterTypes), statement, values);
@@ -51,6 +55,7 @@ export class Predictor implements Engine {
     const { name } = targetOf(call.statement);
     const description = await this.#describe(call, name);
     const { batch, returned } = await this.#direct(call, description, true);
+    this.needsCounters ||= mayWriteMore(this.#prediction.catalog, batch.table, call);
     await follow(this.#prediction, batch, this.#deferrals);
     const command = call.statement.type.slice(0, -'Stmt'.length).toUpperCase();
     const { fields } = description;
