@@ -17,8 +17,8 @@ export class DecisionsController extends Endpoint {
 
   @Post()
   open(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.answer(request, response, ({ services }, caller) =>
-      openDecision(services, caller, request.body),
+    return this.answer(request, response, ({ services, canReserve }, caller) =>
+      openDecision(services, caller, request.body, (lock) => canReserve(request, lock)),
     );
   }
 

@@ -10,6 +10,7 @@ export interface Gateway extends ReplayOptions {
   readonly services: Services;
   readonly routes: PlanRoutes;
   readonly canApprove: (request: unknown, plan: Plan, proposer: string) => boolean | Promise<boolean>;
+  readonly canReserve: (request: unknown, lock: string) => boolean | Promise<boolean>;
   /** Some route may refuse a call without a plan. */
   readonly restrictsDirectCalls: boolean;
   /** The guards of the plan endpoints, as instances for this request. */

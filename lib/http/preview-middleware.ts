@@ -1,6 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { preview } from '../lifecycle/preview.js';
-import { refusal } from '../plan/problem.js';
 import { serveDecisionRead } from './decision-reads.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
 import { withLinksFor } from './links.js';
@@ -27,26 +26,18 @@ export function previewMiddleware(holder: GatewayHolder): Middleware {
       // Many clients name a content type on every request, and Fastify refuses one that has no body.
       if (!announcesBody(request)) delete request.headers['content-type'];
     }
-    const asked = gateway.routes.previewOf(method, url);
+    const asked = gateway.routes.planRequestOf(method, url);
     const decisionId = method === 'GET' && !isOurs ? headerOf(request, 'decision-id') : undefined;
     if (!asked && decisionId) void serveDecisionRead(gateway, decisionId, request, response, next);
     else if (!asked) next();
-    else if (asked.plannable) void answer(gateway, request, response, asked.url);
-    else sendFailure(response, mistakenForCall(), 'preview_failed');
+    else if ('url' in asked) void answer(gateway, request, response, asked.url);
+    else sendFailure(response, asked.refusal, 'preview_failed');
   };
 }
 
 /** The standard for `Idempotency-Key` puts its value in quotes, and most clients do not. */
 function headerOf({ headers }: IncomingMessage, name: string): string | undefined {
   return headers[name]?.toString().replace(/^"(.*)"$/, '$1') || undefined;
-}
-
-function mistakenForCall(): Error {
-  return refusal(
-    'operation_not_found',
-    'This asks for the plan of a route that is not plannable. Nothing was run.',
-    'Add @Plannable() to its handler. If "plan" is meant as a value, declare a route whose path ends in /plan.',
-  );
 }
 
 async function answer(

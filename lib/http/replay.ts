@@ -5,11 +5,11 @@ import type { Scope } from '../capture/scope.js';
 import { identifyCaller, type CallerId } from '../lifecycle/caller.js';
 import type { Admission, Answer, Operation } from '../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../lifecycle/request-issues.js';
-import { refusal } from '../plan/problem.js';
 import { fieldErrorsOf } from './field-errors.js';
 import type { Loopback } from './loopback.js';
 import { inputOf, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { PassedThrough, toReply, type RawResponse } from './responses.js';
+import { notPlannable } from './routes.js';
 import { replayHeaders, type StoredRequest } from './stored-request.js';
 import { Ticket } from './ticket.js';
 
@@ -68,14 +68,6 @@ export async function replay(
 
 function turnedAway(response: RawResponse): never {
   throw response.status >= 300 ? new PassedThrough(response) : notPlannable();
-}
-
-function notPlannable(): Error {
-  return refusal(
-    'operation_not_found',
-    'The route that takes this request is not plannable.',
-    'Add @Plannable() to its handler.',
-  );
 }
 
 function answerOf(response: RawResponse, { exception }: Ticket, scope: Scope): Answer {

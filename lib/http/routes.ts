@@ -1,4 +1,5 @@
 import { match, type MatchFunction } from 'path-to-regexp';
+import { refusal, type PlanError } from '../plan/problem.js';
 
 export interface Route {
   /** In upper case, or `ALL`. */
@@ -12,21 +13,25 @@ export interface Route {
 }
 
 /** A letter means the same when it is percent-encoded, and a route's parameter would decode it. */
-const PLAN_SUFFIX = /\/(p|%[57]0)(l|%[46]c)(a|%[46]1)(n|%[46]e)\/?$/i;
+const PLAN_SUFFIX = /\/(p|%[57]0)(l|%[46]c)(a|%[46]1)(n|%[46]e)\/*$/i;
+
+/** A query parameter that holds a path or a URL, such as `next=/billing/plan`. */
+const PATH_PARAMETER = /^[^=]*=(\/|%2f|https?(:|%3a))/i;
 
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS']);
 
-export interface AskedPreview {
-  /** Of the request to preview. */
-  readonly url: string;
-  readonly plannable: boolean;
-}
+/** A request that asks for a plan: the URL to preview, or why there can be no plan. */
+export type PlanRequest = Readonly<{ url: string } | { refusal: PlanError }>;
 
 /** Recognises requests for a plan. Its constructor refuses routes that would make one ambiguous. */
 export class PlanRoutes {
   readonly #routes: readonly (Route & Readonly<{ matches: MatchFunction<object> }>)[];
 
-  constructor(routes: readonly Route[]) {
+  constructor(
+    routes: readonly Route[],
+    /** Whether the app has given Express or Fastify itself a route with this literal ending. */
+    private readonly isPlatformRoute: (method: string, path: string) => boolean,
+  ) {
     for (const route of routes.filter(({ role }) => role === 'plannable')) assertPlannable(route, routes);
     for (const route of routes.filter(({ role }) => role === 'library')) assertUnshadowed(route, routes);
     this.#routes = routes.map((route) => ({ ...route, matches: matcherOf(route) }));
@@ -37,30 +42,60 @@ export class PlanRoutes {
     return path.includes('/plans/') && this.#taking(method, path).some(({ role }) => role === 'library');
   }
 
-  /**
-   * What a request asks to preview, if it asks for that. A route that is not plannable counts only where a
-   * parameter or a wildcard would otherwise take "plan" for a value, and write.
-   */
-  previewOf(method: string, url: string): AskedPreview | undefined {
+  /** Undefined for a request that does not ask for a plan. One that does must never reach the app as it is. */
+  planRequestOf(method: string, url: string): PlanRequest | undefined {
     const [path, query] = split(url);
-    if (!PLAN_SUFFIX.test(path)) return undefined;
+    if (!PLAN_SUFFIX.test(path))
+      return this.#hasPlanInQuery(method, path, query) ? { refusal: misplacedPlan() } : undefined;
     const previewed = path.replace(PLAN_SUFFIX, '') || '/';
-    const targets = this.#taking(method, previewed);
-    const plannable = targets.some(({ role }) => role === 'plannable');
-    const asked = plannable || (targets.length > 0 && this.#writesByMistake(method, `${previewed}/plan`));
-    return asked ? { url: previewed + query, plannable } : undefined;
+    if (this.#isPlannable(method, previewed)) return { url: previewed + query };
+    return SAFE_METHODS.has(method) || this.#takesPlanAsValue(method, previewed)
+      ? undefined
+      : { refusal: notPlannable() };
   }
 
-  #writesByMistake(method: string, planPath: string): boolean {
-    if (SAFE_METHODS.has(method)) return false;
+  #isPlannable(method: string, path: string): boolean {
+    return this.#taking(method, path).some(({ role }) => role === 'plannable');
+  }
+
+  /** As in `/docs/1?force=true/plan`, from a client that added `/plan` to the whole URL. */
+  #hasPlanInQuery(method: string, path: string, query: string): boolean {
+    if (!PLAN_SUFFIX.test(query)) return false;
+    if (this.#isPlannable(method, path)) return true;
+    return !SAFE_METHODS.has(method) && !PATH_PARAMETER.test(query.slice(query.lastIndexOf('&') + 1));
+  }
+
+  /**
+   * Whether `<path>/plan` has a meaning of its own: a route spells it out, or takes it as a parameter where `<path>`
+   * is no route. Middleware that is mounted by prefix does not count, since it would take it for `<path>`.
+   */
+  #takesPlanAsValue(method: string, path: string): boolean {
+    const planPath = `${path.replace(/\/$/, '')}/plan`;
     const takers = this.#taking(method, planPath);
-    return takers.length > 0 && !takers.some(({ path }) => PLAN_SUFFIX.test(path));
+    if (takers.length === 0) return this.isPlatformRoute(method, planPath);
+    return takers.some((route) => PLAN_SUFFIX.test(route.path)) || this.#taking(method, path).length === 0;
   }
 
   #taking(method: string, path: string): Route[] {
     const normal = path.replaceAll(/\/+/g, '/');
     return this.#routes.filter((route) => shareMethod(route.method, method) && route.matches(normal));
   }
+}
+
+export function notPlannable(): PlanError {
+  return refusal(
+    'operation_not_found',
+    'This asks for the plan of a route that is not plannable. Nothing was run.',
+    'Add @Plannable() to its handler. If "plan" is meant as a value, declare a route whose path ends in /plan.',
+  );
+}
+
+function misplacedPlan(): PlanError {
+  return refusal(
+    'misplaced_plan',
+    'The query ends in "/plan", so this may be meant as a preview. Nothing was run.',
+    'To preview, put /plan at the end of the path, before the "?". If it is part of a value, write the slash as %2F.',
+  );
 }
 
 /** The path and what follows it. Routers also accept a whole URL, as a client sends it to a proxy. */

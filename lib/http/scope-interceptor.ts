@@ -4,11 +4,11 @@ import type { ApplicationConfig } from '@nestjs/core';
 import { catchError, from, mergeMap, Observable } from 'rxjs';
 import { outsideScope } from '../capture/context.js';
 import type { Scope } from '../capture/scope.js';
+import { checkDirectRequest } from '../lifecycle/direct-calls.js';
 import { shieldSession } from './cookie-session.js';
-import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
-import { admitDirectCall } from './direct-call.js';
+import { inputOf, rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
 import { asHttpException } from './escaped-refusals.js';
-import type { Gateway, GatewayHolder } from './gateway.js';
+import { knownCaller, type Gateway, type GatewayHolder } from './gateway.js';
 import { Ticket } from './ticket.js';
 
 /** Stands outside all other interceptors. It holds a replayed request until there is a scope, and runs the rest in it. */
@@ -54,7 +54,11 @@ function serveDirectly(
 ): Observable<unknown> {
   const operation = gateway?.restrictsDirectCalls ? gateway.operationAt(context) : undefined;
   if (!gateway || !operation) return next.handle();
-  return from(admitDirectCall(gateway, operation, context.getArgByIndex<PlatformRequest>(0))).pipe(
+  const request = context.getArgByIndex<PlatformRequest>(0);
+  return from(knownCaller(gateway, request)).pipe(
+    mergeMap((caller) =>
+      checkDirectRequest(gateway.services.policy, operation, { request, caller, input: inputOf(request) }),
+    ),
     mergeMap(() => next.handle()),
   );
 }

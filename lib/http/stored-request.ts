@@ -24,11 +24,12 @@ export const REQUEST_HEADERS = [
   'if-match',
   'if-none-match',
   'if-unmodified-since',
+  'idempotency-key',
 ];
 
 /** These belong to the connection, or to the request for the plan. */
 const NOT_REPLAYED =
-  /^(:.*|connection|keep-alive|upgrade|te|expect|transfer-encoding|content-length|accept-encoding|idempotency-key|x-(http-)?method(-override)?)$/;
+  /^(:.*|connection|keep-alive|upgrade|te|expect|transfer-encoding|content-length|accept-encoding|x-(http-)?method(-override)?)$/;
 
 export async function storeRequest(
   request: IncomingMessage,
@@ -58,7 +59,12 @@ export async function storeRequest(
 }
 
 export function toPreviewRequest(request: StoredRequest, parsedBody: unknown): PreviewRequest {
-  return { input: request, text: () => JSON.stringify([request.url, request.headers, parsedBody]) };
+  const { 'idempotency-key': _key, ...headers } = request.headers;
+  return {
+    input: request,
+    identity: { ...request, headers },
+    text: () => JSON.stringify([request.url, request.headers, parsedBody]),
+  };
 }
 
 /** What was asked comes from the stored request, and who is asking from the live one. */

@@ -18,8 +18,21 @@ const COVERAGE =
 export const START_ANEW = 'Open a new decision, read again, and reason again from what you then see.';
 
 /** Takes the body of `POST /decisions`. */
-export async function openDecision(services: Services, caller: string, body: unknown): Promise<Decision> {
+export async function openDecision(
+  services: Services,
+  caller: string,
+  body: unknown,
+  canReserve: (lock: string) => boolean | Promise<boolean>,
+): Promise<Decision> {
   const { terms, lease } = parseRequest(body);
+  for (const lock of terms.locks) {
+    if ((await canReserve(lock)) === true) continue;
+    throw refusal(
+      'not_authorized',
+      `This caller may not reserve ${JSON.stringify(lock)}.`,
+      "Open the decision without reserve. The app allows reservations with canReserve: (request, lock) => ... in PlannableModule's options.",
+    );
+  }
   const id = newId('dec');
   const record = {
     caller,

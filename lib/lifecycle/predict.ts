@@ -42,6 +42,8 @@ export interface Forecast {
 export interface PreviewRequest {
   /** What execution will need in order to make the same request again. */
   readonly input: Json;
+  /** What makes two requests the same one, if that is less than `input`. */
+  readonly identity?: Json;
   /** The same as readable text. A UUID that is found in it was not made up by the handler. */
   readonly text: () => string;
 }

@@ -48,7 +48,7 @@ async function makePlan(
   const { operation, caller } = admission;
   const key = idempotencyKey ? JSON.stringify([caller, idempotencyKey]) : undefined;
   const fingerprint = createHash('sha256')
-    .update(JSON.stringify([operation.name, request.input]))
+    .update(JSON.stringify([operation.name, request.identity ?? request.input]))
     .digest('base64url');
   const earlier = key && (await planForKey(services, key, fingerprint));
   if (earlier) return earlier;

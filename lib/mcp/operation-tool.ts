@@ -38,7 +38,7 @@ export function operationTool(
       ).toString();
       const url = `${route.fill(params, request, ['params']).replace(/\/$/, '')}/plan${query && `?${query}`}`;
       // A request that is not taken for a preview would be routed as a real call.
-      if (!gateway.routes.previewOf(method, url)?.plannable) throw misrouted(operation);
+      if (!('url' in (gateway.routes.planRequestOf(method, url) ?? {}))) throw misrouted(operation);
 
       const plan = await send<Plan>(gateway, request, { method, url, headers, body: input.body });
       if (plan.operation !== operation.name) throw misrouted(operation);

@@ -1,6 +1,6 @@
 import { currentScope } from '../capture/context.js';
 import type { Method } from '../capture/effect.js';
-import { allowsDirectCall, planRequired } from '../lifecycle/direct-calls.js';
+import { allowsDirectMethodCall, planRequired } from '../lifecycle/direct-calls.js';
 import type { Policy } from '../lifecycle/terms.js';
 import { Blocker } from '../plan/issue.js';
 import { standInFor } from './effect.js';
@@ -8,18 +8,19 @@ import type { AppOperation } from './operations.js';
 
 /** Makes a provider's method that needs a plan refuse any other call, even one from inside another plan. */
 export function forbidDirectCalls(operation: AppOperation, policy: Policy): void {
-  const { component, method, name } = operation;
-  if (operation.isRoute || allowsDirectCall(policy, operation, undefined, undefined)) return;
-  const original = component.holder[method] as Method;
-
-  component.holder[method] = standInFor(original, function (...args) {
-    const scope = currentScope();
-    if (scope?.options.operation === name) return original.apply(this, args);
-    const { problem } = planRequired(operation);
-    return Promise.reject(
-      scope
-        ? scope.findings.refuse(new Blocker(problem.code, problem.detail, problem.repair))
-        : planRequired(operation),
-    );
-  });
+  const { method, name } = operation;
+  if (operation.isRoute || allowsDirectMethodCall(policy, operation)) return;
+  for (const holder of new Set(operation.components.map(({ holder }) => holder))) {
+    const original = holder[method] as Method;
+    holder[method] = standInFor(original, function (...args) {
+      const scope = currentScope();
+      if (scope?.options.operation === name) return original.apply(this, args);
+      const { problem } = planRequired(operation);
+      return Promise.reject(
+        scope
+          ? scope.findings.refuse(new Blocker(problem.code, problem.detail, problem.repair))
+          : planRequired(operation),
+      );
+    });
+  }
 }

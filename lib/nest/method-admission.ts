@@ -1,4 +1,4 @@
-import { isObservable, lastValueFrom } from 'rxjs';
+import { settled } from '../capture/effect.js';
 import { withoutNoResult } from '../capture/no-result.js';
 import { identifyCaller, type CallerId } from '../lifecycle/caller.js';
 import type { Admission, Answer } from '../lifecycle/operation.js';
@@ -43,8 +43,7 @@ export function admitCall(operations: Operations, name: string, args: Json, call
 
 /** What the method returns, as JSON. */
 export async function callMethod({ component, method }: AppOperation, args: unknown[]): Promise<Json> {
-  const returned = withoutNoResult(await component.call(method, args));
-  return toJson(isObservable(returned) ? await lastValueFrom(returned, { defaultValue: null }) : returned);
+  return toJson(withoutNoResult(await settled(await component.call(method, args))));
 }
 
 function failed(failure: unknown): Answer {

@@ -4,12 +4,15 @@ import { snakeCase } from '../plan/column-names.js';
 import { tableViews } from '../capture/table-views.js';
 import type { Operation } from '../lifecycle/operation.js';
 import type { Component } from './components.js';
+import { assertSupportedHandler } from './handler-kinds.js';
 import { plannableMethods } from './plannable.js';
 import { isRoute } from './route-table.js';
 import { validateOperationOptions } from './validation.js';
 
 export interface AppOperation extends Operation {
   readonly component: Component;
+  /** Each provider or controller of its class, since several modules can provide one. */
+  readonly components: Component[];
   readonly method: string;
   readonly isRoute: boolean;
 }
@@ -37,16 +40,15 @@ export class Operations {
   /** The operation whose route a request has reached. */
   at(context: ExecutionContext): AppOperation | undefined {
     const [type, handler] = [context.getClass(), context.getHandler()];
-    return this.all.find(({ component, method }) => {
-      const holder = (component.singleton ?? type.prototype) as Record<string, unknown>;
-      return component.type === type && holder[method] === handler;
-    });
+    return this.all.find(({ components, method }) =>
+      components.some((component) => component.type === type && component.holder[method] === handler),
+    );
   }
 
   #add(operation: AppOperation): void {
     const rival = this.#byName.get(operation.name);
-    // One class can be provided by several modules.
-    if (rival?.component.type === operation.component.type && rival?.method === operation.method) return;
+    if (rival?.method === operation.method && rival.component.type === operation.component.type)
+      return void rival.components.push(operation.component);
     if (rival) {
       throw new Error(
         `Duplicate operation name "${operation.name}": both ${rival.handler} and ${operation.handler} have it. ` +
@@ -63,6 +65,7 @@ function describe(component: Component, method: string, dataSource: DataSource):
   const options = plannableMethods.of(type.prototype as object).get(method)!;
   try {
     validateOperationOptions(options);
+    assertSupportedHandler(type, method);
     const name =
       options.operation ??
       snakeCase(`${type.name.replace(/(?<=.)(Controller|Service|Resolver)$/, '')}_${method}`);
@@ -71,6 +74,7 @@ function describe(component: Component, method: string, dataSource: DataSource):
       handler,
       options,
       component,
+      components: [component],
       method,
       isRoute: isRoute(type, method),
       viewOf: tableViews(dataSource, options),

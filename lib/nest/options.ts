@@ -27,6 +27,8 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
    * and never may. It is asked about the plans of every tenant.
    */
   readonly canApprove?: (request: Request, plan: Plan, proposer: string) => boolean | Promise<boolean>;
+  /** Who may reserve a named lock in a decision, which holds up every other caller's plans on it. By default nobody. */
+  readonly canReserve?: (request: Request, lock: string) => boolean | Promise<boolean>;
   readonly policy?: Policy;
   /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
   readonly effects?: readonly ProviderEffect[];

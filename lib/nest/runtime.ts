@@ -13,6 +13,7 @@ import type { DataSource } from 'typeorm';
 import { keepFieldErrors } from '../http/field-errors.js';
 import type { Gateway, GatewayHolder } from '../http/gateway.js';
 import { Loopback } from '../http/loopback.js';
+import { hasLiteralRoute } from '../http/platform-routes.js';
 import { previewMiddleware } from '../http/preview-middleware.js';
 import { PlanRoutes, type Route } from '../http/routes.js';
 import { ScopeInterceptor } from '../http/scope-interceptor.js';
@@ -106,7 +107,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
   }
 
   async #openGateway({ services, operations }: Started, routes: readonly Route[]): Promise<Gateway> {
-    const { caller, canApprove, guards = [], replayHeaders = [] } = this.options;
+    const { caller, canApprove, canReserve, guards = [], replayHeaders = [] } = this.options;
     const versioning = this.config.getVersioning();
     const versionHeader = versioning?.type === VersioningType.HEADER ? [versioning.header] : [];
     const stuck = operations.all.find(({ isRoute, options }) => isRoute && options.approval && !canApprove);
@@ -117,7 +118,9 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
     keepFieldErrors();
     return {
       services,
-      routes: new PlanRoutes(routes),
+      routes: new PlanRoutes(routes, (method, path) =>
+        hasLiteralRoute(this.host.httpAdapter.getInstance(), method, path),
+      ),
       loopback: new Loopback(this.host.httpAdapter.getHttpServer() as Server),
       storedHeaders: [...REQUEST_HEADERS, ...versionHeader, ...replayHeaders].map((name) =>
         name.toLowerCase(),
@@ -125,6 +128,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
       callerOf: (request) => caller(request as AuthenticatedRequest),
       canApprove: (request, plan, proposer) =>
         canApprove?.(request as AuthenticatedRequest, plan, proposer) ?? false,
+      canReserve: (request, lock) => canReserve?.(request as AuthenticatedRequest, lock) ?? false,
       restrictsDirectCalls: operations.all.some((operation) =>
         restrictsDirectCalls(services.policy, operation),
       ),

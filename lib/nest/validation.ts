@@ -28,6 +28,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   retention: true,
   policy: true,
   canApprove: true,
+  canReserve: true,
 };
 
 const OPERATION_KEYS: Keys<PlannableOptions> = {

@@ -8,6 +8,7 @@ export interface Conflict {
 
 const STATUS = {
   unexpected_body: 400,
+  misplaced_plan: 400,
   invalid_cursor: 400,
   invalid_decision: 400,
   unrecorded_read: 422,
@@ -36,6 +37,8 @@ const STATUS = {
 } as const;
 
 export type ProblemCode = keyof typeof STATUS;
+
+export const PROBLEM_CODES = Object.keys(STATUS) as ProblemCode[];
 
 /** A refusal, as RFC 9457 problem details. */
 export interface Problem {

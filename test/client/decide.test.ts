@@ -4,7 +4,7 @@ import { until } from '../support/until.js';
 import { startProxy } from './proxy.js';
 
 let bank, proxy, client: PlanClient;
-beforeAll(async () => void (bank = await startBank()));
+beforeAll(async () => void (bank = await startBank({}, { options: { canReserve: () => true } })));
 afterAll(() => bank.close());
 beforeEach(async () => {
   await bank.dataSource.query(`${SCHEMA}; INSERT INTO account (balance) VALUES (30)`);

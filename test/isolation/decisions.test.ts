@@ -131,7 +131,7 @@ describe('a reservation', () => {
   const planOfBob = async (bank) => (await bank.as('bob').post('/notes/plan').send({ note: 'bob' })).body;
 
   it('keeps others out until its decision has executed', async () => {
-    const bank = await bankWith({ isolation });
+    const bank = await bankWith({ isolation }, { canReserve: () => true });
     const decision = await decide(bank, { isolation: 'coordinated', reserve: ['ledger'] });
     await bank
       .as('bob')
@@ -152,8 +152,24 @@ describe('a reservation', () => {
     await decide(bank, { reserve: ['other'] }, 'cy');
   });
 
+  it.each([
+    ['by default', {}],
+    ['for a lock that is not theirs', { canReserve: async ({ user }, lock) => lock === `desk:${user.id}` }],
+  ])('is refused %s, and stops nobody', async (_name, options) => {
+    const bank = await bankWith({ isolation }, options);
+    const { body } = await bank.http
+      .post('/decisions')
+      .send({ reserve: ['desk:ada', 'ledger'] })
+      .expect(403);
+    expect(body).toMatchObject({ code: 'not_authorized', repair: expect.stringContaining('canReserve') });
+    await bank
+      .as('bob')
+      .post((await planOfBob(bank)).links.execute)
+      .expect(200);
+  });
+
   it('ends with its lease', async () => {
-    const bank = await bankWith({ isolation });
+    const bank = await bankWith({ isolation }, { canReserve: () => true });
     await decide(bank, { reserve: ['ledger'], lease: 200 });
     const { links } = await planOfBob(bank);
     await until(async () => (await bank.as('bob').post(links.execute)).status === 200);
@@ -161,7 +177,7 @@ describe('a reservation', () => {
   });
 
   it('ends when its decision is closed', async () => {
-    const bank = await bankWith({ isolation });
+    const bank = await bankWith({ isolation }, { canReserve: () => true });
     const { self } = await decide(bank, { reserve: ['ledger'] });
     expect((await bank.http.delete(self).expect(200)).body).toMatchObject({
       status: 'aborted',

@@ -1,8 +1,9 @@
-import { Controller, Get, Module, Post, Sse } from '@nestjs/common';
+import { Controller, Get, Module, Post, Sse, UseGuards } from '@nestjs/common';
+import { EventPattern, MessagePattern } from '@nestjs/microservices';
 import { Test } from '@nestjs/testing';
 import { Plannable, PlannableModule } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
-import { SECRET, startApp } from '../support/app.js';
+import { NameGuard, SECRET, startApp } from '../support/app.js';
 import { createDatabase } from '../support/database.js';
 
 let database;
@@ -56,6 +57,22 @@ it.each([
   ],
   ['a route where a plan endpoint is', routes([Get('plans/:id')]), /collides.*basePath/],
   ['a wildcard route', routes([Post('files/*path'), Plannable()]), /wildcard.*named parameters/],
+  ['a message handler', routes([MessagePattern('pay'), Plannable()]), /message handler.*provider's method/],
+  [
+    'a guarded method that is no route',
+    routes([UseGuards(NameGuard), Plannable()]),
+    /guards.*Planner would skip/,
+  ],
+  [
+    'a route with rules that is also an event handler',
+    routes([Post(), EventPattern('paid'), Plannable({ direct: false })]),
+    /also a message handler.*method of its own/,
+  ],
+  [
+    'a method that is both authorized and open to direct calls',
+    routes([Plannable({ authorize: () => true, direct: true })]),
+    /no caller to authorize.*Remove direct: true/,
+  ],
   ['a streaming route', routes([Sse('events'), Plannable()]), /streams.*Remove @Plannable/],
 ])('refuses to start with %s, and says what to do', async (_name, setup, message) => {
   await expect(start(setup)).rejects.toThrow(message);

@@ -11,7 +11,7 @@ beforeAll(async () => {
     entities,
     providers: [Mailer],
     plannable: { approval: () => true },
-    options: { delivery: { attempts: 1 }, canApprove: () => true },
+    options: { delivery: { attempts: 1 }, canApprove: () => true, canReserve: () => true },
   });
   await lab.reset(SEED);
 });

@@ -11,6 +11,7 @@ import {
   Version,
   VersioningType,
 } from '@nestjs/common';
+import { Router } from 'express';
 import { Plannable } from 'nestjs-plannable';
 import { once } from 'node:events';
 import { request } from 'node:http';
@@ -133,6 +134,64 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     });
 
     it('leaves "plan" to a read', () => app.http.get('/users/plan').expect(200, { id: 'plan' }));
+  });
+
+  describe('beside handlers that are not Nest routes', () => {
+    const ran: string[] = [];
+    const app = notesApp({
+      platform,
+      imports: [NotesModule],
+      controllers: [UnplannedController],
+      configure: (nest) => {
+        const handle = (incoming, outgoing) => {
+          ran.push(incoming.originalUrl ?? incoming.url);
+          (outgoing.raw ?? outgoing).end();
+        };
+        nest.use('/graphql', handle);
+        const instance = nest.getHttpAdapter().getInstance();
+        instance.post('/accounts/:id/plan', handle);
+        instance.post('/legacy/:name', handle);
+        if (platform === 'express') nest.use('/billing', Router().post('/plan', handle));
+        else instance.post('/billing/plan', handle);
+      },
+    });
+    beforeEach(() => void (ran.length = 0));
+
+    it.each(['/graphql/plan', '/graphql/plan//', '/graphql/v2/PLAN?x=1', '/legacy/plan', '/legacy/%E0/plan'])(
+      'runs nothing for POST %s',
+      async (path) => {
+        const { status } = await app.http.post(path).send({ query: 'mutation { erase }' });
+        expect([Math.floor(status / 100), ran]).toEqual([4, []]);
+      },
+    );
+
+    it.each(['/graphql', '/accounts/7/plan', '/billing/plan'])(
+      'leaves POST %s to its handler',
+      async (path) => {
+        await app.http.post(path).expect(200);
+        expect(ran).toEqual([path]);
+      },
+    );
+
+    it.each([
+      ['delete', '/notes/kept?x=1/plan'],
+      ['delete', '/notes/kept?folder=/a/plan'],
+      ['delete', '/notes/kept?/plan'],
+      ['post', '/users?x=1/plan'],
+      ['post', '/graphql?x=1/plan'],
+    ])('refuses %s %s, which has /plan in the wrong place', async (method, path) => {
+      await app.http.put('/notes/kept').expect(200);
+      const { body } = await app.http[method](path).expect(400);
+      expect([body.code, await texts(app), ran]).toEqual(['misplaced_plan', ['kept'], []]);
+    });
+
+    it.each(['/users?next=/billing/plan', '/users?x=1&next=https://example.com/plan', '/users?x=1%2Fplan'])(
+      'leaves the value in POST %s alone',
+      (path) => app.http.post(path).expect(201),
+    );
+
+    it('previews a request whose path and query both end in /plan', () =>
+      expect(ready(app, app.http.put('/notes/a/plan?next=/plan'))).resolves.toBeDefined());
   });
 
   describe('with a parameter in the global prefix', () => {

@@ -84,6 +84,7 @@ export async function startOffice(setup: AppSetup = {}) {
     controllers: [LettersController],
     providers: [PostRoom],
     ...setup,
+    options: { canReserve: () => true, ...setup.options },
   });
   const { http, dataSource } = app;
   const get = async (path: string) => (await http.get(path).expect(200)).body;

@@ -91,7 +91,7 @@ export function startShop(setup: AppSetup = {}) {
     controllers: [ItemsController],
     providers: [Mailer],
     ...setup,
-    options: { canApprove: ({ user }) => user.id === 'boss', ...setup.options },
+    options: { canApprove: ({ user }) => user.id === 'boss', canReserve: () => true, ...setup.options },
   });
 }
 

@@ -1,0 +1,45 @@
+/** An entry in the stack of an Express router: a route, a mounted router, or other middleware. */
+interface Layer {
+  readonly route?: Readonly<{ path: unknown; methods: Readonly<Record<string, boolean>> }>;
+  readonly handle: Readonly<{ stack?: readonly Layer[] }>;
+  readonly path?: string;
+  /** Gives the part of the path that it took. Older releases answer `true`, and leave it in `path`. */
+  match(path: string): Readonly<{ path: string }> | boolean;
+}
+
+interface ExpressApp {
+  readonly router: Readonly<{ stack: readonly Layer[] }>;
+}
+
+interface FastifyApp {
+  findRoute(route: Readonly<{ method: string; url: string }>): Readonly<{ params: object }> | null;
+}
+
+/** Whether the platform has a route for this path that spells out its last part, as against a parameter or a prefix. */
+export function hasLiteralRoute(platform: ExpressApp | FastifyApp, method: string, path: string): boolean {
+  const ending = path.slice(path.lastIndexOf('/') + 1);
+  if (!('findRoute' in platform)) return isInStack(platform.router.stack, method.toLowerCase(), path, ending);
+  const route = platform.findRoute({ method, url: path });
+  return route !== null && !Object.values(route.params).some((value) => String(value).endsWith(ending));
+}
+
+function isInStack(stack: readonly Layer[], method: string, path: string, ending: string): boolean {
+  return stack.some((layer) => {
+    const { route, handle } = layer;
+    const matched = matchedPart(layer, path);
+    if (matched === undefined) return false;
+    if (!route) return isInStack(handle.stack ?? [], method, path.slice(matched.length), ending);
+    const takesMethod = route.methods[method] ?? route.methods._all;
+    return takesMethod && [route.path].flat().some((pattern) => String(pattern).endsWith(`/${ending}`));
+  });
+}
+
+function matchedPart(layer: Layer, path: string): string | undefined {
+  try {
+    const match = layer.match(path);
+    return match === false ? undefined : (match === true ? layer : match).path;
+  } catch {
+    // Express throws on a parameter that it cannot decode.
+    return undefined;
+  }
+}
