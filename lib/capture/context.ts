@@ -7,7 +7,7 @@ export interface Context {
   /** The query runner whose `transaction()` callback this is. */
   readonly transactionOwner?: object;
   /** Inside an inline effect or a source, which may reach the network. */
-  readonly outbound?: boolean;
+  readonly outbound?: 'inline' | 'source';
   /** Set while an effect is being delivered. */
   readonly idempotencyKey?: string;
   readonly delivering?: object | undefined;

@@ -3,7 +3,7 @@ import { canonicalJson, type Json } from '../plan/json.js';
 import type { Budget } from '../plan/limits.js';
 import { entryOf } from '../plan/multimap.js';
 
-/** A call as it was made. The first delivery goes to this very instance, in the request's async context. */
+/** A call as it was made. A delivery by this process goes to this very instance, in the request's async context. */
 export interface LiveCall extends EffectCall {
   readonly instance: object;
   readonly resume: (work: () => Promise<boolean>) => Promise<boolean>;
@@ -33,12 +33,9 @@ export class EffectLog {
     this.add({ type, kind: 'derived', cause, irreversible: false }, itemOf(null, detail));
   }
 
-  defer(call: LiveCall, irreversible: boolean, description: Json | undefined): void {
+  defer(call: LiveCall, irreversible: boolean, item: EffectItem): void {
     this.budget.spend('bytes', JSON.stringify(call.args).length);
-    this.add(
-      { type: call.type, kind: 'deferred', cause: null, irreversible },
-      itemOf(call.args, description),
-    );
+    this.add({ type: call.type, kind: 'deferred', cause: null, irreversible }, item);
     this.calls.push(call);
   }
 

@@ -1,9 +1,12 @@
 import { AsyncResource } from 'node:async_hooks';
 import { types } from 'node:util';
 import { from, isObservable, lastValueFrom, of } from 'rxjs';
+import type { EffectItem } from '../plan/capture.js';
 import { Blocker } from '../plan/issue.js';
 import { toJson, type Json } from '../plan/json.js';
 import { encode, UnserializableError } from '../plan/plain-data.js';
+import { UnknownClassError } from './arguments/argument-codec.js';
+import { comparable } from './arguments/comparable.js';
 import { currentContext, inContext } from './context.js';
 import { itemOf } from './effect-log.js';
 import { perform } from './effect-tap.js';
@@ -22,6 +25,10 @@ export interface EffectDefinition {
     Readonly<{ placeholder: (...args: unknown[]) => unknown; compensate?: string | undefined }> | undefined;
   /** Works the idempotency key into the arguments of a delivery, for a method that cannot ask for it. */
   readonly withKey?: (args: unknown[], idempotencyKey: string) => unknown[];
+  /** It is another package's method, which the compiler has not checked for a result. */
+  readonly mayHaveResult?: boolean;
+  /** It only turns its arguments into JSON or text. */
+  readonly serializes?: boolean;
   /** What the method is declared to give back, so that its stand-in can be used in the same way. */
   readonly returns: 'promise' | 'observable' | 'value';
 }
@@ -32,7 +39,7 @@ export function capturable(original: Method, definition: EffectDefinition): Meth
     const { scope, outbound, idempotencyKey, delivering } = currentContext() ?? {};
     const real = (given: unknown[]): unknown =>
       perform(this, definition, given, () => original.apply(this, given));
-    if (!scope || (outbound && scope.mode === 'execute')) {
+    if (!scope || outbound === 'inline') {
       const keyed = delivering === definition ? definition.withKey?.(args, idempotencyKey!) : undefined;
       return perform(this, definition, args, () => original.apply(this, keyed ?? args));
     }
@@ -70,21 +77,22 @@ class EffectCall {
     const { type, method, irreversible } = definition;
     try {
       scope.refusing(() => {
-        const call = { type, target: this.#targetOf(method), args: this.#serialize() };
-        scope.effects.defer(
-          { ...call, instance, resume: AsyncResource.bind((work: () => Promise<boolean>) => work()) },
-          irreversible,
-          this.#describe(),
-        );
+        const { targets, request } = scope.options;
+        const target = this.#targetOf(method);
+        const receiver = { serializes: definition.serializes, source: String(instance.constructor) };
+        const args = this.#storing(() => targets.codec.encode(this.args, receiver));
+        const resume = AsyncResource.bind((work: () => Promise<boolean>) => work());
+        const call = { type, target, args: targets.withContext(args, instance, request), instance, resume };
+        scope.effects.defer(call, irreversible, this.#item());
       });
     } catch (error) {
       // The refusal is on the plan. Throwing it into a call that nobody awaits would end the process.
       if (!(error instanceof Blocker)) throw error;
     }
-    return shaped(
-      definition,
-      definition.returns === 'observable' ? undefined : noResult(scope.findings, this.label),
-    );
+    // The result is truthy in a preview and undefined in an execution, so a handler that branches on the result diverges and commits no guess.
+    const isSilent =
+      scope.mode === 'execute' || (definition.returns === 'observable' && !definition.mayHaveResult);
+    return shaped(definition, isSilent ? undefined : noResult(scope.findings, this.label));
   }
 
   makeInline(real: (args: unknown[]) => unknown): unknown {
@@ -93,8 +101,7 @@ class EffectCall {
     const context = currentContext();
     const make = (): unknown =>
       scope.refusing(() => {
-        const description = this.#describe();
-        const item = itemOf(description === undefined ? this.#serialize() : null, description);
+        const item = this.#item();
         scope.effects.add({ type, kind: 'inline', cause: null, irreversible }, item);
         return scope.options.inline.call({
           type,
@@ -102,7 +109,7 @@ class EffectCall {
           compensate: inline!.compensate ? this.#targetOf(inline!.compensate) : null,
           placeholder: () => inline!.placeholder(...args),
           invoke: (idempotencyKey) =>
-            inContext({ ...context, outbound: true, idempotencyKey }, () =>
+            inContext({ ...context, outbound: 'inline', idempotencyKey }, () =>
               returns === 'value' ? real(args) : settled(real(args)),
             ),
         });
@@ -113,7 +120,7 @@ class EffectCall {
   }
 
   #targetOf(method: string): string {
-    const target = this.scope.options.targetName(this.instance, method);
+    const target = this.scope.options.targets.nameOf(this.instance, method);
     if (target !== undefined) return target;
     const repair = `List ${this.instance.constructor.name} in a module's providers, and inject it.`;
     throw new Blocker(
@@ -141,12 +148,26 @@ class EffectCall {
     );
   }
 
-  #serialize(): Json {
+  #item(): EffectItem {
+    const { args, definition, scope } = this;
+    const description = this.#describe();
+    if (description !== undefined) return itemOf(null, description);
+    // A plan in format 1 holds its effects' arguments as plain data.
+    return itemOf(
+      this.#storing(() => (scope.options.format === 1 ? encode(args) : comparable(args, definition))),
+      undefined,
+    );
+  }
+
+  #storing(store: () => Json): Json {
     try {
-      return encode(this.args);
+      return store();
     } catch (error) {
       if (!(error instanceof UnserializableError)) throw error;
-      const repair = 'Pass plain data, such as an id, and look the rest up inside the method.';
+      const repair =
+        error instanceof UnknownClassError
+          ? `Add classes: [${error.className}] to PlannableModule's options, or pass plain data.`
+          : 'Pass plain data, such as an id, and look the rest up inside the method.';
       throw new Blocker(
         'effect_not_serializable',
         `An argument of ${this.label} holds ${error.message}, which cannot be stored.`,

@@ -1,6 +1,7 @@
 import type { ClientBase } from 'pg';
 import pgUtils from 'pg/lib/utils.js';
 import { Blocker } from '../plan/issue.js';
+import { textOf } from '../plan/json.js';
 import { Connection } from '../postgres/connection.js';
 import { sqlState, unsupported } from '../postgres/errors.js';
 import type { Result } from '../postgres/pipeline.js';
@@ -39,7 +40,9 @@ export async function queryOtherDataSource(
 ): Promise<DriverResult> {
   if (admitOtherStatement(scope, query.text) === 'transaction') return done('');
   try {
-    return await outsideScope(async () => readOnly(await connect(), query));
+    const result = await outsideScope(async () => readOnly(await connect(), query));
+    scope.options.times.noteKnown(() => textOf(result.rows));
+    return result;
   } catch (error) {
     throw sqlState(error) === '25006' ? scope.findings.refuse(otherDataSourceWrite()) : error;
   }

@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import type { DataSource } from 'typeorm';
 import type { SourceRead } from '../plan/capture.js';
+import type { ClockTimes } from '../plan/clock-times.js';
 import { Blocker, type Findings } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import { limitExceeded } from '../plan/limits.js';
@@ -15,6 +16,7 @@ import { isCausedByRefusal } from './network/refusal-cause.js';
 import type { InlineCalls } from './inline-calls.js';
 import { never, SharedConnection } from './shared-connection.js';
 import type { StableValues } from './stable-values.js';
+import type { EffectTargets } from './targets.js';
 import { PATIENCE } from './turns.js';
 
 const { setImmediate, setTimeout, clearTimeout } = globalThis;
@@ -27,10 +29,13 @@ export interface ScopeOptions {
   readonly run: Run;
   readonly session: Session;
   readonly stable: StableValues;
+  readonly times: ClockTimes;
   readonly allowHosts: readonly string[];
   readonly inline: InlineCalls;
-  /** The name under which the outbox finds this provider's method again, if it can. */
-  readonly targetName: (instance: object, method: string) => string | undefined;
+  readonly targets: EffectTargets;
+  readonly request: object | undefined;
+  /** The stored format of the plan, which decides how the arguments of effects are compared. */
+  readonly format: number;
 }
 
 /** One run of a handler. Code in its async context has its statements and effects captured. */
@@ -43,6 +48,8 @@ export class Scope {
   readonly afterCommit: (() => Promise<void>)[] = [];
   /** The undeclared network calls that have been logged, so that a retry loop is logged once. */
   readonly escapes = new Set<string>();
+  /** The statuses of the `block()` calls that a direct call would have reached with a write committed. */
+  readonly blocksAfterWriting: number[] = [];
   readonly #inFlight = new Set<Promise<unknown>>();
   #lastActive = 0;
   #closed = false;
@@ -60,6 +67,12 @@ export class Scope {
 
   get closed(): boolean {
     return this.#closed;
+  }
+
+  /** Whether a direct call would have left anything by now: a row, an effect, or something that this run was refused. */
+  get hasWritten(): boolean {
+    const sent = this.effects.sets.some(({ kind }) => kind !== 'derived');
+    return this.connection.committedRows > 0 || sent || this.findings.refusal !== undefined;
   }
 
   enter<T>(work: () => T): T {

@@ -7,6 +7,7 @@ import { Turns } from './turns.js';
 interface Transaction {
   readonly owner: object;
   readonly level: number;
+  readonly rowsBefore: number;
   committed: boolean;
 }
 
@@ -33,6 +34,11 @@ export class SharedConnection {
     return this.#open.length > 0;
   }
 
+  /** The rows written so far that no open transaction could still take back. */
+  get committedRows(): number {
+    return this.#open[0]?.rowsBefore ?? this.session.rowsWritten;
+  }
+
   has(owner: object): boolean {
     return this.#transactionOf(owner) !== undefined;
   }
@@ -51,7 +57,12 @@ export class SharedConnection {
 
   begin(sender: Sender): Promise<Result> {
     return this.#inTurn(sender, () => {
-      this.#open.push({ owner: sender.owner, level: this.session.begin(), committed: false });
+      this.#open.push({
+        owner: sender.owner,
+        level: this.session.begin(),
+        rowsBefore: this.session.rowsWritten,
+        committed: false,
+      });
       this.#turns.hold(sender.owner);
       return done('START');
     });

@@ -1,6 +1,7 @@
 import type { SourceRead } from '../plan/capture.js';
 import { Blocker } from '../plan/issue.js';
-import { encode, UnserializableError } from '../plan/plain-data.js';
+import { textOf } from '../plan/json.js';
+import { UnserializableError } from '../plan/plain-data.js';
 import { currentContext, inContext } from './context.js';
 import { settled, shaped, type EffectDefinition, type Method } from './effect.js';
 import { whenKnown } from './inline-calls.js';
@@ -27,12 +28,13 @@ export function recordable(original: Method, definition: SourceDefinition): Meth
     };
     const call = (): unknown => original.apply(this, args);
     const result = inContext(
-      { ...context, outbound: true },
+      { ...context, outbound: 'source' },
       returns === 'value' ? call : () => settled(call()),
     );
-    const noted = whenKnown(result, (value) =>
-      scope.sources.push({ ...read, version: versionOf(definition, value) }),
-    );
+    const noted = whenKnown(result, (value) => {
+      scope.sources.push({ ...read, version: versionOf(definition, value) });
+      scope.options.times.noteKnown(() => textOf(value));
+    });
     return returns === 'value'
       ? noted
       : shaped(
@@ -55,7 +57,8 @@ function locate(
   { name, method }: SourceDefinition,
   args: unknown[],
 ): Pick<SourceRead, 'target' | 'args'> {
-  const target = scope.options.targetName(instance, method);
+  const { targets } = scope.options;
+  const target = targets.nameOf(instance, method);
   const unrepeatable = (why: string): Blocker =>
     new Blocker(
       'source_not_repeatable',
@@ -64,7 +67,7 @@ function locate(
     );
   if (target === undefined) throw unrepeatable('it is not on a provider');
   try {
-    return { target, args: encode(args) };
+    return { target, args: targets.codec.encode(args) };
   } catch (error) {
     throw error instanceof UnserializableError ? unrepeatable(`an argument holds ${error.message}`) : error;
   }

@@ -4,7 +4,7 @@ import type { RouteParams } from './links.js';
 
 /** Express extends Node's request and response, and Fastify wraps them. */
 export type PlatformRequest = (IncomingMessage | Readonly<{ raw: IncomingMessage }>) &
-  Readonly<{ body?: unknown; query?: object; params?: RouteParams }>;
+  Readonly<{ body?: unknown; query?: object; params?: RouteParams; user?: unknown }>;
 
 export type PlatformResponse =
   ServerResponse | Readonly<{ raw: ServerResponse; getHeaders(): OutgoingHttpHeaders }>;

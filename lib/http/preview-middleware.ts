@@ -61,7 +61,7 @@ async function answer(
       await preview(
         withLinksFor(gateway.services, admission.input.params),
         admission,
-        toPreviewRequest(stored, admission.input.body),
+        toPreviewRequest(stored, admission.request),
         {
           decisionId: headerOf(request, 'decision-id'),
           idempotencyKey: headerOf(request, 'idempotency-key'),

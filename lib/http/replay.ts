@@ -14,6 +14,7 @@ import { replayHeaders, type StoredRequest } from './stored-request.js';
 import { Ticket } from './ticket.js';
 
 export interface HttpAdmission extends Admission {
+  readonly request: PlatformRequest;
   readonly response: Promise<RawResponse>;
   /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
   readonly headers: OutgoingHttpHeaders;
@@ -51,6 +52,7 @@ export async function replay(
       operation,
       callerId,
       caller: identifyCaller(callerId),
+      request,
       input: inputOf(request),
       response: exchange.response,
       headers: context.getArgByIndex<PlatformResponse>(1).getHeaders(),

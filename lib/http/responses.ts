@@ -69,9 +69,10 @@ export function sendFailure(
   });
 }
 
-export function problemHeaders({ code }: Problem): Record<string, string> {
+export function problemHeaders({ code, retry_after }: Problem): Record<string, string> {
   return {
     ...(code === 'busy' && { 'retry-after': '1' }),
+    ...(retry_after && { 'retry-after': String(retry_after) }),
     ...(code === 'body_too_large' && { connection: 'close' }),
   };
 }

@@ -1,7 +1,9 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { PreviewRequest } from '../lifecycle/predict.js';
+import { textOf } from '../plan/json.js';
 import { limitExceeded, type Limits } from '../plan/limits.js';
 import { refusal } from '../plan/problem.js';
+import type { PlatformRequest } from './platform.js';
 
 /** A request without its credentials. */
 export type StoredRequest = Readonly<{
@@ -58,12 +60,15 @@ export async function storeRequest(
   };
 }
 
-export function toPreviewRequest(request: StoredRequest, parsedBody: unknown): PreviewRequest {
+export function toPreviewRequest(
+  request: StoredRequest,
+  { query, body, user }: PlatformRequest,
+): PreviewRequest {
   const { 'idempotency-key': _key, ...headers } = request.headers;
   return {
     input: request,
     identity: { ...request, headers },
-    text: () => JSON.stringify([request.url, request.headers, parsedBody]),
+    text: () => textOf([request.url, request.headers, query, body, user]),
   };
 }
 

@@ -47,7 +47,7 @@ export class Attempt {
   async run(admission: Admission): Promise<Committed> {
     const { services, script } = this;
     // Sources are asked before the transaction opens, and judged once the caller is known to be allowed.
-    const movedOutside = this.#verifiesReads ? await movedSources(services, script.sources) : [];
+    const movedOutside = this.#verifiesReads ? await movedSources(services, admission, script.sources) : [];
     await this.ledger.declare();
     try {
       return await services.database.use((connection) => this.#transact(connection, admission, movedOutside));
@@ -63,7 +63,7 @@ export class Attempt {
   ): Promise<Committed> {
     const { services, stored, script, checks } = this;
     const { operation } = admission;
-    const recording = new Recording(services, connection, admission, script.footprint);
+    const recording = new Recording(services, connection, admission, script);
     const { run, journal } = recording;
     const observer = new Observer(run, journal);
     const redactor = new Redactor(maskedValues(script.capture), services.keyring.digest);

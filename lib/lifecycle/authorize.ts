@@ -1,10 +1,5 @@
-import { StableValues } from '../capture/stable-values.js';
 import { Blocker } from '../plan/issue.js';
 import { refusal, type PlanError } from '../plan/problem.js';
-import { Journal } from '../postgres/journal.js';
-import { Predictor } from '../postgres/predict/predictor.js';
-import { Session } from '../postgres/session.js';
-import { PreviewedCalls } from './inline.js';
 import type { Admission, Operation } from './operation.js';
 import type { Recording } from './recording.js';
 
@@ -18,18 +13,9 @@ export async function authorize(
 ): Promise<void> {
   const { authorize: isAllowed } = operation.options;
   if (!isAllowed) return;
-  const { run } = recording;
-  const journal = new Journal(run.budget);
-  const session = new Session(run, new Predictor(run, journal), journal);
-  const scope = recording.scope('preview', session, new StableValues(), new PreviewedCalls(run.findings));
-  const verdict = await scope
-    .supervise(() => scope.enter(async () => isAllowed(callerId, input)))
-    .catch((error: unknown) => {
-      throw session.fatalError ?? error;
-    });
-
-  if (journal.rows > 0 || scope.effects.sets.length > 0) {
-    run.findings.refuse(
+  const { result: verdict, wrote } = await recording.dryRun(() => isAllowed(callerId, input));
+  if (wrote) {
+    recording.run.findings.refuse(
       new Blocker(
         'unsupported_statement',
         `The authorize option of ${operation.handler} writes.`,

@@ -1,10 +1,13 @@
 import type { SourceRead } from '../plan/capture.js';
 import { isAtLeast, type Terms } from '../plan/isolation.js';
-import type { IssueInput } from '../plan/issue.js';
-import { decode } from '../plan/plain-data.js';
+import { Blocker, type IssueInput } from '../plan/issue.js';
 import { PlanError, problem, type Conflict } from '../plan/problem.js';
+import { beginPreview } from '../postgres/transaction.js';
 import type { Inputs } from '../store/plans.js';
+import type { Admission } from './operation.js';
+import { Recording } from './recording.js';
 import type { Services } from './services.js';
+import { busy } from './verdict.js';
 
 /** Sources that give these terms nothing to hold them to. */
 export function weakSources(sources: readonly SourceRead[], terms: Terms): IssueInput[] {
@@ -39,9 +42,10 @@ export function agedInputs({ reads, sources }: Inputs, { maxAge }: Terms): Confl
   }));
 }
 
-/** Reads each versioned source again. No connection may be held meanwhile, as a source may want one. */
+/** Reads each versioned source again, as a preview would, so that nothing that a source writes or sends is done twice. */
 export async function movedSources(
-  { targets }: Services,
+  services: Services,
+  admission: Admission,
   sources: readonly SourceRead[],
 ): Promise<Conflict[]> {
   const versioned = [
@@ -49,24 +53,24 @@ export async function movedSources(
       sources.filter(({ version }) => version !== null).map((read) => [callOf(read), read]),
     ).values(),
   ];
-  const now = await Promise.all(
-    versioned.map(async (read) => {
-      const version = await targets
-        .currentVersion(read.target, decode(read.args) as unknown[])
-        .catch((cause: unknown) => {
-          throw new PlanError(
-            problem(
-              'busy',
-              `The source ${read.name} could not be read again. Nothing was committed.`,
-              'Try again in a moment.',
-            ),
-            { cause },
-          );
-        });
-      return { ...read, version };
-    }),
-  );
-  return changedVersions(sources, now);
+  if (versioned.length === 0) return [];
+  const readAgain = async (read: SourceRead): Promise<SourceRead> => {
+    const version = await services.targets.currentVersion(read, admission.request).catch((cause: unknown) => {
+      const detail = `The source ${read.name} could not be read again. Nothing was committed.`;
+      throw new PlanError(problem('busy', detail, 'Try again in a moment.'), { cause });
+    });
+    return { ...read, version };
+  };
+  const { result } = await services.database.use(async (connection) => {
+    beginPreview(connection, services.limits);
+    return new Recording(services, connection, admission)
+      .dryRun(() => Promise.all(versioned.map(readAgain)))
+      .catch((error: unknown) => {
+        throw error instanceof Blocker ? busy('Its sources took too long to answer.') : error;
+      })
+      .finally(() => connection.rollback());
+  });
+  return changedVersions(sources, result);
 }
 
 export function changedVersions(earlier: readonly SourceRead[], later: readonly SourceRead[]): Conflict[] {

@@ -48,6 +48,8 @@ export interface Admission {
   /** As the app gave it, which may be a number. */
   readonly callerId: CallerId;
   readonly input: OperationInput;
+  /** The platform's request. A provider's method has none. */
+  readonly request?: object;
   run(scope: Scope): Promise<Answer>;
   /** Lets go of the request, whether or not it ran. */
   close(): void;

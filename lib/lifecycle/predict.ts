@@ -1,7 +1,5 @@
-import { Logger } from '@nestjs/common';
 import { StableValues } from '../capture/stable-values.js';
 import { tableViews } from '../capture/table-views.js';
-import type { Capture } from '../plan/capture.js';
 import { isAtLeast, type Terms } from '../plan/isolation.js';
 import { issue, type Assumption, type Issue } from '../plan/issue.js';
 import type { Json } from '../plan/json.js';
@@ -15,17 +13,17 @@ import { Predictor } from '../postgres/predict/predictor.js';
 import { ReadLog } from '../postgres/reads.js';
 import { Session } from '../postgres/session.js';
 import { beginPreview, endPreview } from '../postgres/transaction.js';
+import type { ValueOrigins } from '../postgres/value-origins.js';
 import type { StoredDecision } from '../store/decisions.js';
-import type { Script } from '../store/plans.js';
+import { FORMAT, type Script } from '../store/plans.js';
 import { authorize } from './authorize.js';
 import { weakSources } from './freshness.js';
+import { isGuess, rejectIfLockedOut } from './guess-limit.js';
 import { PreviewedCalls } from './inline.js';
-import { deniesAccess, type Admission, type Answer, type Operation } from './operation.js';
+import { deniesAccess, type Admission, type Answer } from './operation.js';
 import { Recording } from './recording.js';
 import type { Services } from './services.js';
 import { verifyReads } from './verify-reads.js';
-
-const logger = new Logger('Plannable');
 
 /** What a handler would do, before any of it is stored or shown. */
 export interface Forecast {
@@ -44,14 +42,14 @@ export interface PreviewRequest {
   readonly input: Json;
   /** What makes two requests the same one, if that is less than `input`. */
   readonly identity?: Json;
-  /** The same as readable text. A UUID that is found in it was not made up by the handler. */
+  /** The same as readable text. A UUID or a time that is found in it was not made up by the handler. */
   readonly text: () => string;
 }
 
 export interface Circumstances {
   readonly terms: Terms;
   readonly decision?: StoredDecision;
-  /** How many milliseconds this connection's server is behind the primary. */
+  /** On a replica, how many milliseconds it is behind the primary. */
   readonly lag?: number;
 }
 
@@ -61,16 +59,19 @@ export async function predict(
   connection: Connection,
   admission: Admission,
   request: PreviewRequest,
-  { terms, decision, lag = 0 }: Circumstances,
+  { terms, decision, lag }: Circumstances,
 ): Promise<Forecast> {
   const { operation } = admission;
   const { digest } = services.keyring;
   const recording = new Recording(services, connection, admission);
   const { run, journal } = recording;
-  const predictor = new Predictor(run, journal);
-  const log = new ReadLog(run, operation.viewOf, lag);
-  const session = new Session(run, predictor, journal, log);
   const stable = new StableValues();
+  const given = (): string => JSON.stringify([request.text(), admission.caller, stable.entries]);
+  const { times } = recording;
+  times.noteKnown(request.text);
+  const predictor = new Predictor(run, journal);
+  const log = new ReadLog(run, operation.viewOf, times, lag ?? 0);
+  const session = new Session(run, predictor, journal, log);
 
   beginPreview(connection, services.limits);
   await authorize(recording, admission);
@@ -83,14 +84,22 @@ export async function predict(
     stable,
     new PreviewedCalls(run.findings),
   );
-  await (answer ? endPreview(run, predictor.needsCounters) : connection.rollback());
+  // The count is read last, so that guesses made side by side get no more answers than those made in turn.
+  const countOn = (primary: Connection): Promise<number | undefined> =>
+    services.guesses.settle(primary, [admission.caller, operation.name], isGuess(scope, answer));
+  const [, lockout] = await Promise.all([
+    answer ? endPreview(run, predictor.needsCounters) : connection.rollback(),
+    lag === undefined ? countOn(connection) : services.database.use(countOn),
+  ]);
+  rejectIfLockedOut(lockout);
 
   // A refused execution should use up no sequence value, and make no inline call.
   if (predictor.provisionalValues.size > 0 || run.findings.assumptions.length > 0) log.includeSelections();
   const standIns = findStandIns(capture.changes, {
     provisional: predictor.provisionalValues,
-    isMadeUp: madeUpTest(session, () => JSON.stringify([request.text(), admission.caller, stable.entries])),
+    isMadeUp: madeUpTest(log.origins, given),
   });
+  for (const { items } of capture.effects) for (const { compared } of items) times.noteSent(compared);
   const redactor = new Redactor(maskedValues({ ...capture, standIns }), digest);
   const reads = log.entries.map(({ read, sample }) => ({
     ...read,
@@ -99,7 +108,6 @@ export async function predict(
   const sources = [...(decision?.sources ?? []), ...scope.sources];
   const obstacle = run.findings.issues.find(({ blocks_execution }) => blocks_execution);
   for (const weak of weakSources(sources, terms)) run.findings.add('error', weak);
-  if (answer) warnIfRefusalWrites(operation, answer, capture);
 
   const ended = answer === undefined || answer.reply.status >= 400;
   return {
@@ -109,8 +117,14 @@ export async function predict(
     issues: [...(answer ? issuesOf(answer, session, run.findings.issues) : []), ...run.findings.issues],
     assumptions: run.findings.assumptions,
     script: {
+      format: FORMAT,
       input: request.input,
-      capture: { ...capture, standIns, ...(ended && { changes: [], effects: [] }) },
+      capture: {
+        ...capture,
+        standIns,
+        clockTimes: times.instants,
+        ...(ended && { changes: [], effects: [] }),
+      },
       terms,
       decisionId: decision?.id ?? null,
       reads: [...(decision?.reads ?? []), ...reads],
@@ -123,20 +137,9 @@ export async function predict(
 }
 
 /** A UUID that the handler sent, and had neither read nor been given. */
-function madeUpTest({ uuids }: Session, given: () => string): (uuid: string) => boolean {
+function madeUpTest(origins: ValueOrigins, given: () => string): (uuid: string) => boolean {
   let known: Set<string> | undefined;
-  return (uuid) => uuids.isMadeUp(uuid) && !(known ??= new Set(tokenize(given().toLowerCase()))).has(uuid);
-}
-
-function warnIfRefusalWrites(
-  { handler }: Operation,
-  { reply: { status } }: Answer,
-  { changes: [change] }: Capture,
-): void {
-  if (!change || status < 400 || status >= 500) return;
-  logger.warn(
-    `${handler} wrote to ${change.table.name} and then answered ${status}. A preview skips that write, so if it counts attempts, the route must not be plannable.`,
-  );
+  return (uuid) => origins.isMadeUp(uuid) && !(known ??= new Set(tokenize(given().toLowerCase()))).has(uuid);
 }
 
 /** The blockers that a handler's answer amounts to. Throws when there can be no plan at all. */

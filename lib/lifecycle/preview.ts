@@ -8,6 +8,7 @@ import { lagBehind, walPosition } from '../postgres/replica.js';
 import type { StoredDecision } from '../store/decisions.js';
 import { abortDecision, findOpenDecision } from './decisions.js';
 import { agedInputs, movedSources } from './freshness.js';
+import { rejectIfLockedOut } from './guess-limit.js';
 import { newId } from './ids.js';
 import type { Admission } from './operation.js';
 import { predict, type Forecast, type PreviewRequest } from './predict.js';
@@ -52,6 +53,7 @@ async function makePlan(
     .digest('base64url');
   const earlier = key && (await planForKey(services, key, fingerprint));
   if (earlier) return earlier;
+  rejectIfLockedOut(services.guesses.knownLockout([caller, operation.name]));
 
   const decision =
     decisionId === undefined ? undefined : await findOpenDecision(services, decisionId, caller);
@@ -115,7 +117,7 @@ async function predictInDecision(
   decision: StoredDecision,
 ): Promise<Forecast> {
   const conflicts = isAtLeast(terms, 'snapshot')
-    ? await movedSources(services, decision.sources)
+    ? await movedSources(services, admission, decision.sources)
     : agedInputs(decision, terms);
   if (conflicts.length > 0) throw await abortDecision(services, decision, conflicts);
   try {

@@ -1,15 +1,19 @@
 import type { InlineCalls } from '../capture/inline-calls.js';
 import { Scope } from '../capture/scope.js';
-import type { StableValues } from '../capture/stable-values.js';
+import { StableValues } from '../capture/stable-values.js';
 import type { Capture } from '../plan/capture.js';
+import { ClockTimes } from '../plan/clock-times.js';
 import { Blocker, Findings } from '../plan/issue.js';
 import { Budget } from '../plan/limits.js';
 import { netChanges } from '../plan/net-changes.js';
 import { Catalog } from '../postgres/catalog/catalog.js';
 import type { Connection } from '../postgres/connection.js';
 import { Journal } from '../postgres/journal.js';
+import { Predictor } from '../postgres/predict/predictor.js';
 import type { Run } from '../postgres/run.js';
-import type { Session } from '../postgres/session.js';
+import { Session } from '../postgres/session.js';
+import { FORMAT, type Script } from '../store/plans.js';
+import { PreviewedCalls } from './inline.js';
 import type { Admission, Answer } from './operation.js';
 import type { Services } from './services.js';
 
@@ -25,12 +29,13 @@ export class Recording {
   readonly run: Run;
   readonly journal: Journal;
   readonly #startedAt = Date.now();
+  readonly times = new ClockTimes(this.#startedAt);
 
   constructor(
     private readonly services: Services,
     connection: Connection,
     private readonly admission: Admission,
-    footprint: readonly number[] = [],
+    private readonly planned?: Script,
   ) {
     const budget = new Budget(services.limits);
     const catalog = new Catalog(connection, services.catalog, admission.operation.name);
@@ -40,15 +45,13 @@ export class Recording {
       budget,
       findings: new Findings(),
       triggers: services.triggers,
-      footprint: new Set(footprint),
+      footprint: new Set(planned?.footprint),
     };
     this.journal = new Journal(budget);
   }
 
-  scope(mode: Scope['mode'], session: Session, stable: StableValues, inline: InlineCalls): Scope {
+  #scope(mode: Scope['mode'], session: Session, stable: StableValues, inline: InlineCalls): Scope {
     const { dataSource, targets, allowHosts } = this.services;
-    const targetName = (instance: object, method: string): string | undefined =>
-      targets.nameOf(instance, method);
     return new Scope({
       mode,
       operation: this.admission.operation.name,
@@ -56,10 +59,27 @@ export class Recording {
       run: this.run,
       session,
       stable,
+      times: this.times,
       allowHosts,
       inline,
-      targetName,
+      targets,
+      request: this.admission.request,
+      format: this.planned ? (this.planned.format ?? 1) : FORMAT,
     });
+  }
+
+  /** Runs code that is no part of the plan, such as `authorize`. Its writes and effects are dropped, and reported. */
+  async dryRun<T>(work: () => Promise<T> | T): Promise<{ result: T; wrote: boolean }> {
+    const { run } = this;
+    const journal = new Journal(run.budget);
+    const session = new Session(run, new Predictor(run, journal), journal);
+    const scope = this.#scope('preview', session, new StableValues(), new PreviewedCalls(run.findings));
+    const result = await scope
+      .supervise(() => scope.enter(async () => work()))
+      .catch((error: unknown) => {
+        throw session.fatalError ?? error;
+      });
+    return { result, wrote: journal.rows > 0 || scope.effects.sets.length > 0 };
   }
 
   async record(
@@ -68,7 +88,7 @@ export class Recording {
     stable: StableValues,
     inline: InlineCalls,
   ): Promise<Recorded> {
-    const scope = this.scope(mode, session, stable, inline);
+    const scope = this.#scope(mode, session, stable, inline);
     const answer = await scope.supervise(() => this.admission.run(scope)).catch(unlessBlocker);
     if (session.fatalError) throw session.fatalError;
     const capture: Capture = {

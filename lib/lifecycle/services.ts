@@ -1,6 +1,7 @@
 import type { DataSource } from 'typeorm';
 import type { EventBus } from '../capture/events.js';
-import type { Courier, EffectTargets } from '../outbox/courier.js';
+import type { EffectTargets } from '../capture/targets.js';
+import type { Courier } from '../outbox/courier.js';
 import type { Intents } from '../outbox/intents.js';
 import type { Outbox } from '../outbox/outbox.js';
 import type { Limits } from '../plan/limits.js';
@@ -8,6 +9,7 @@ import type { CatalogCache } from '../postgres/catalog/catalog.js';
 import type { Database } from '../postgres/database.js';
 import type { TriggerDeclarations } from '../postgres/triggers.js';
 import type { Decisions } from '../store/decisions.js';
+import type { Guesses } from '../store/guesses.js';
 import type { Keyring } from '../store/keyring.js';
 import type { Outcomes } from '../store/outcomes.js';
 import type { Plans } from '../store/plans.js';
@@ -22,6 +24,7 @@ export interface Services {
   /** Where previews run, if the data source has replicas. */
   readonly replica: Database | undefined;
   readonly decisions: Decisions;
+  readonly guesses: Guesses;
   readonly retention: Retention;
   readonly events: EventBus;
   readonly traffic: Traffic;

@@ -57,6 +57,7 @@ export class Sweeper {
     const { retention, keyring, database } = this.services;
     await this.#untilDone(() => retention.deleteExpired(this.options.deleteAfter));
     await this.#untilDone(() => this.#eraseBatch());
+    await this.services.guesses.forget();
     if (keyring.olderKeyIds.length === 0 || this.#stopped) return;
     let resealed = 0;
     for await (const count of reseal(database, keyring)) {

@@ -3,7 +3,7 @@ import { compare } from '../plan/compare.js';
 import { diverged, explain, stale } from '../plan/explain.js';
 import type { Blocker } from '../plan/issue.js';
 import type { Reply } from '../plan/plan.js';
-import { PlanError, problem, refusal } from '../plan/problem.js';
+import { PlanError, problem, refusal, type Problem } from '../plan/problem.js';
 import type { Redactor } from '../plan/redactor.js';
 import { violationOf } from '../postgres/errors.js';
 import { deniesAccess, type Operation } from './operation.js';
@@ -43,8 +43,16 @@ export function judge(
   }
 
   const mismatches = compare(planned, capture);
-  if (mismatches.length > 0) throw new PlanError(explain(mismatches, redactor, operation.handler));
-  return reply;
+  if (mismatches.length === 0) return reply;
+  throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
+}
+
+/** The usual repair, `volatile`, would commit a branch that was taken on a deferred effect's missing result. */
+function withResultHint(refused: Problem, { effects }: Capture): Problem {
+  const deferred = effects.filter(({ kind }) => kind === 'deferred').map(({ type }) => type);
+  if (refused.code !== 'plan_diverged' || deferred.length === 0) return refused;
+  const hint = `If the handler tests the result of ${deferred.join(' or ')}, make that effect inline instead.`;
+  return { ...refused, repair: `${refused.repair} ${hint}` };
 }
 
 export function divergence({ name }: Operation, { message, repair }: Blocker): PlanError {

@@ -35,15 +35,16 @@ export class Component {
     return (this.singleton ?? this.type!.prototype) as Record<string, unknown>;
   }
 
-  async instance(): Promise<object> {
-    return (
-      this.singleton ??
-      moduleRefOf(this.module).resolve<object>(this.wrapper.token, ContextIdFactory.create())
-    );
+  /** A request-scoped provider is made anew, with `request` as its `REQUEST`. */
+  async instance(request?: object): Promise<object> {
+    if (this.singleton) return this.singleton;
+    const [moduleRef, contextId] = [moduleRefOf(this.module), ContextIdFactory.create()];
+    if (request) moduleRef.registerRequestByContextId(request, contextId);
+    return moduleRef.resolve<object>(this.wrapper.token, contextId);
   }
 
-  async call(method: string, args: unknown[]): Promise<unknown> {
-    const instance = (await this.instance()) as Record<string, (...args: unknown[]) => unknown>;
+  async call(method: string, args: unknown[], request?: object): Promise<unknown> {
+    const instance = (await this.instance(request)) as Record<string, (...args: unknown[]) => unknown>;
     return instance[method]!(...args);
   }
 }

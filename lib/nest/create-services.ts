@@ -1,17 +1,19 @@
 import type { DataSource } from 'typeorm';
 import { openDatabase } from '../capture/data-source.js';
 import type { EventBus } from '../capture/events.js';
+import type { EffectTargets } from '../capture/targets.js';
 import { installTypeormSeam } from '../capture/typeorm-seam.js';
 import type { Services } from '../lifecycle/services.js';
 import { DEFAULT_POLICY } from '../lifecycle/terms.js';
 import { Traffic } from '../lifecycle/traffic.js';
-import { Courier, DEFAULT_DELIVERY, type EffectTargets } from '../outbox/courier.js';
+import { Courier, DEFAULT_DELIVERY } from '../outbox/courier.js';
 import { Intents } from '../outbox/intents.js';
 import { Outbox } from '../outbox/outbox.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
 import { CatalogCache } from '../postgres/catalog/catalog.js';
 import { loadParser } from '../postgres/syntax/statement.js';
 import { Decisions } from '../store/decisions.js';
+import { Guesses } from '../store/guesses.js';
 import { Keyring } from '../store/keyring.js';
 import { migrate } from '../store/migrations.js';
 import { Outcomes } from '../store/outcomes.js';
@@ -35,7 +37,7 @@ export async function createServices(
   const delivery = withDefaults(DEFAULT_DELIVERY, options.delivery);
   const outbox = new Outbox(database, keyring, delivery.lease);
   const outcomes = new Outcomes(database, keyring);
-  const intents = new Intents(database, keyring, outcomes, outbox, delivery.lease);
+  const intents = new Intents(database, keyring, outcomes, outbox, targets.codec, delivery.lease);
   return {
     intents,
     dataSource,
@@ -43,6 +45,7 @@ export async function createServices(
     replica,
     events,
     decisions: new Decisions(database, keyring),
+    guesses: new Guesses(database, keyring),
     retention: new Retention(database, keyring),
     traffic: new Traffic(),
     policy: options.policy ?? DEFAULT_POLICY,

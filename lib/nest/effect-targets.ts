@@ -1,10 +1,16 @@
+import type { ArgumentCodec } from '../capture/arguments/argument-codec.js';
 import { inContext } from '../capture/context.js';
 import { settled, type EffectDefinition } from '../capture/effect.js';
 import { versionOf } from '../capture/source.js';
-import type { EffectTargets } from '../outbox/courier.js';
+import type { EffectTargets } from '../capture/targets.js';
+import { isRecord, type Json } from '../plan/json.js';
+import { CallContexts, type CallContext } from './call-context.js';
 import type { Component } from './components.js';
 import { effectMethods } from './effect.js';
 import { sourceMethods } from './source.js';
+
+/** A deferred call as the outbox holds it. A compensation, or a call in format 1, is its arguments alone. */
+type StoredCall = Readonly<{ args: Json; context?: CallContext }>;
 
 interface Target {
   readonly name: string;
@@ -17,7 +23,7 @@ interface Target {
 type Callable = Record<string, (...args: unknown[]) => unknown>;
 
 /** Names each effect, compensation and source by its provider's token, and by its module too if that token is not unique. */
-export function findEffectTargets(components: readonly Component[]): EffectTargets {
+export function findEffectTargets(components: readonly Component[], codec: ArgumentCodec): EffectTargets {
   const owners = components.filter(
     ({ holder }) => effectMethods.of(holder).size + sourceMethods.of(holder).size > 0,
   );
@@ -41,8 +47,10 @@ export function findEffectTargets(components: readonly Component[]): EffectTarge
     }));
   });
   const byName = new Map(targets.map((target) => [target.name, target]));
+  const contexts = new CallContexts(components, codec);
 
   return {
+    codec,
     names: [...byName.keys()],
     compensates: targets.some(({ definition }) => definition?.inline?.compensate),
     nameOf: (instance, method) => {
@@ -54,21 +62,34 @@ export function findEffectTargets(components: readonly Component[]): EffectTarge
         candidates.find(({ component }) => !component.singleton)
       )?.name;
     },
-    currentVersion: async (name, args) => {
-      const { component, method } = byName.get(name) ?? {};
+    withContext: (args, instance, request) =>
+      ({ args, context: contexts.save(instance, request) }) as unknown as Json,
+    currentVersion: async ({ target, args }, request) => {
+      const { component, method } = byName.get(target) ?? {};
       const definition = component && sourceMethods.of(component.holder).get(method!);
-      return definition ? versionOf(definition, await settled(await component.call(method!, args))) : null;
+      if (!definition) return null;
+      return versionOf(
+        definition,
+        await settled(await component.call(method!, codec.decode(args) as unknown[], request)),
+      );
     },
-    deliver: async (name, args, idempotencyKey, live) => {
+    deliver: async (name, stored, idempotencyKey, live) => {
       const target = byName.get(name);
       if (!target) throw new Error(`This app has no @Effect method ${name}.`);
       const { component, method, definition } = target;
-      const instance = (live ?? (await component.instance())) as Callable;
-      return inContext({ idempotencyKey, delivering: definition }, async () => {
+      const { args: encoded, context = { stores: {} } } = (isRecord(stored)
+        ? stored
+        : { args: stored }) as unknown as StoredCall;
+      const args = codec.decode(encoded) as unknown[];
+      const instance = (live ?? (await component.instance(contexts.standInRequest(context)))) as Callable;
+      const call = async (): Promise<boolean> => {
         if (definition?.stillValid && !(await instance[definition.stillValid]!(...args))) return false;
         await settled(instance[method]!(...args));
         return true;
-      });
+      };
+      return inContext({ idempotencyKey, delivering: definition }, () =>
+        contexts.restore(context, instance, call),
+      );
     },
   };
 }

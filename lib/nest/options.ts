@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { CanActivate, Type } from '@nestjs/common';
+import type { Class } from '../capture/arguments/class-registry.js';
 import type { CallerId } from '../lifecycle/caller.js';
 import type { RetentionOptions } from '../lifecycle/sweeper.js';
 import type { Policy } from '../lifecycle/terms.js';
@@ -32,6 +33,8 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly policy?: Policy;
   /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
   readonly effects?: readonly ProviderEffect[];
+  /** Classes whose instances are passed to effects, and keep their methods. Entities and the declared types of an effect's parameters need no listing. */
+  readonly classes?: readonly Class[];
   /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
   readonly triggers?: TriggerDeclarations;
   /** Hosts that a handler may reach without an `@Effect`, such as telemetry: `host[:port]`, `*.domain[:port]` or a socket path. */

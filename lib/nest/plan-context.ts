@@ -25,6 +25,7 @@ export class PlanContext {
   block({ status = 409, ...blocker }: BlockInput): void {
     const scope = currentScope();
     if (scope?.mode !== 'preview') throw new HttpException({ statusCode: status, ...blocker }, status);
+    if (scope.hasWritten) scope.blocksAfterWriting.push(status);
     scope.findings.add('error', blocker);
   }
 

@@ -2,7 +2,7 @@ import type { InjectionToken } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import type { EffectDefinition, Method } from '../capture/effect.js';
 import { isRecord } from '../plan/json.js';
-import { componentsOf, providersOf } from './components.js';
+import { componentsOf, providersOf, type Component } from './components.js';
 import { defineEffect, effectMethods, makeEffect, type EffectOptions } from './effect.js';
 
 /** `@Effect` for the methods of a provider that another package owns. */
@@ -82,12 +82,24 @@ export function installProviderEffects(
   }
 }
 
+export function isMessageClient({ holder }: Component): boolean {
+  return KNOWN.some((known) => known.className === 'ClientProxy' && applies(known, holder));
+}
+
 function install(holder: Holder, method: string, options: EffectOptions): void {
   if (effectMethods.of(holder).has(method)) return;
   const original = holder[method] as Method;
   const traits = KNOWN.find((known) => known.method === method && applies(known, holder))?.traits(holder);
+  // Every known method only serialises its arguments.
+  const serializes = traits !== undefined;
   const definition = defineEffect(holder, method, original, { type: traits?.type, ...options });
-  holder[method] = makeEffect(holder, original, { ...definition, ...traits, type: definition.type });
+  holder[method] = makeEffect(holder, original, {
+    ...definition,
+    ...traits,
+    serializes,
+    mayHaveResult: !serializes,
+    type: definition.type,
+  });
 }
 
 function applies({ className, method }: (typeof KNOWN)[number], holder: Holder): boolean {

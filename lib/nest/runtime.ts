@@ -10,6 +10,8 @@ import {
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { getDataSourceToken } from '@nestjs/typeorm';
 import type { DataSource } from 'typeorm';
+import { ArgumentCodec } from '../capture/arguments/argument-codec.js';
+import { ClassRegistry } from '../capture/arguments/class-registry.js';
 import { keepFieldErrors } from '../http/field-errors.js';
 import type { Gateway, GatewayHolder } from '../http/gateway.js';
 import { Loopback } from '../http/loopback.js';
@@ -26,10 +28,11 @@ import { createServices, withDefaults } from './create-services.js';
 import { forbidDirectCalls } from './direct-methods.js';
 import { findEffectTargets } from './effect-targets.js';
 import { resolveGuards } from './guards.js';
+import { knownClasses, messageRecordClasses } from './known-classes.js';
 import { Operations } from './operations.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
 import { PlanEvents } from './plan-events.js';
-import { installProviderEffects } from './provider-effects.js';
+import { installProviderEffects, isMessageClient } from './provider-effects.js';
 import { routeTable } from './route-table.js';
 
 export interface Started {
@@ -88,10 +91,15 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
       .path.replace(/\/:planId.*/, '');
 
     installProviderEffects(this.modules, this.options.effects);
+    const classes = new ClassRegistry([
+      ...(this.options.classes ?? []),
+      ...knownClasses(components, dataSource),
+      ...(components.some(isMessageClient) ? await messageRecordClasses() : []),
+    ]);
     const services = await createServices(
       this.options,
       dataSource,
-      findEffectTargets(components),
+      findEffectTargets(components, new ArgumentCodec(classes)),
       this.events,
       plansPath,
     );

@@ -18,6 +18,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   caller: true,
   guards: true,
   effects: true,
+  classes: true,
   triggers: true,
   allowHosts: true,
   replayHeaders: true,
@@ -50,6 +51,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
   assertSecrets([options.secret].flat());
   assertList('guards', options.guards);
   assertList('effects', options.effects);
+  assertList('classes', options.classes);
   assertList('allowHosts', options.allowHosts);
   assertList('replayHeaders', options.replayHeaders);
   if (typeof options.caller !== 'function') {

@@ -3,8 +3,8 @@ import { Logger } from '@nestjs/common';
 import { outsideScope } from '../capture/context.js';
 import type { LiveCall } from '../capture/effect-log.js';
 import type { EventBus } from '../capture/events.js';
+import type { EffectTargets } from '../capture/targets.js';
 import { traced } from '../capture/tracing.js';
-import { decode } from '../plan/plain-data.js';
 import type { Intents } from './intents.js';
 import { keyOf, type DeliveryState, type Lease, type Outbox } from './outbox.js';
 
@@ -26,27 +26,18 @@ export const DEFAULT_DELIVERY: DeliveryOptions = {
   lease: 15_000,
 };
 
-/** The `@Effect` methods of this app, by the names that the outbox stores. */
-export interface EffectTargets {
-  readonly names: readonly string[];
-  /** Some of them undo inline calls. */
-  readonly compensates: boolean;
-  nameOf(instance: object, method: string): string | undefined;
-  /** False if `stillValid` says that it is no longer wanted. Without an instance, the provider is resolved anew. */
-  deliver(name: string, args: unknown[], idempotencyKey: string, instance?: object): Promise<boolean>;
-  /** Reads a `@Source` again. */
-  currentVersion(name: string, args: unknown[]): Promise<string | null>;
-}
-
 const FIRST_DELIVERY_WAIT = 1000;
 const LONGEST_BACKOFF = 3_600_000;
 const CONCURRENT_PLANS = 64;
+const REMEMBERED_PLANS = 256;
 const logger = new Logger('Plannable');
 
 /** Delivers effects at least once, and in order within a plan. Plans do not wait for each other. */
 export class Courier {
   readonly #rounds = new Set<Promise<void>>();
   readonly #timers = new Set<NodeJS.Timeout>();
+  /** The calls of the latest plans that this instance committed and has not finished delivering. */
+  readonly #liveCalls = new Map<string, readonly LiveCall[]>();
   #stopped = false;
 
   constructor(
@@ -78,9 +69,11 @@ export class Courier {
 
   /** Delivers a plan that has just committed. Resolves when each effect has been tried, but waits only briefly. */
   dispatch(planId: string, calls: readonly LiveCall[]): Promise<void> {
+    if (calls.length > 0) this.#liveCalls.set(planId, calls);
+    if (this.#liveCalls.size > REMEMBERED_PLANS) this.#liveCalls.delete(this.#liveCalls.keys().next().value!);
     return within(
       FIRST_DELIVERY_WAIT,
-      this.#watch(async () => this.#deliver(await this.outbox.leaseFirst(planId), calls)),
+      this.#watch(async () => this.#deliver(await this.outbox.leaseFirst(planId))),
     );
   }
 
@@ -89,7 +82,7 @@ export class Courier {
     return this.#watch(async () => {
       const room = CONCURRENT_PLANS - this.#rounds.size;
       const leases = room > 0 && !this.#stopped ? await this.outbox.leaseDue(this.targets.names, room) : [];
-      const rounds = leases.map((lease) => this.#watch(() => this.#deliver(lease, [])));
+      const rounds = leases.map((lease) => this.#watch(() => this.#deliver(lease)));
       if (leases.length === room && room > 0) void Promise.race(rounds).then(() => this.poll());
     });
   }
@@ -103,10 +96,13 @@ export class Courier {
     });
   }
 
-  async #deliver(first: Lease | undefined, calls: readonly LiveCall[]): Promise<void> {
+  async #deliver(first: Lease | undefined): Promise<void> {
     for (let lease = first; lease;) {
       if (this.#stopped) return this.outbox.postpone(lease, 0);
-      const { state, error } = await this.#attempt(lease, calls[lease.position]);
+      const { state, error } = await this.#attempt(
+        lease,
+        this.#liveCalls.get(lease.planId)?.[lease.position],
+      );
       if (state === 'dead' && lease.attempts < this.options.attempts) return this.#retryLater(lease, error!);
       if (state === 'dead')
         logger.error(
@@ -116,6 +112,7 @@ export class Courier {
       if (state === 'dead' || state === 'delivered')
         this.events.emit(`effect.${state}`, { id: keyOf(lease), planId, type, attempts });
       lease = await this.outbox.finish(lease, state, error);
+      if (!lease) this.#liveCalls.delete(planId);
     }
   }
 
@@ -127,9 +124,9 @@ export class Courier {
     const renew = (): void => void this.#watch(() => this.outbox.postpone(lease, this.options.lease));
     const heartbeat = setInterval(renew, this.options.lease / 3).unref();
     try {
-      if (lease.args === undefined)
+      const { args } = lease;
+      if (args === undefined)
         throw new Error('Its arguments were encrypted with a secret that this app does not have.');
-      const args = decode(lease.args) as unknown[];
       const attributes = {
         'plannable.plan_id': lease.planId,
         'plannable.effect': lease.type,

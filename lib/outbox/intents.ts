@@ -1,5 +1,6 @@
+import type { ArgumentCodec } from '../capture/arguments/argument-codec.js';
 import type { EffectCall } from '../plan/capture.js';
-import { encode, UnserializableError } from '../plan/plain-data.js';
+import { UnserializableError } from '../plan/plain-data.js';
 import { problem } from '../plan/problem.js';
 import type { Database } from '../postgres/database.js';
 import type { Keyring } from '../store/keyring.js';
@@ -35,6 +36,7 @@ export class Intents {
     private readonly keyring: Keyring,
     private readonly outcomes: Outcomes,
     private readonly outbox: Outbox,
+    private readonly codec: ArgumentCodec,
     /** How long after a sign of life an execution is taken for dead. */
     private readonly patience: number,
   ) {}
@@ -91,19 +93,24 @@ export class Intents {
       const late = known?.some(({ made }) => made) ? known : [];
       const due = queued ? late : (known?.filter(({ made }) => made || holders !== '1') ?? stored);
       if (status !== 'executed')
-        this.outbox.enqueue(connection, planId, due.toReversed().map(toCall), { again: queued });
+        this.outbox.enqueue(
+          connection,
+          planId,
+          due.toReversed().map((call) => toCall(call, this.codec)),
+          { again: queued },
+        );
       await connection.query('COMMIT');
       return status !== 'executed';
     });
   }
 }
 
-function toCall({ type, target, key, result }: Compensation): EffectCall {
+function toCall({ type, target, key, result }: Compensation, codec: ArgumentCodec): EffectCall {
   const call = { type: `${type}_compensated`, target };
   try {
-    return { ...call, args: encode([key, result]) };
+    return { ...call, args: codec.encode([key, result]) };
   } catch (error) {
     if (!(error instanceof UnserializableError)) throw error;
-    return { ...call, args: encode([key]) };
+    return { ...call, args: codec.encode([key]) };
   }
 }

@@ -79,6 +79,8 @@ export interface Capture {
   readonly traces: readonly Trace[];
   /** Values that stand in for ones that execution generates, each with its label. */
   readonly standIns: Readonly<Record<string, string>>;
+  /** The instants that came from a clock, and so may shift. Without it, every time may. */
+  readonly clockTimes?: readonly number[];
   readonly startedAt: number;
   readonly endedAt: number;
 }

@@ -18,3 +18,15 @@ export function canonicalJson(value: Json): string {
 export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
+
+/** Any value as text to search in, even one that has cycles. */
+export function textOf(value: unknown): string {
+  const seen = new WeakSet<object>();
+  const once = (_key: string, item: unknown): unknown => {
+    if (typeof item !== 'object' || item === null) return typeof item === 'bigint' ? String(item) : item;
+    if (seen.has(item)) return undefined;
+    seen.add(item);
+    return item;
+  };
+  return JSON.stringify(value, once) ?? '';
+}

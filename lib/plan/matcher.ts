@@ -4,8 +4,8 @@ import { StandIns } from './stand-ins.js';
 import type { Cell, Row } from './table.js';
 import { bare, instantOf, tokenize, withClaims } from './tokens.js';
 
-/** Timestamps are often rounded to the second. */
-const ROUNDING = 1000;
+/** Timestamps are often rounded to the second, and the clocks of two machines differ by a few more. */
+const CLOCK_TOLERANCE = 5000;
 
 export interface Expected {
   readonly cells: Row;
@@ -14,7 +14,7 @@ export interface Expected {
 
 /**
  * Decides whether observed values are the planned ones. A stand-in is bound to the first real value found in
- * its place, and must be that value everywhere after. A time may be later by the time between the runs.
+ * its place, and must be that value everywhere after. A clock's value may shift by the time between the runs.
  */
 export class Matcher {
   readonly #standIns: StandIns;
@@ -23,6 +23,7 @@ export class Matcher {
   readonly #results: readonly ((text: string) => string)[];
   readonly #now: number;
   readonly #elapsed: number;
+  readonly #clockTimes: ReadonlySet<number> | undefined;
 
   constructor(planned: Capture, observed: Pick<Capture, 'inlineCalls' | 'endedAt'>) {
     this.#results = planned.inlineCalls.map(({ leaves }, at) =>
@@ -36,6 +37,7 @@ export class Matcher {
       ),
     );
     this.#standIns = new StandIns(planned.standIns);
+    this.#clockTimes = planned.clockTimes && new Set(planned.clockTimes);
     this.#now = planned.startedAt;
     this.#elapsed = observed.endedAt - planned.startedAt;
   }
@@ -65,7 +67,7 @@ export class Matcher {
     let text = '';
     for (const part of tokenize(cell)) {
       const real = this.#isStandIn(part) ? this.#bound.get(bare(part)) : part;
-      if (real === undefined || (!exact && instantOf(part, this.#now) !== undefined)) return undefined;
+      if (real === undefined || (!exact && this.#clockTimeOf(part) !== undefined)) return undefined;
       text += real;
     }
     return text;
@@ -105,7 +107,14 @@ export class Matcher {
       return true;
     }
     if (planned === observed) return true;
-    const shift = (instantOf(observed, this.#now) ?? NaN) - (instantOf(planned, this.#now) ?? NaN);
-    return shift >= 0 && shift <= this.#elapsed + ROUNDING;
+    const shift = (instantOf(observed, this.#now) ?? NaN) - (this.#clockTimeOf(planned) ?? NaN);
+    // The time between the runs is negative on an instance whose clock is behind.
+    const [least, most] = [Math.min(this.#elapsed, 0), Math.max(this.#elapsed, 0)];
+    return shift >= least - CLOCK_TOLERANCE && shift <= most + CLOCK_TOLERANCE;
+  }
+
+  #clockTimeOf(token: string): number | undefined {
+    const instant = instantOf(token, this.#now);
+    return instant !== undefined && this.#clockTimes?.has(instant) !== false ? instant : undefined;
   }
 }

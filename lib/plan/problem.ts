@@ -31,6 +31,7 @@ const STATUS = {
   unsupported_body: 415,
   idempotency_key_reused: 422,
   plan_required: 428,
+  too_many_attempts: 429,
   preview_failed: 500,
   execution_failed: 500,
   busy: 503,
@@ -49,6 +50,8 @@ export interface Problem {
   readonly detail: string;
   readonly repair: string;
   readonly conflicts?: readonly Conflict[];
+  /** With `too_many_attempts`, the seconds to wait. */
+  readonly retry_after?: number;
 }
 
 export function problem(

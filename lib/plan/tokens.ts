@@ -4,6 +4,7 @@ const RANDOM = String.raw`${UUID}|${PASSWORD_HASH}|[\da-f]{32,}`;
 const TIMESTAMP = String.raw`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-]\d\d(?::\d\d)?)?`;
 
 const TOKEN = new RegExp(`(${RANDOM}|${TIMESTAMP.replaceAll(/\((?!\?)/g, '(?:')}|\\d+)`, 'i');
+const TIME = new RegExp(String.raw`${TIMESTAMP}|(?<!\d)\d{10}(?:\d{3})?(?!\d)`, 'g');
 const WHOLE_RANDOM = new RegExp(`^(?:${RANDOM})$`, 'i');
 const WHOLE_TIMESTAMP = new RegExp(`^${TIMESTAMP}$`);
 const WHOLE_PASSWORD_HASH = new RegExp(`^${PASSWORD_HASH}$`);
@@ -69,4 +70,17 @@ export function instantOf(token: string, now: number): number | undefined {
   if (WHOLE_TIMESTAMP.test(token)) return Date.parse(toIsoTimestamp(token));
   const instant = Number(token) * (token.length === 10 ? 1000 : 1);
   return Math.abs(instant - now) < TEN_YEARS ? instant : undefined;
+}
+
+/** Each time in a text, with where it starts. A bare number is among them if it could be a time. */
+export function timesIn(text: string, now: number): { instant: number; isBare: boolean; index: number }[] {
+  return [...text.matchAll(TIME)].flatMap(({ 0: token, 1: date, index }) => {
+    const instant = instantOf(token, now);
+    return instant === undefined ? [] : [{ instant, isBare: date === undefined, index }];
+  });
+}
+
+/** A quick test for whether `timesIn` could find anything, in the text itself or in a JWT's claims. */
+export function mayHoldTime(text: string): boolean {
+  return text.length >= 10 && /\d{10}|\d:\d\d:\d|eyJ/.test(text);
 }

@@ -1,11 +1,15 @@
 import { createHash } from 'node:crypto';
+import type { Write } from '../plan/capture.js';
+import type { ClockTimes } from '../plan/clock-times.js';
 import type { Cell, Row, TableShape, TableView } from '../plan/table.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { Connection } from './connection.js';
 import type { Parameter, Result, Sql } from './pipeline.js';
-import type { Call, ReadResult, Run, Selection } from './run.js';
+import type { Call, ReadResult, Run, WriteResult } from './run.js';
 import { applySettings, readSettings, type SettingValues } from './settings.js';
-import { callsAny, isRepeatable } from './volatility.js';
+import type { Statement } from './syntax/statement.js';
+import { ValueOrigins } from './value-origins.js';
+import { callsAny, isRepeatable, readsRows } from './volatility.js';
 
 const SAMPLED_ROWS = 20;
 
@@ -22,7 +26,7 @@ export interface Read {
   /** The result was small enough for every row of it to be sampled. */
   readonly fullySampled: boolean;
   readonly locks: boolean;
-  /** It finds the rows that a write took, which must be the same in every isolation class. */
+  /** It finds the rows that a write took or copied from, which must be the same in every isolation class. */
   readonly selection: boolean;
   readonly at: number;
 }
@@ -44,6 +48,7 @@ interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks' | 'selectio
 
 /** What a preview read, each distinct statement once. */
 export class ReadLog {
+  readonly origins: ValueOrigins;
   readonly #reads = new Map<string, { read: Read; sample: SampledRow[] }>();
   readonly #selections: Reading[] = [];
   readonly #snapshotAt: number;
@@ -51,8 +56,10 @@ export class ReadLog {
   constructor(
     private readonly run: Run,
     private readonly viewOf: ViewOf,
+    times: ClockTimes,
     lag: number,
   ) {
+    this.origins = new ValueOrigins(run.catalog, times);
     this.#snapshotAt = Date.now() - lag;
   }
 
@@ -67,20 +74,31 @@ export class ReadLog {
       !result ||
       parts.some(({ references }) => references.locksRows) ||
       callsAny(catalog, parts, 'lock', 'try lock');
-    const names = parts.flatMap(({ references }) => references.relations.map(({ name }) => name));
-    if (names.length === 0 && !locks && !callsAny(catalog, parts, 'user stable')) return;
+    if (!locks && !readsRows(catalog, parts)) return;
     const size = this.#add({
       sql: { text: statement.text, values },
       settings,
       locks,
       selection: false,
-      tables: [...new Set(names.flatMap((name) => catalog.relation(name)?.table?.name ?? []))],
+      tables: this.#tablesIn(parts),
       result: !result?.sawPending && isRepeatable(catalog, parts) ? result : undefined,
     });
     budget.spend('bytes', size);
   }
 
-  recordSelections(selections: readonly Selection[], settings: SettingValues): void {
+  /** The rows that a write copies from count as a read. Those that it takes are kept for `includeSelections`. */
+  recordWrite(call: Call, settings: SettingValues, result: WriteResult, writes: readonly Write[]): void {
+    const { selections = [], copied } = result;
+    const copiesUnchecked = copied === 'unchecked';
+    this.origins.written(call, writes, { copiesUnchecked });
+    this.origins.read(call, result);
+    if (copied && !copiesUnchecked) {
+      const tables = this.#tablesIn(call.parts);
+      this.run.budget.spend(
+        'bytes',
+        this.#add({ ...copied, settings, tables, locks: false, selection: true }),
+      );
+    }
     for (const { table, ...selection } of selections)
       this.#selections.push({ ...selection, settings, tables: [table.name], locks: false, selection: true });
   }
@@ -113,6 +131,11 @@ export class ReadLog {
     };
     this.#reads.set(key, { read, sample: result ? sampleOf(this.run.catalog, result, this.viewOf) : [] });
     return key.length;
+  }
+
+  #tablesIn(parts: readonly Statement[]): string[] {
+    const names = parts.flatMap(({ references }) => references.relations.map(({ name }) => name));
+    return [...new Set(names.flatMap((name) => this.run.catalog.relation(name)?.table?.name ?? []))];
   }
 
   #ignoredFields({ fields }: Result): number[] {

@@ -42,6 +42,8 @@ export interface Selection {
 
 export interface WriteResult extends Result {
   readonly selections?: readonly Selection[];
+  /** What it copied from other rows, or `unchecked` if no query could give that again. */
+  readonly copied?: Pick<Selection, 'sql' | 'result'> | 'unchecked' | undefined;
 }
 
 /** How statements are carried out: predicted in a preview, observed in an execution. */

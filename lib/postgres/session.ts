@@ -13,7 +13,6 @@ import { LocalSettings, nameSetBy, namesSetBy } from './settings.js';
 import { targetOf, writeNode } from './syntax/clauses.js';
 import { parse, type Statement } from './syntax/statement.js';
 import { constantOf, unwrap, unwrapAll } from './syntax/tree.js';
-import { UuidOrigins } from './uuid-origins.js';
 
 /**
  * What the app takes for its database connection during a run. Errors, transactions and savepoints mean what
@@ -21,7 +20,6 @@ import { UuidOrigins } from './uuid-origins.js';
  */
 export class Session {
   readonly traces: Trace[] = [];
-  readonly uuids = new UuidOrigins();
   /** The app asked for `REPEATABLE READ` or `SERIALIZABLE`. */
   wantsSnapshot = false;
   /** The error of the last statement, if it failed. */
@@ -127,7 +125,7 @@ export class Session {
       );
     }
     const call: Call = { statement, values, parts: [statement] };
-    this.uuids.sent(values);
+    this.reads?.origins.sent(call);
 
     switch (statement.type) {
       case 'SelectStmt':
@@ -174,7 +172,7 @@ export class Session {
     const settings = this.#settings.current;
     const result = await this.#settings.change(namesSetBy(this.run, call), () => this.engine.read(call));
     this.reads?.record(call, settings, result);
-    if (this.reads) this.uuids.received(result.rows);
+    this.reads?.origins.read(call, result);
     return result;
   }
 
@@ -190,9 +188,10 @@ export class Session {
     };
     try {
       this.run.budget.spend('bytes', parameters.length);
+      const earlier = this.journal.writes.length;
       const result = await this.engine.write(call);
       trace(result.rowCount!);
-      this.reads?.recordSelections(result.selections ?? [], this.#settings.current);
+      this.reads?.recordWrite(call, this.#settings.current, result, this.journal.writes.slice(earlier));
       return result;
     } catch (error) {
       if (/^2[13]/.test(sqlState(error) ?? '')) trace('refused');

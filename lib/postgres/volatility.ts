@@ -8,11 +8,27 @@ const CONDITIONS = new Set(['whereClause', 'havingClause', 'quals', 'sortClause'
 
 const VARYING: readonly Behaviour[] = ['clock', 'random', 'user volatile'];
 
-/** Whether an expression's value comes from the clock or from chance, and so differs from run to run. */
+/** The calls that give an expression's value something from the clock or from chance, by their locations. */
+export function varyingCalls(catalog: Catalog, tree: unknown): Map<number, Behaviour> {
+  const keywords = collect(tree, 'SQLValueFunction', CONDITIONS).filter(({ op }) => /TIME|DATE/.test(op!));
+  const calls = collect(tree, 'FuncCall', CONDITIONS).filter((call) =>
+    VARYING.includes(catalog.behaviourOf(call)),
+  );
+  return new Map([
+    ...keywords.map(({ location = 0 }) => [location, 'clock'] as const),
+    ...calls.map((call) => [call.location ?? 0, catalog.behaviourOf(call)] as const),
+  ]);
+}
+
+/** Whether an expression's value differs from run to run. */
 export function yieldsVaryingValue(catalog: Catalog, tree: unknown): boolean {
+  return varyingCalls(catalog, tree).size > 0;
+}
+
+/** Whether a statement reads any table, other than the one that it writes. */
+export function readsRows(catalog: Catalog, parts: readonly Statement[]): boolean {
   return (
-    collect(tree, 'SQLValueFunction', CONDITIONS).some(({ op }) => /TIME|DATE/.test(op!)) ||
-    collect(tree, 'FuncCall', CONDITIONS).some((call) => VARYING.includes(catalog.behaviourOf(call)))
+    parts.some(({ references }) => references.relations.length > 0) || callsAny(catalog, parts, 'user stable')
   );
 }
 

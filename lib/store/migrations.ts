@@ -96,6 +96,12 @@ const MIGRATIONS: readonly (readonly string[])[] = [
     `ALTER TABLE plannable.plan ALTER record SET STORAGE EXTERNAL, ALTER script SET STORAGE EXTERNAL`,
     `ALTER TABLE plannable.page ALTER contents SET STORAGE EXTERNAL`,
   ],
+  [
+    `CREATE TABLE plannable.guess (
+  key text PRIMARY KEY,
+  expiries bigint[] NOT NULL
+)`,
+  ],
 ];
 
 const CREATE_SCHEMA = 'CREATE SCHEMA IF NOT EXISTS plannable';

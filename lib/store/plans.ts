@@ -26,8 +26,13 @@ export interface Inputs {
   readonly sources: readonly SourceRead[];
 }
 
+/** The version of what is stored with a new plan. */
+export const FORMAT = 2;
+
 /** All that execution needs, unredacted. */
 export interface Script extends Inputs {
+  /** Absent in format 1. */
+  readonly format?: number;
   /** The request to replay, or the arguments to call with. */
   readonly input: Json;
   readonly capture: Capture;

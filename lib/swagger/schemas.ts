@@ -316,5 +316,6 @@ export const problem = named(
     detail: text,
     repair: text,
     conflicts: optional(list(conflict)),
+    retry_after: optional(count),
   }),
 );

@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import type { Server } from 'node:http';
 import { setImmediate } from 'node:timers/promises';
 import type { INestApplication, INestApplicationContext } from '@nestjs/common';
+import { comparable } from '../capture/arguments/comparable.js';
 import { EffectLog, itemOf } from '../capture/effect-log.js';
 import { shaped } from '../capture/effect.js';
 import { InlineLog } from '../capture/inline-calls.js';
@@ -11,7 +12,6 @@ import { GATEWAY_HOLDER } from '../http/gateway.js';
 import type { Runtime, Started } from '../nest/runtime.js';
 import { toJson } from '../plan/json.js';
 import { Budget } from '../plan/limits.js';
-import { encode } from '../plan/plain-data.js';
 import type { Difference } from './difference.js';
 import { httpDoor, methodDoor, type Door, type OperationRequest } from './doors.js';
 import { Dumper, type Dump } from './dump.js';
@@ -129,7 +129,7 @@ export class Rig {
       if (this.#releasing) return proceed();
       const { type, describe, irreversible, inline } = definition;
       const item = itemOf(
-        attempt(() => encode(args)),
+        attempt(() => comparable(args, definition)),
         describe && attempt(() => toJson(describe(...args))),
       );
       this.#effects.add({ type, kind: inline ? 'inline' : 'deferred', cause: null, irreversible }, item);

@@ -63,6 +63,8 @@ export class Trial {
   async previewAgain(from = this.arranged): Promise<Previewed> {
     const { rig } = this;
     await rig.restore(from);
+    // Generated requests are refused far more often than a caller's may be.
+    await rig.started.services.guesses.forget(Number.MAX_SAFE_INTEGER);
     const step = await this.step(() => this.door.preview());
     const plan = step.result.status === 200 ? (step.result.body as Plan) : undefined;
     this.operation ??= plan && rig.started.operations.named(plan.operation);

@@ -4,13 +4,32 @@ import { BullModule, getQueueToken } from '@nestjs/bullmq';
 import { Inject, Injectable } from '@nestjs/common';
 import { CommandBus, CommandHandler, CqrsModule } from '@nestjs/cqrs';
 import { EventEmitter2, EventEmitterModule, OnEvent } from '@nestjs/event-emitter';
-import { ClientsModule, Transport } from '@nestjs/microservices';
+import { ClientProxy, ClientsModule, RmqRecordBuilder, Transport } from '@nestjs/microservices';
+import { RmqRecordSerializer } from '@nestjs/microservices/serializers/rmq-record.serializer.js';
 import { Effect } from 'nestjs-plannable';
 import { lastValueFrom } from 'rxjs';
 import { DataSource } from 'typeorm';
 import { outline, startLab } from '../support/lab.js';
 import { hasRedis, startRedis } from '../support/redis.js';
 import { until } from '../support/until.js';
+
+class Amount {
+  #cents = 1250;
+  double() {
+    return this.#cents * 2;
+  }
+  toJSON() {
+    return (this.#cents / 100).toFixed(2);
+  }
+}
+
+class User {
+  id = 1;
+  passwordHash = 'hash';
+  toJSON() {
+    return { id: this.id };
+  }
+}
 
 const closers = [];
 afterEach(async () => {
@@ -50,6 +69,23 @@ async function labWith(setup) {
     expect(jobs).toEqual({ 1: `${plan.plan_id}-0`, 2: 'mine', 3: `${plan.plan_id}-2-0` });
     expect((await queue.add('direct', {})).id).toMatch(/^\d+$/);
   });
+
+  it('gets the data that a direct call gives it, with toJSON applied', async () => {
+    const redis = await startRedis();
+    closers.push(redis.close);
+    const connection = { host: '127.0.0.1', port: redis.port };
+    const lab = await labWith({
+      imports: [BullModule.forRoot({ connection }), BullModule.registerQueue({ name: 'pay' })],
+    });
+    const queue = lab.app.get(getQueueToken('pay'));
+    const handler = async () => void (await queue.add('pay', { amount: new Amount(), user: new User() }));
+
+    await lab.direct(handler).expect(201);
+    await lab.run(handler);
+    await until(async () => (await queue.count()) === 2);
+    const data = { amount: '12.50', user: { id: 1 } };
+    expect((await queue.getJobs()).map((job) => job.data)).toEqual([data, data]);
+  });
 });
 
 it('ClientProxy.emit is an effect without being listed', async () => {
@@ -70,6 +106,29 @@ it('ClientProxy.emit is an effect without being listed', async () => {
   await lab.execute(plan).expect(200);
   await until(() => received.includes('"awaited"'));
   expect(received.match(/"pattern":"\w+"/g)).toEqual(['"pattern":"unawaited"', '"pattern":"awaited"']);
+});
+
+it("a message's record reaches the client's serializer as it does in a direct call", async () => {
+  const published = [];
+  // Nest's serializer for RabbitMQ, on a client that keeps what it would publish.
+  class Client extends ClientProxy {
+    serializer = new RmqRecordSerializer();
+    connect = async () => {};
+    close() {}
+    dispatchEvent = async (packet) => void published.push(JSON.stringify(this.serializer.serialize(packet)));
+  }
+  const lab = await labWith({ providers: [{ provide: 'BUS', useValue: new Client() }] });
+  const handler = async () => {
+    const record = new RmqRecordBuilder({ amount: new Amount() })
+      .setOptions({ headers: { tenant: 'acme' } })
+      .build();
+    await lastValueFrom(lab.app.get('BUS').emit('paid', record));
+  };
+
+  await lab.direct(handler).expect(201);
+  await lab.run(handler);
+  const message = '{"pattern":"paid","data":{"amount":"12.50"},"options":{"headers":{"tenant":"acme"}}}';
+  expect(published).toEqual([message, message]);
 });
 
 it('event listeners and CQRS commands run inside the scope', async () => {

@@ -41,8 +41,9 @@ it('stores no byte of a request, row, result, argument, error or caller in the c
     .post('/decisions')
     .send({ reserve: [marker] })
     .expect(200);
-  const { decisions, intents } = (await lab.app.get(GATEWAY_HOLDER).start()).services;
+  const { database, decisions, guesses, intents } = (await lab.app.get(GATEWAY_HOLDER).start()).services;
   await decisions.addInputs(decision.decision_id, { reads: [], sources: [{ name: marker }] });
+  await database.use((connection) => guesses.settle(connection, [marker, marker], true));
   await intents.declare(stale.plan_id, [{ type: marker, target: marker, key: marker }], { joining: true });
 
   const tables = await lab.dataSource.query(`SELECT tablename FROM pg_tables WHERE schemaname = 'plannable'`);

@@ -38,10 +38,9 @@ export class Catalog {
   constructor(
     private readonly connection: Connection,
     readonly cache: CatalogCache,
-    operation: string,
+    private readonly operation: string,
   ) {
     this.#expected = cache.habits.get(operation) ?? [];
-    cache.habits.set(operation, this.#used);
   }
 
   /** Looks up what a statement names, and what its views name. Returns it with those views' queries. */
@@ -66,6 +65,7 @@ export class Catalog {
 
     const wanted = new Set([...missing, ...this.#expected]);
     this.#expected = [];
+    this.cache.habits.set(this.operation, this.#used);
     const statuses = await loadStatuses(this.connection, wanted);
     for (const name of wanted) {
       const status = statuses.get(name);

@@ -6,6 +6,7 @@ import type { Call, Engine, ReadResult, Run, WriteResult } from '../run.js';
 import { targetOf } from '../syntax/clauses.js';
 import { callsAny } from '../volatility.js';
 import { follow, type Consequences } from './consequences.js';
+import { readCopiedRows } from './copied-rows.js';
 import { Deferrals } from './deferrals.js';
 import { predictInsert } from './insert.js';
 import { runLateChecks } from './late-constraints.js';
@@ -52,13 +53,13 @@ export class Predictor implements Engine {
   }
 
   async write(call: Call): Promise<WriteResult> {
-    const { name } = targetOf(call.statement);
-    const description = await this.#describe(call, name);
-    const { batch, returned } = await this.#direct(call, description, true);
+    const write = await this.#statementOf(call);
+    const { batch, returned } = await this.#direct(write, true);
+    const copied = await readCopiedRows(write);
     this.needsCounters ||= mayWriteMore(this.#prediction.catalog, batch.table, call);
     await follow(this.#prediction, batch, this.#deferrals);
     const command = call.statement.type.slice(0, -'Stmt'.length).toUpperCase();
-    const { fields } = description;
+    const { fields } = write.description;
     const selections = this.#prediction.selections.splice(0);
     return {
       command,
@@ -66,13 +67,13 @@ export class Predictor implements Engine {
       fields,
       rows: fields.length > 0 ? returned : [],
       selections,
+      copied,
     };
   }
 
   /** The rows that a write will reach if it succeeds. The server is left to say whether it does. */
   async foresee(call: Call): Promise<Consequences> {
-    const description = await this.#describe(call, targetOf(call.statement).name);
-    return follow(this.#prediction, (await this.#direct(call, description, false)).batch);
+    return follow(this.#prediction, (await this.#direct(await this.#statementOf(call), false)).batch);
   }
 
   /** A preview takes no lock. The request is recorded, and execution takes it. */
@@ -94,10 +95,14 @@ export class Predictor implements Engine {
     return () => undos.forEach((undo) => undo());
   }
 
-  async #direct(call: Call, description: Description, checked: boolean): Promise<Outcome> {
+  async #statementOf(call: Call): Promise<WriteStatement> {
+    const description = await this.#describe(call, targetOf(call.statement).name);
+    return new WriteStatement(this.#prediction, writtenTable(this.#prediction, call), call, description);
+  }
+
+  async #direct(write: WriteStatement, checked: boolean): Promise<Outcome> {
     const prediction = this.#prediction;
-    const write = new WriteStatement(prediction, writtenTable(prediction, call), call, description);
-    if (call.statement.type !== 'InsertStmt') {
+    if (write.call.statement.type !== 'InsertStmt') {
       const { batch, returned } = await predictModify(write);
       return { returned, batch: withTriggers(prediction, batch, [batch.updated ? 'update' : 'delete']) };
     }

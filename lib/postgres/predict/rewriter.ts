@@ -10,6 +10,7 @@ import type { Statement } from '../syntax/statement.js';
 import type { Edits, Span } from '../syntax/tokens.js';
 import { namesOf } from '../syntax/tree.js';
 import { assumeRowSecurity } from '../triggers.js';
+import { varyingCalls } from '../volatility.js';
 import { filtersOf } from './filters.js';
 import { completeGrouping } from './grouping.js';
 import { ID, type Query } from './query.js';
@@ -23,6 +24,8 @@ export class Rewriter {
     readonly query: Query,
     private readonly statement: Statement,
     private readonly values: readonly Parameter[] = [],
+    /** Makes the text give the same values each time: the clock reads this instant, and chance gives NULL. */
+    private readonly frozenAt?: string,
   ) {}
 
   get sawPending(): boolean {
@@ -85,6 +88,15 @@ export class Rewriter {
       if (standIn)
         replace(tokens.at(call.location), tokens.after(tokens.afterName(tokens.at(call.location))), standIn);
     }
+    if (this.frozenAt) {
+      for (const [location, behaviour] of varyingCalls(this.query.prediction.catalog, this.statement.node)) {
+        const [start, afterName] = [tokens.at(location), tokens.afterName(tokens.at(location))];
+        const end = tokens.is(afterName, '(') ? tokens.after(afterName) : afterName;
+        const value = behaviour === 'clock' ? `'${this.frozenAt}'` : 'NULL';
+        // The branch that is never taken gives the value its type.
+        replace(start, end, () => `CASE WHEN false THEN ${tokens.render([start, end])} ELSE ${value} END`);
+      }
+    }
     if (references.locksRows)
       for (const [start, end] of tokens.lockingClauses()) replace(start, end, () => '');
     return edits;
@@ -95,7 +107,7 @@ export class Rewriter {
     const { catalog } = this.query.prediction;
     const { table, view } = catalog.relation(reference.name) ?? {};
     if (view) {
-      const inner = new Rewriter(this.query, view);
+      const inner = new Rewriter(this.query, view, [], this.frozenAt);
       const text = inner.render();
       this.#sawPending ||= inner.sawPending;
       return inner.#edits!.size > 0 ? `(${text})` : undefined;
@@ -114,7 +126,7 @@ export class Rewriter {
         `The function ${name}() reads no row that this request has changed.`,
       );
     }
-    if (behaviour === 'nextval') return () => this.query.draw('usual');
+    if (behaviour === 'nextval') return () => (this.frozenAt ? 'NULL::int8' : this.query.draw('usual'));
     if (behaviour === 'lock') return () => 'pg_catalog.pg_sleep(0)';
     return behaviour === 'try lock' ? () => 'pg_catalog.bool(1)' : undefined;
   }
