@@ -3,9 +3,10 @@ const CREDENTIAL = new RegExp(
     '(pass(word|wd|phrase|code)?|pwd?|secret|token|credential|authorization|bearer|cookie|jwt|salt|hash|t?otp|pin|cv[cv]|ssn)s?',
     '(api|private|access|secret|signing|encryption|session|license|auth|activation|reset|recovery)_?keys?',
     '(recovery|backup|verification|confirmation|activation|reset|auth|access|security|invite|mfa|2fa|two_factor)_codes?',
-    String.raw`\w*(password|secret|token)(hash)?`,
   ]
     .map((pattern) => String.raw`(^|_)${pattern}\d*(_|$)`)
+    // These words count at the end of a longer one too: `accesstoken`.
+    .concat(String.raw`(password|secret|token)(hash)?\d*(_|$)`)
     .join('|'),
 );
 
