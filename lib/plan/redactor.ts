@@ -1,14 +1,22 @@
 import type { ChangeSet, EffectItem, RowChange } from './capture.js';
+import { HIDDEN, type Mask } from './credentials.js';
 import { isRecord, type Json } from './json.js';
 import { changesColumn } from './net-changes.js';
 import type { ChangedRow, Revision, Value, Values } from './plan.js';
 import { StandIns } from './stand-ins.js';
 import type { Cell, Row, TableView } from './table.js';
-import { HIDDEN, toValue } from './values.js';
+import { withClaims } from './tokens.js';
+import { hidesCredential, valueAt } from './values.js';
 
 /** The only way from captured data to something that a caller or a log may see. */
 export class Redactor {
   readonly #standIns: StandIns;
+
+  /** Masking takes any JWT for unknown. One that holds no stand-in is a real credential, so it is left to be found. */
+  readonly #mask: Mask = (text) => {
+    const claims = withClaims(text);
+    return this.text(claims) === claims ? text : this.text(text);
+  };
 
   constructor(
     standIns: Readonly<Record<string, string>>,
@@ -44,7 +52,9 @@ export class Redactor {
 
   /** `table/key`, or the table alone when the key is hidden. */
   resource(table: TableView, row: Row): string {
-    const shown = table.key.every((position) => table.columns[position]!.shown);
+    const shown = table.key.every(
+      (position) => table.columns[position]!.shown && !hidesCredential(table, row, position, this.#mask),
+    );
     const key = shown ? table.key.map((position) => this.text(row[position] ?? '')) : [];
     return [table.name, ...key].join('/');
   }
@@ -66,7 +76,7 @@ export class Redactor {
         if (label !== undefined || unknown?.includes(position)) {
           return [column.name, { $unknown: label ?? `${table.name}.${column.name}` }];
         }
-        return [column.name, this.#json(toValue(column, cell))];
+        return [column.name, this.#json(valueAt(table, row, position, this.#mask))];
       }),
     );
   }

@@ -1,47 +1,75 @@
-import { namesCredential } from './column-names.js';
+import { isDeepStrictEqual } from 'node:util';
+import {
+  HIDDEN,
+  hideCredentials,
+  holdsCredential,
+  isNameField,
+  isSecretPair,
+  isValueField,
+  type Mask,
+} from './credentials.js';
 import type { Json } from './json.js';
 import type { Value } from './plan.js';
-import type { Cell, ColumnView } from './table.js';
+import type { Cell, ColumnView, Row, TableView } from './table.js';
 import { toIsoTimestamp } from './tokens.js';
 
 const ARRAY_PART = /[{}]|"[^"\\]*(?:\\.[^"\\]*)*"|[^{},]+/gs;
 const JSON_SCALAR = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 const MARKER = /^\$(?:unknown|hidden|json)$/;
-/** A key in the text of JSON or of an hstore. */
-const KEY = /"([\w .-]{1,64})\\?"\s*(?::|=>)/g;
 
-export const HIDDEN = { $hidden: true } as const;
+const unmasked: Mask = (text) => text;
 
 type Column = Pick<ColumnView, 'kind' | 'array' | 'named'>;
 
-/** A cell as JSON, losing nothing but credentials: what a JSON number or `Date` would round stays text. */
-export function toValue(column: Column, cell: Cell): Value {
-  if (cell === null) return null;
-  return column.array ? toArray(column, cell) : toScalar(column, cell);
+/**
+ * A cell as JSON, judged with the rest of its row: it is hidden too if another cell names it as a credential, as in
+ * a table of settings, or if it is generated from a cell that is hidden whole.
+ */
+export function valueAt(table: TableView, row: Row, position: number, mask: Mask = unmasked): Value {
+  const column = table.columns[position]!;
+  const value = toValue(column, row[position] ?? null, mask);
+  if (column.named || value === null) return value;
+  if (column.inputs.some((input) => valueAt(table, row, input, mask) === HIDDEN)) return HIDDEN;
+  if (!isValueField(column.name)) return value;
+  const names = table.columns.flatMap(({ name }, at) =>
+    at !== position && isNameField(name) ? (row[at] ?? []) : [],
+  );
+  return isSecretPair(names, value, mask) ? HIDDEN : value;
 }
 
-function toScalar(column: Column, text: string): Value {
-  switch (column.kind) {
+/** Whether a plan leaves out a credential that is in this cell, or is this cell. */
+export function hidesCredential(
+  table: TableView,
+  row: Row,
+  position: number,
+  mask: Mask = unmasked,
+): boolean {
+  const whole = toValue({ ...table.columns[position]!, named: true }, row[position] ?? null);
+  return !isDeepStrictEqual(valueAt(table, row, position, mask), whole);
+}
+
+/** A cell as JSON, losing nothing but credentials: what a JSON number or `Date` would round stays text. */
+export function toValue(column: Column, cell: Cell, mask: Mask = unmasked): Value {
+  if (cell === null) return null;
+  return column.array ? toArray(column, cell, mask) : toScalar(column, cell, mask);
+}
+
+function toScalar({ kind, named }: Column, text: string, mask: Mask): Value {
+  switch (kind) {
     case 'boolean':
       return text === 't';
     case 'number':
       return Number.isFinite(Number(text)) && text !== '-0' ? Number(text) : text;
-    case 'json':
-      if (!isPlainJson(text)) return holdsCredential(column, text) ? HIDDEN : { $json: text };
-      return JSON.parse(text, holdsCredential(column, text) ? hideCredential : undefined) as Json;
+    case 'json': {
+      if (!isPlainJson(text)) return !named && holdsCredential(text, mask) ? HIDDEN : { $json: text };
+      const document = JSON.parse(text) as Json;
+      return named ? document : hideCredentials(document, mask);
+    }
     case 'timestamp':
       return toIsoTimestamp(text);
     case 'text':
-      return holdsCredential(column, text) ? HIDDEN : text;
+      return named ? text : hideCredentials(text, mask);
   }
-}
-
-function holdsCredential({ named }: Column, text: string): boolean {
-  return !named && /^\s*["[{]/.test(text) && [...text.matchAll(KEY)].some(([, key]) => namesCredential(key!));
-}
-
-function hideCredential(key: string, value: unknown): unknown {
-  return value !== null && typeof value !== 'boolean' && namesCredential(key) ? HIDDEN : value;
 }
 
 /** False for JSON's own null, for a number that a double would round, and for a lookalike of a marker. */
@@ -56,13 +84,22 @@ function isPlainJson(text: string): boolean {
 }
 
 function survivesAsNumber(text: string): boolean {
-  const digits = (number: string): string => number.replace(/e.*/i, '').replaceAll(/^[-0.]+|\.|[0.]+$/g, '');
+  const digits = (number: string): string =>
+    /[1-9](?:\d*[1-9])?/.exec(number.replaceAll(/e.*|\./gi, ''))?.[0] ?? '';
   return digits(text) === digits(String(Number(text)));
 }
 
-function toArray(column: Column, text: string): Value {
+function toArray(column: Column, text: string, mask: Mask): Value {
   // An array with its own lower bound starts with "[", and JSON has no way to say that.
-  if (text[0] !== '{') return holdsCredential(column, text) ? HIDDEN : text;
+  if (text[0] !== '{') {
+    if (!text.includes('{')) return text;
+    const elements = text.slice(text.indexOf('{'));
+    const shown = toArray(column, elements, mask);
+    return isDeepStrictEqual(shown, toArray({ ...column, named: true }, elements, mask)) ? text : HIDDEN;
+  }
+  // Texts are judged together, since one can be the name of the next.
+  if (column.kind === 'text' && !column.named)
+    return hideCredentials(toArray({ ...column, named: true }, text, mask), mask);
   const open: Value[][] = [[]];
   for (const [part] of text.matchAll(ARRAY_PART)) {
     if (part === '{') open.push([]);
@@ -71,7 +108,7 @@ function toArray(column: Column, text: string): Value {
     else
       open
         .at(-1)!
-        .push(toScalar(column, part[0] === '"' ? part.slice(1, -1).replaceAll(/\\(.)/gs, '$1') : part));
+        .push(toScalar(column, part[0] === '"' ? part.slice(1, -1).replaceAll(/\\(.)/gs, '$1') : part, mask));
   }
   return open[0]![0]!;
 }
