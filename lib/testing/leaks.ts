@@ -1,8 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { namesCredential } from '../plan/column-names.js';
 import { tableViews } from '../capture/table-views.js';
+import { credentialsInText } from '../plan/credential-shapes.js';
 import { isRecord } from '../plan/json.js';
 import type { ChangeGroup, EffectGroup, Plan } from '../plan/plan.js';
+import type { Row, TableView } from '../plan/table.js';
+import { toValue, valueAt } from '../plan/values.js';
 import { quote } from '../postgres/sql.js';
 import type { DumpedTable } from './dump.js';
 import type { Trial } from './trial.js';
@@ -66,15 +69,18 @@ async function hiddenValues(trial: Trial, plan: Plan | undefined): Promise<Hidde
     show: rig.dumper.tables.map(({ name }) => name),
   });
   const written = new Set(plan?.changes.map(({ table }) => table));
-  const cells = [...arranged.tables].flatMap(([table, rows]) => {
+  const tables = [...arranged.tables].map(([table, stored]) => {
     const pending =
       script?.capture.changes.flatMap((set) =>
         set.table.name === table.name ? set.items.flatMap(({ after }) => (after ? [after] : [])) : [],
       ) ?? [];
-    return viewOf(table).columns.flatMap(({ name, shown }, at): Hidden[] => {
+    return { table, view: viewOf(table), rows: [...stored, ...pending] };
+  });
+  const cells = tables.flatMap(({ table, view, rows }) => {
+    return view.columns.flatMap(({ name, shown }, at): Hidden[] => {
       const secret = !widest(table).columns[at]!.shown;
       if (shown || !(secret || written.has(table.name))) return [];
-      const values = new Set([...rows, ...pending].flatMap((row) => row[at] || []));
+      const values = new Set(rows.flatMap((row) => row[at] || []));
       return [...values].map((value) => ({
         value,
         secret,
@@ -83,7 +89,34 @@ async function hiddenValues(trial: Trial, plan: Plan | undefined): Promise<Hidde
       }));
     });
   });
-  return [...credentialsIn(options.request), ...cells];
+  return [...credentialsIn(options.request), ...cells, ...credentialsInCells(tables)];
+}
+
+/**
+ * The credentials that are known by their form or by a name beside them. A marker in the place of one would not be
+ * hidden, so only those that are too long to turn up by chance count. Nor does one that another cell shows anyway.
+ */
+function credentialsInCells(
+  tables: readonly Readonly<{ view: TableView; rows: readonly Row[] }>[],
+): Hidden[] {
+  const found = new Map<string, string>();
+  const open: string[] = [];
+  for (const { view, rows } of tables) {
+    for (const row of rows) {
+      view.columns.forEach((column, at) => {
+        const kept = new Set(textsIn(valueAt(view, row, at)));
+        if (column.shown) open.push([...kept].join('\n'));
+        const whole = textsIn(toValue({ ...column, named: true }, row[at] ?? null));
+        for (const text of whole.filter((part) => !kept.has(part)))
+          for (const value of [text, ...credentialsInText(text)])
+            found.set(value, `${view.name}.${column.name}`);
+      });
+    }
+  }
+  const shown = open.join('\n');
+  return [...found]
+    .filter(([value]) => value.length >= TELLING_LENGTH && !shown.includes(value))
+    .map(([value, source]) => ({ value, source, secret: true }));
 }
 
 /** Puts a marker in the value's place, and previews again. */
