@@ -11,8 +11,7 @@ const config: Config = {
     // Fastify's middleware layer require()s an ESM-only release, which jest cannot load.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
     '^(\\.{1,2}/.*)\\.js$': '$1',
-    '^(\\./exclusions)\\.cjs$': '$1.cts',
-    '^(\\./validation-peers)\\.cjs$': '$1.cts',
+    '^(\\..*/optional-packages)\\.cjs$': '$1.cts',
   },
   setupFiles: ['reflect-metadata'],
   globalSetup: '<rootDir>/test/support/pglite-template.js',

@@ -3,7 +3,7 @@ import type { ColumnShape, ColumnView, TableShape, TableView } from '../plan/tab
 import type { Table } from '../postgres/catalog/table.js';
 import type { ViewOf } from '../postgres/reads.js';
 import { namesCredential, namesPasswordHash } from '../plan/column-names.js';
-import exclusions from './exclusions.cjs';
+import { findExclusions, type IsExcluded } from './exclusions.js';
 
 type ColumnMetadata = EntityMetadata['columns'][number];
 
@@ -39,6 +39,8 @@ export function tableViews(
   const [random, ignored] = [volatile, ignoreReads].map((paths) =>
     paths.map((path) => selectPath(dataSource, path)),
   );
+  // Exclusions matter only where an entity is shown whole. Looking for them now makes a failure stop start-up.
+  const isExcluded = shown.some(({ columns }) => !columns) ? findExclusions() : () => false;
   const views = new WeakMap<TableShape, TableView>();
 
   const build = (table: Table): TableView => {
@@ -52,7 +54,7 @@ export function tableViews(
       entities.flatMap((entity) => entity.findColumnWithDatabaseName(name) ?? []);
     const isSecret = ({ name, inputs }: ColumnShape): boolean =>
       namesCredential(name) ||
-      mappingsOf(name).some(isHiddenByEntity) ||
+      mappingsOf(name).some((mapping) => isHiddenByEntity(mapping, isExcluded)) ||
       inputs.some((at) => isSecret(table.columns[at]!));
 
     const columns = table.columns.map((column, at): ColumnView => {
@@ -95,20 +97,17 @@ function isMappedTo({ tableName, schema }: EntityMetadata, table: Table): boolea
   return tableName === table.relation && (schema ?? table.schema) === table.schema;
 }
 
-function isHiddenByEntity({
-  isSelect,
-  propertyName,
-  embeddedMetadata,
-  entityMetadata,
-}: ColumnMetadata): boolean {
+function isHiddenByEntity(
+  { isSelect, propertyName, embeddedMetadata, entityMetadata }: ColumnMetadata,
+  isExcluded: IsExcluded,
+): boolean {
   const owners = [
     entityMetadata.target,
     ...(embeddedMetadata?.embeddedMetadataTree.map(({ type }) => type) ?? []),
   ];
   const path = [...(embeddedMetadata?.parentPropertyNames ?? []), propertyName];
   return (
-    !isSelect ||
-    path.some((property, at) => namesCredential(property) || exclusions.isExcluded(owners[at], property))
+    !isSelect || path.some((property, at) => namesCredential(property) || isExcluded(owners[at], property))
   );
 }
 

@@ -19,6 +19,7 @@ import { migrate } from '../store/migrations.js';
 import { Outcomes } from '../store/outcomes.js';
 import { Plans } from '../store/plans.js';
 import { Retention } from '../store/retention.js';
+import { checkBuild } from './check-build.js';
 import type { PlannableModuleOptions } from './options.js';
 
 /** Prepares the database, and puts together what the life cycle works with. */
@@ -29,6 +30,7 @@ export async function createServices(
   events: EventBus,
   plansPath: string,
 ): Promise<Services> {
+  await checkBuild(dataSource);
   const { database, replica, serverVersion } = await openDatabase(dataSource);
   await Promise.all([migrate(database), loadParser()]);
   installTypeormSeam(dataSource);

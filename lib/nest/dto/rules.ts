@@ -1,6 +1,6 @@
 import type { Type } from '@nestjs/common';
 import type { MetadataStorage } from 'class-validator';
-import peers from './validation-peers.cjs';
+import * as peers from './validation-peers.js';
 
 export { peers };
 

@@ -37,7 +37,14 @@ export class Statement {
 }
 
 export function loadParser(): Promise<void> {
-  return loadModule();
+  return loadModule().catch((cause: unknown) => {
+    throw new Error(
+      "The SQL parser could not load its WebAssembly file, which bundlers leave out. Mark 'libpg-query' as external, and " +
+        'deploy it in node_modules. Or copy node_modules/libpg-query/wasm/libpg-query.wasm into the folder of the bundle. ' +
+        'An ESM bundle must then define __dirname too, as import.meta.dirname.',
+      { cause },
+    );
+  });
 }
 
 export function parse(text: string): Statement {
