@@ -98,5 +98,7 @@ const cloned = testApp('nest12-esm', `git+${pathToFileURL(source).href}`);
 // Both routes give the same files, so each app vouches for both.
 run(workspace, 'diff', '--recursive', '--brief', '--exclude=node_modules', packed, cloned);
 
+run(source, 'node', '--test-reporter=spec', 'test/package/bundles.js', workspace);
+
 rmSync(workspace, { recursive: true });
 console.log('\nThe package works in every app.');

@@ -1,0 +1,3 @@
+import { serveNotes } from './notes.js';
+
+void serveNotes({});
