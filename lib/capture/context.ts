@@ -1,4 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Pool } from 'pg';
+import type { ReadRecorder } from './read-recorder.js';
+import type { RequestConnections } from './request-connections.js';
 import type { Scope } from './scope.js';
 
 /** What the running code is part of. */
@@ -8,6 +11,12 @@ export interface Context {
   readonly transactionOwner?: object;
   /** Inside an inline effect or a source, which may reach the network. */
   readonly outbound?: 'inline' | 'source';
+  /** Set while a query runner in a scope obtains its connection, which the scope then supplies in the pool's place. */
+  readonly lend?: (pool: Pool) => readonly [client: unknown, release: () => void];
+  /** Set in the middleware and guards of a request for a plan or its execution. */
+  readonly connections?: RequestConnections | undefined;
+  /** Set in a GET that is part of a decision. */
+  readonly recorder?: ReadRecorder;
   /** Set while an effect is being delivered. */
   readonly idempotencyKey?: string;
   readonly delivering?: object | undefined;

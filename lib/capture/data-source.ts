@@ -1,7 +1,8 @@
-import type { Client, ClientBase } from 'pg';
+import { AsyncResource } from 'node:async_hooks';
+import type { Client, ClientBase, Pool } from 'pg';
 import type { DataSource } from 'typeorm';
 import { Database, type Acquire } from '../postgres/database.js';
-import { outsideScope } from './context.js';
+import { currentContext, outsideScope } from './context.js';
 import { setExempt } from './network/exemptions.js';
 
 const OLDEST_SERVER = 140_000;
@@ -44,16 +45,25 @@ function isNative(client: ClientBase): boolean {
   return 'native' in client;
 }
 
-/** A pool that connects inside a scope's async context would keep that context for ever. */
+/**
+ * It connects in the async context of the app's start-up. In a scope's, the pool would keep that context for ever,
+ * and in a request's, an app that sets up each connection for its tenant would do so to the library's.
+ */
 function pooled(obtain: () => Promise<unknown>): Database {
-  return new Database(() =>
-    outsideScope(async () => {
+  const atStartUp = new AsyncResource('plannable-pool');
+  return new Database(async () => {
+    await currentContext()?.connections?.leaveRoom();
+    return atStartUp.runInAsyncScope(async () => {
       const [client, release] = (await obtain()) as Awaited<ReturnType<Acquire>>;
       if (!isNative(client)) return borrow(client, release);
       release();
       throw new Error(
         "nestjs-plannable needs pg's JavaScript client. Uninstall pg-native, or set nativeDriver: {} on the data source.",
       );
-    }),
-  );
+    });
+  });
+}
+
+export function poolSizeOf({ driver }: DataSource): number {
+  return (driver as unknown as { master: Pool }).master.options.max;
 }

@@ -35,12 +35,12 @@ export function admitOtherStatement(scope: Scope, text: string): 'read' | 'trans
 
 export async function queryOtherDataSource(
   scope: Scope,
-  connect: () => Promise<ClientBase>,
+  client: ClientBase,
   query: OtherQuery,
 ): Promise<DriverResult> {
   if (admitOtherStatement(scope, query.text) === 'transaction') return done('');
   try {
-    const result = await outsideScope(async () => readOnly(await connect(), query));
+    const result = await outsideScope(() => readOnly(client, query));
     scope.options.times.noteKnown(() => textOf(result.rows));
     return result;
   } catch (error) {

@@ -5,6 +5,7 @@ import type { ClockTimes } from '../plan/clock-times.js';
 import { Blocker, type Findings } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import { limitExceeded } from '../plan/limits.js';
+import type { Database } from '../postgres/database.js';
 import { unsupported, violationOf } from '../postgres/errors.js';
 import type { Run } from '../postgres/run.js';
 import type { Session } from '../postgres/session.js';
@@ -14,6 +15,7 @@ import { EffectLog } from './effect-log.js';
 import { installNetworkGuard } from './network/guard.js';
 import { isCausedByRefusal } from './network/refusal-cause.js';
 import type { InlineCalls } from './inline-calls.js';
+import { ScopedPool } from './scoped-pool.js';
 import { never, SharedConnection } from './shared-connection.js';
 import type { StableValues } from './stable-values.js';
 import type { EffectTargets } from './targets.js';
@@ -27,6 +29,8 @@ export interface ScopeOptions {
   readonly operation: string;
   readonly dataSource: DataSource;
   readonly run: Run;
+  /** Set if the run is on a replica. */
+  readonly primary: Database | undefined;
   readonly session: Session;
   readonly stable: StableValues;
   readonly times: ClockTimes;
@@ -42,6 +46,7 @@ export interface ScopeOptions {
 export class Scope {
   readonly findings: Findings;
   readonly connection: SharedConnection;
+  readonly pool: ScopedPool = new ScopedPool(this);
   readonly effects: EffectLog;
   readonly sources: SourceRead[] = [];
   /** Subscribers to tell once the real transaction has committed. */
@@ -100,6 +105,7 @@ export class Scope {
       clearTimeout(timer);
       this.#closed = true;
       this.connection.close();
+      this.options.session.settings.restore();
     }
   }
 

@@ -1,30 +1,51 @@
+import { EventEmitter } from 'node:events';
 import type { Readable } from 'node:stream';
-import type { ClientBase } from 'pg';
+import pg, { type ClientBase } from 'pg';
 import pgUtils from 'pg/lib/utils.js';
 import type { QueryRunner } from 'typeorm';
+import { toObjects } from '../postgres/connection.js';
 import type { Result } from '../postgres/pipeline.js';
 import { done } from '../postgres/session.js';
+import type { ConnectionSettings } from '../postgres/settings.js';
+import { splitSettings } from '../postgres/syntax/statement.js';
 import { currentContext, outsideScope } from './context.js';
-import { asQuery, isSubmittable, streamOf } from './network/pg-queries.js';
-import { queryOtherDataSource, type DriverResult, type OtherQuery } from './other-data-source.js';
+import { answerAsPg, asQuery } from './network/pg-queries.js';
+import type { DriverResult, OtherQuery } from './other-data-source.js';
 import type { Scope } from './scope.js';
 
-/** The part of a `pg` client that TypeORM uses. */
-export interface ScopedClient {
-  query(config: string | OtherQuery, values?: readonly unknown[]): Promise<DriverResult> | Readable;
-}
+/** What a query runner gets in place of a pooled `pg` client while a scope is active. Its statements join the run. */
+export class ScopedClient extends EventEmitter {
+  readonly escapeIdentifier = pg.escapeIdentifier;
+  readonly escapeLiteral = pg.escapeLiteral;
 
-/** What a query runner gets in place of a pooled client while a scope is active. */
-export function scopedClient(
-  scope: Scope,
-  runner: QueryRunner,
-  connect: () => Promise<ClientBase>,
-): ScopedClient {
-  const { dataSource, run } = scope.options;
-  const sender = { owner: runner, within: currentContext()?.transactionOwner };
+  constructor(
+    private readonly scope: Scope,
+    private readonly runner: QueryRunner,
+    private readonly settings: ConnectionSettings,
+    /** The connection that the runner really holds, if it has one. */
+    private readonly real?: ClientBase,
+  ) {
+    super();
+  }
 
-  const send = async (text: string, values: readonly unknown[]): Promise<Result> => {
-    const { connection } = scope;
+  query(config: string | OtherQuery, ...rest: unknown[]): Promise<DriverResult> | Readable | undefined {
+    const { text, values } = asQuery(config, rest[0]);
+    const within = currentContext()?.transactionOwner;
+    const answer = this.scope.track(async (): Promise<DriverResult> => {
+      const statements = values?.length ? [text] : splitSettings(text);
+      const results = await Promise.all(
+        statements.map((statement) => this.#send(statement, values ?? [], within)),
+      );
+      const result = results.at(-1)!;
+      return { ...result, rows: toObjects(result, this.real ?? this.scope.options.run.connection.client) };
+    });
+    return answerAsPg(answer, config, rest);
+  }
+
+  async #send(text: string, values: readonly unknown[], within: object | undefined): Promise<Result> {
+    const { runner, settings, real } = this;
+    const { connection } = this.scope;
+    const sender = { owner: runner, within, settings };
     const open = connection.has(runner);
     // These are TypeORM's own words. The runner's state tells them from the same words in raw SQL.
     if (runner.isTransactionActive && text === 'START TRANSACTION' && !open) return connection.begin(sender);
@@ -32,8 +53,7 @@ export function scopedClient(
     if (text === 'ROLLBACK' && open) return connection.rollback(sender);
     if (text === 'ROLLBACK' && runner.isTransactionActive) {
       // Its COMMIT has failed, or its transaction began on a real connection before the scope did.
-      if ('databaseConnection' in runner && runner.databaseConnection)
-        await outsideScope(async () => (await connect()).query(text));
+      await outsideScope(() => real?.query(text));
       return done('ROLLBACK');
     }
     return connection.query(
@@ -41,17 +61,5 @@ export function scopedClient(
       text,
       values.map((value) => pgUtils.prepareValue(value)),
     );
-  };
-
-  return {
-    query(config, values) {
-      const query = asQuery(config, values);
-      const answer = scope.track(async (): Promise<DriverResult> => {
-        if (runner.manager.connection !== dataSource) return queryOtherDataSource(scope, connect, query);
-        const result = await send(query.text, query.values ?? []);
-        return { ...result, rows: run.connection.toObjects(result) };
-      });
-      return isSubmittable(config) ? streamOf(answer) : answer;
-    },
-  };
+  }
 }

@@ -2,6 +2,7 @@ import type { Findings } from '../plan/issue.js';
 import { unsupported } from '../postgres/errors.js';
 import type { Parameter, Result } from '../postgres/pipeline.js';
 import { done, type Session } from '../postgres/session.js';
+import type { ConnectionSettings } from '../postgres/settings.js';
 import { Turns } from './turns.js';
 
 interface Transaction {
@@ -15,6 +16,7 @@ interface Transaction {
 export interface Sender {
   readonly owner: object;
   readonly within: object | undefined;
+  readonly settings: ConnectionSettings;
 }
 
 /** Lets query runners that each believe they have a connection use one session. */
@@ -53,6 +55,11 @@ export class SharedConnection {
         ? this.session.query(text, values)
         : this.session.autocommit(text, values),
     );
+  }
+
+  /** Gives the library a turn on the real connection, among the app's statements. */
+  inspect<T>(owner: object, within: object | undefined, work: () => Promise<T>): Promise<T> {
+    return this.#turns.take(owner, within, () => (this.#closed ? never() : work()));
   }
 
   begin(sender: Sender): Promise<Result> {
@@ -116,6 +123,7 @@ export class SharedConnection {
   #inTurn(sender: Sender, work: () => Promise<Result> | Result): Promise<Result> {
     return this.#turns.take(sender.owner, sender.within, async () => {
       if (this.#closed) return never();
+      this.session.sender = sender.settings;
       try {
         return await work();
       } finally {

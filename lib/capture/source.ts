@@ -5,7 +5,7 @@ import { UnserializableError } from '../plan/plain-data.js';
 import { currentContext, inContext } from './context.js';
 import { settled, shaped, type EffectDefinition, type Method } from './effect.js';
 import { whenKnown } from './inline-calls.js';
-import type { Scope } from './scope.js';
+import type { EffectTargets } from './targets.js';
 
 export interface SourceDefinition extends Pick<EffectDefinition, 'method' | 'returns'> {
   readonly name: string;
@@ -13,34 +13,36 @@ export interface SourceDefinition extends Pick<EffectDefinition, 'method' | 'ret
   readonly maxAge?: number | undefined;
 }
 
-/** Inside a scope the call may reach the network, and is recorded. Anywhere else it is the original method. */
+/** In a scope the call may reach the network. There and in a decision's GET, it is recorded. */
 export function recordable(original: Method, definition: SourceDefinition): Method {
   return function (...args) {
     const context = currentContext();
-    const scope = context?.scope;
-    if (!scope || context.outbound || scope.closed) return original.apply(this, args);
-    const { name, maxAge = null, returns } = definition;
-    const read = {
-      name,
-      maxAge,
-      at: Date.now(),
-      ...scope.refusing(() => locate(scope, this, definition, args)),
-    };
+    const { scope, recorder, outbound } = context ?? {};
     const call = (): unknown => original.apply(this, args);
+    const reader = scope ?? recorder;
+    if (!reader || outbound || scope?.closed) return call();
+
+    let located: Pick<SourceRead, 'target' | 'args'>;
+    try {
+      located = locate(scope?.options.targets ?? recorder!.targets, this, definition, args);
+    } catch (error) {
+      if (!(error instanceof Blocker)) throw error;
+      if (scope) throw scope.findings.refuse(error);
+      recorder!.unrecorded.push(error.message);
+      return call();
+    }
+    const { name, maxAge = null, returns } = definition;
+    const read = { name, maxAge, at: Date.now(), ...located };
     const result = inContext(
       { ...context, outbound: 'source' },
       returns === 'value' ? call : () => settled(call()),
     );
     const noted = whenKnown(result, (value) => {
-      scope.sources.push({ ...read, version: versionOf(definition, value) });
-      scope.options.times.noteKnown(() => textOf(value));
+      reader.sources.push({ ...read, version: versionOf(definition, value) });
+      scope?.options.times.noteKnown(() => textOf(value));
     });
-    return returns === 'value'
-      ? noted
-      : shaped(
-          definition,
-          scope.track(() => noted as Promise<unknown>),
-        );
+    if (returns === 'value') return noted;
+    return shaped(definition, scope ? scope.track(() => noted as Promise<unknown>) : noted);
   };
 }
 
@@ -52,12 +54,11 @@ export function versionOf({ version }: SourceDefinition, result: unknown): strin
 }
 
 function locate(
-  scope: Scope,
+  targets: EffectTargets,
   instance: object,
   { name, method }: SourceDefinition,
   args: unknown[],
 ): Pick<SourceRead, 'target' | 'args'> {
-  const { targets } = scope.options;
   const target = targets.nameOf(instance, method);
   const unrepeatable = (why: string): Blocker =>
     new Blocker(

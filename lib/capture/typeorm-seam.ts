@@ -1,8 +1,9 @@
 import type { ClientBase } from 'pg';
 import { EntityManager, SelectQueryBuilder, type DataSource, type QueryRunner } from 'typeorm';
 import { currentContext, currentScope, inContext, outsideScope } from './context.js';
+import { guardPgClients } from './network/pg-clients.js';
 import { patch } from './patch.js';
-import { scopedClient } from './scoped-client.js';
+import { RequestConnections } from './request-connections.js';
 
 type Connect = (this: QueryRunner) => Promise<unknown>;
 type Transaction = (this: EntityManager, ...args: unknown[]) => Promise<unknown>;
@@ -18,26 +19,40 @@ type Broadcast = (this: { queryRunner: QueryRunner }, event: string, ...args: un
 export function installTypeormSeam(dataSource: DataSource): void {
   const runner = dataSource.createQueryRunner();
 
+  guardPgClients();
+
   patch<Connect>(
     Object.getPrototypeOf(runner) as object,
     'connect',
     (connect) =>
       function () {
-        const scope = currentScope();
-        if (!scope) return connect.call(this);
-        if (currentContext()?.outbound && this.manager.connection !== scope.options.dataSource)
+        const { scope, outbound, connections, recorder } = currentContext() ?? {};
+        // A runner that the driver makes for itself has no manager.
+        const source = this.manager?.connection;
+        if (recorder && !scope)
+          return connect
+            .call(this)
+            .then((client) => recorder.watch(client as ClientBase, source === recorder.dataSource));
+        if (!scope) {
+          const isNew = connections && !Reflect.get(this, 'databaseConnectionPromise');
+          return isNew ? connections.admit(this, source).then(() => connect.call(this)) : connect.call(this);
+        }
+        if (!source || (outbound && source !== scope.options.dataSource))
           return outsideScope(() => connect.call(this));
-        return Promise.resolve(scopedClient(scope, this, () => connect.call(this) as Promise<ClientBase>));
+        return scope.pool.clientOf(this, () => connect.call(this) as Promise<ClientBase>);
       },
   );
 
-  // A pool serves its next caller in the context of the one that releases.
   patch<Release>(
     Object.getPrototypeOf(runner) as object,
     'release',
     (release) =>
       function () {
-        return outsideScope(() => release.call(this));
+        const scope = currentScope();
+        RequestConnections.noteReleased(this);
+        // A pool serves its next caller in the context of the one that releases.
+        const released = outsideScope(() => release.call(this));
+        return scope && !scope.closed ? released.then(() => scope.pool.release(this)) : released;
       },
   );
 
@@ -97,7 +112,8 @@ function bypassQueryCache({ queryResultCache }: DataSource): void {
     'loadRawResults',
     (load) =>
       function (...args) {
-        if (!currentScope()) return load.apply(this, args);
+        const { scope, recorder } = currentContext() ?? {};
+        if (!scope && !recorder) return load.apply(this, args);
         const { cache } = this.expressionMap;
         // TypeORM reads this before its first await.
         this.expressionMap.cache = false;

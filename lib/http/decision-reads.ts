@@ -1,46 +1,76 @@
-import type { IncomingMessage, ServerResponse } from 'node:http';
-import { tableViews } from '../capture/table-views.js';
-import { readForDecision } from '../lifecycle/decision-read.js';
-import { PlanError } from '../plan/problem.js';
+import type { ServerResponse } from 'node:http';
+import type { CallHandler } from '@nestjs/common';
+import { from, mergeMap, NEVER, Observable } from 'rxjs';
+import { currentContext, inContext, outsideScope } from '../capture/context.js';
+import { ReadRecorder } from '../capture/read-recorder.js';
+import { saveDecisionReads } from '../lifecycle/decision-read.js';
+import { findOpenDecision } from '../lifecycle/decisions.js';
+import { refusal } from '../plan/problem.js';
 import { knownCaller, type Gateway } from './gateway.js';
-import { replay, type ReplayOptions } from './replay.js';
-import { PassedThrough, sendFailure, sendRaw } from './responses.js';
-import { storeRequest } from './stored-request.js';
+import { rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { sendFailure } from './responses.js';
 
-/** Serves a GET that carries a `Decision-Id`. The answer leaves only once its reads have joined the decision. */
-export async function serveDecisionRead(
+/** Serves a GET that carries a `Decision-Id` as any other, and adds what it reads to the decision. */
+export function serveDecisionRead(
   gateway: Gateway,
   id: string,
-  request: IncomingMessage,
-  response: ServerResponse,
-  serveAsUsual: () => void,
-): Promise<void> {
-  const { services, storedHeaders } = gateway;
-  let caller: string | undefined;
-  const options: ReplayOptions = {
-    ...gateway,
-    operationAt: (context) => {
-      const handler = `${context.getClass().name}.${context.getHandler().name}`;
-      return { name: handler, handler, options: {}, viewOf: tableViews(services.dataSource, {}) };
-    },
-    callerOf: async (incoming) => {
-      caller = (await knownCaller(gateway, incoming))?.toString();
-      return caller ?? 'anonymous';
-    },
-  };
-
-  try {
-    const admission = await replay(
-      options,
-      await storeRequest(request, request.url!, storedHeaders, services.limits),
-      request,
+  request: PlatformRequest,
+  response: PlatformResponse,
+  next: CallHandler,
+): Observable<unknown> {
+  const { services } = gateway;
+  const finding = knownCaller(gateway, request)
+    .then((caller) => findOpenDecision(services, id, caller?.toString()))
+    .catch((error: unknown) =>
+      sendFailure(rawResponse(response), error, 'preview_failed', response.getHeaders()),
     );
-    if (await readForDecision(services, admission, id, caller)) sendRaw(response, await admission.response);
-    else serveAsUsual();
-  } catch (error) {
-    const cause = error instanceof PlanError ? error.cause : undefined;
-    // A route that is not Nest's, such as a static file, reads nothing that could be checked.
-    if (error instanceof PlanError && error.code === 'operation_not_found') serveAsUsual();
-    else sendFailure(response, cause instanceof PassedThrough ? cause : error, 'preview_failed');
+  return from(finding).pipe(
+    mergeMap((decision) => {
+      if (!decision) return NEVER;
+      const recorder = new ReadRecorder(services.dataSource, services.targets);
+      saveBeforeSending(rawResponse(response), recorder, () =>
+        saveDecisionReads(services, decision, recorder),
+      );
+      return new Observable((subscriber) =>
+        inContext({ ...currentContext(), recorder }, () => next.handle().subscribe(subscriber)),
+      );
+    }),
+  );
+}
+
+/** No byte of an answer leaves before the reads behind it have joined the decision. */
+function saveBeforeSending(
+  response: ServerResponse,
+  recorder: ReadRecorder,
+  save: () => Promise<void>,
+): void {
+  const original = { write: response.write.bind(response), end: response.end.bind(response) };
+  let queue = Promise.resolve();
+  let waiting = 0;
+  const fail = (): void => {
+    Object.assign(response, original);
+    const failure = refusal(
+      'busy',
+      "This request's reads could not be stored.",
+      'Send it again in a moment.',
+    );
+    if (response.headersSent) response.destroy();
+    else sendFailure(response, failure, 'busy');
+  };
+  for (const name of ['write', 'end'] as const) {
+    const send = original[name] as (...args: unknown[]) => unknown;
+    const held = (...args: unknown[]): unknown => {
+      if (waiting === 0 && recorder.isEmpty) return send(...args);
+      waiting++;
+      queue = outsideScope(() =>
+        queue.then(() => (recorder.isEmpty ? undefined : save())).then(() => void send(...args)),
+      );
+      void queue.then(
+        () => waiting--,
+        () => response.writableEnded || fail(),
+      );
+      return name === 'write' || response;
+    };
+    Object.assign(response, { [name]: held });
   }
 }

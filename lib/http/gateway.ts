@@ -1,4 +1,5 @@
 import type { CanActivate, ExecutionContext } from '@nestjs/common';
+import type { ConnectionQuota } from '../capture/request-connections.js';
 import type { CallerId } from '../lifecycle/caller.js';
 import type { Services } from '../lifecycle/services.js';
 import type { Plan } from '../plan/plan.js';
@@ -9,6 +10,7 @@ import type { PlanRoutes } from './routes.js';
 export interface Gateway extends ReplayOptions {
   readonly services: Services;
   readonly routes: PlanRoutes;
+  readonly connectionQuota: ConnectionQuota;
   readonly canApprove: (request: unknown, plan: Plan, proposer: string) => boolean | Promise<boolean>;
   readonly canReserve: (request: unknown, lock: string) => boolean | Promise<boolean>;
   /** Some route may refuse a call without a plan. */

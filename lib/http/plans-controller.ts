@@ -10,12 +10,14 @@ import { currentPlan, findPlan, revoke } from '../lifecycle/status.js';
 import { isRecord } from '../plan/json.js';
 import { PlanError, refusal } from '../plan/problem.js';
 import type { StoredPlan } from '../store/plans.js';
+import { withDefaultPath } from './cookies.js';
 import { Endpoint } from './endpoint.js';
 import { GATEWAY_HOLDER, type Gateway, type GatewayHolder } from './gateway.js';
 import { withLinksFor } from './links.js';
 import { PlansGuard } from './plans-guard.js';
 import {
   announcesBody,
+  appendHeader,
   rawRequest,
   rawResponse,
   type PlatformRequest,
@@ -49,7 +51,7 @@ export class PlansController extends Endpoint {
 
   @Post(':planId/execute')
   execute(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.answer(request, response, (gateway, caller) => {
+    return this.answer(request, response, async (gateway, caller) => {
       if (hasBody(request)) {
         throw refusal(
           'unexpected_body',
@@ -57,14 +59,27 @@ export class PlansController extends Endpoint {
           'Send no body. To change the request, preview it again.',
         );
       }
-      return execute(gateway.services, request.params.planId, caller, (_operation, input) => {
-        if (isRecord(input)) return replay(gateway, input as StoredRequest, rawRequest(request));
-        throw refusal(
-          'operation_not_found',
-          "The plan is for a provider's method, which has no route.",
-          'Execute it through Planner.',
-        );
-      });
+      let cookies = (): string[] => [];
+      const execution = await execute(
+        gateway.services,
+        request.params.planId,
+        caller,
+        async (_operation, input) => {
+          if (!isRecord(input)) {
+            throw refusal(
+              'operation_not_found',
+              "The plan is for a provider's method, which has no route.",
+              'Execute it through Planner.',
+            );
+          }
+          const stored = input as StoredRequest;
+          const held = await replay(gateway, stored, rawRequest(request));
+          cookies = () => held.cookies.map((cookie) => withDefaultPath(cookie, stored.url));
+          return held;
+        },
+      );
+      for (const cookie of cookies()) appendHeader(response, 'set-cookie', cookie);
+      return execution;
     });
   }
 

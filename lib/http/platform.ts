@@ -7,7 +7,12 @@ export type PlatformRequest = (IncomingMessage | Readonly<{ raw: IncomingMessage
   Readonly<{ body?: unknown; query?: object; params?: RouteParams; user?: unknown }>;
 
 export type PlatformResponse =
-  ServerResponse | Readonly<{ raw: ServerResponse; getHeaders(): OutgoingHttpHeaders }>;
+  | ServerResponse
+  | Readonly<{
+      raw: ServerResponse;
+      getHeaders(): OutgoingHttpHeaders;
+      header(name: string, value: string): unknown;
+    }>;
 
 export function rawRequest(request: PlatformRequest): IncomingMessage {
   return 'raw' in request && 'headers' in request.raw ? request.raw : (request as IncomingMessage);
@@ -21,6 +26,16 @@ export function rawResponse(response: PlatformResponse): ServerResponse {
   return 'raw' in response ? response.raw : response;
 }
 
+export function appendHeader(response: PlatformResponse, name: 'set-cookie', value: string): void {
+  if ('raw' in response) response.header(name, value);
+  else response.appendHeader(name, value);
+}
+
 export function inputOf({ params, query, body }: PlatformRequest): OperationInput {
   return { params: { ...params } as OperationInput['params'], query: { ...query }, body, args: [] };
+}
+
+/** The standard for `Idempotency-Key` puts its value in quotes, and most clients do not. */
+export function headerOf({ headers }: IncomingMessage, name: string): string | undefined {
+  return headers[name]?.toString().replace(/^"(.*)"$/, '$1') || undefined;
 }

@@ -1,9 +1,10 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { inContext } from '../capture/context.js';
+import { RequestConnections } from '../capture/request-connections.js';
 import { preview } from '../lifecycle/preview.js';
-import { serveDecisionRead } from './decision-reads.js';
 import type { Gateway, GatewayHolder } from './gateway.js';
 import { withLinksFor } from './links.js';
-import { announcesBody } from './platform.js';
+import { announcesBody, headerOf } from './platform.js';
 import { replay } from './replay.js';
 import { sendFailure, sendJson } from './responses.js';
 import { storeRequest, toPreviewRequest } from './stored-request.js';
@@ -27,17 +28,16 @@ export function previewMiddleware(holder: GatewayHolder): Middleware {
       if (!announcesBody(request)) delete request.headers['content-type'];
     }
     const asked = gateway.routes.planRequestOf(method, url);
-    const decisionId = method === 'GET' && !isOurs ? headerOf(request, 'decision-id') : undefined;
-    if (!asked && decisionId) void serveDecisionRead(gateway, decisionId, request, response, next);
-    else if (!asked) next();
-    else if ('url' in asked) void answer(gateway, request, response, asked.url);
-    else sendFailure(response, asked.refusal, 'preview_failed');
-  };
-}
+    if (!asked && !isOurs) return next();
 
-/** The standard for `Idempotency-Key` puts its value in quotes, and most clients do not. */
-function headerOf({ headers }: IncomingMessage, name: string): string | undefined {
-  return headers[name]?.toString().replace(/^"(.*)"$/, '$1') || undefined;
+    const connections = new RequestConnections(gateway.connectionQuota);
+    response.once('close', () => connections.end());
+    inContext({ connections }, () => {
+      if (!asked) next();
+      else if ('url' in asked) void answer(gateway, request, response, asked.url);
+      else sendFailure(response, asked.refusal, 'preview_failed');
+    });
+  };
 }
 
 async function answer(

@@ -25,9 +25,10 @@ export class PassedThrough extends Error {
 
 export function toReply({ status, headers, body }: RawResponse): Reply {
   const type = headers['content-type'] ?? '';
+  const { 'set-cookie': _cookies, ...shown } = portable(headers);
   return {
     status,
-    headers: portable(headers) as Reply['headers'],
+    headers: shown as Reply['headers'],
     body: body.length === 0 ? null : decodeBody(type, body),
   };
 }

@@ -2,11 +2,19 @@ import type { ServerResponse } from 'node:http';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
 import { catchError, from, mergeMap, Observable } from 'rxjs';
-import { outsideScope } from '../capture/context.js';
 import type { Scope } from '../capture/scope.js';
 import { checkDirectRequest } from '../lifecycle/direct-calls.js';
 import { shieldSession } from './cookie-session.js';
-import { inputOf, rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from './platform.js';
+import { serveDecisionRead } from './decision-reads.js';
+import { Endpoint } from './endpoint.js';
+import {
+  headerOf,
+  inputOf,
+  rawRequest,
+  rawResponse,
+  type PlatformRequest,
+  type PlatformResponse,
+} from './platform.js';
 import { asHttpException } from './escaped-refusals.js';
 import { knownCaller, type Gateway, type GatewayHolder } from './gateway.js';
 import { Ticket } from './ticket.js';
@@ -32,9 +40,7 @@ export class ScopeInterceptor implements NestInterceptor {
     if (!ticket) return serveDirectly(this.holder.gateway, context, next);
 
     const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
-    keepListenersOutside(response);
-    ticket.arrive(context);
-    return from(ticket.clearance).pipe(
+    return from(ticket.arrive(context)).pipe(
       mergeMap((scope) => {
         shieldSession(
           context.getArgByIndex<PlatformRequest>(0),
@@ -52,14 +58,22 @@ function serveDirectly(
   context: ExecutionContext,
   next: CallHandler,
 ): Observable<unknown> {
-  const operation = gateway?.restrictsDirectCalls ? gateway.operationAt(context) : undefined;
-  if (!gateway || !operation) return next.handle();
+  if (!gateway) return next.handle();
   const request = context.getArgByIndex<PlatformRequest>(0);
+  const decisionId =
+    rawRequest(request).method === 'GET' ? headerOf(rawRequest(request), 'decision-id') : undefined;
+  const serve = (): Observable<unknown> =>
+    decisionId && !(context.getClass().prototype instanceof Endpoint)
+      ? serveDecisionRead(gateway, decisionId, request, context.getArgByIndex<PlatformResponse>(1), next)
+      : next.handle();
+
+  const operation = gateway.restrictsDirectCalls ? gateway.operationAt(context) : undefined;
+  if (!operation) return serve();
   return from(knownCaller(gateway, request)).pipe(
     mergeMap((caller) =>
       checkDirectRequest(gateway.services.policy, operation, { request, caller, input: inputOf(request) }),
     ),
-    mergeMap(() => next.handle()),
+    mergeMap(serve),
   );
 }
 
@@ -87,14 +101,4 @@ function inScope(
       }),
     ),
   );
-}
-
-/** Middleware runs as for any request, also the part of it that waits for the response to end. */
-function keepListenersOutside(response: ServerResponse): void {
-  for (const event of ['finish', 'close']) {
-    const listeners = response.rawListeners(event);
-    response.removeAllListeners(event);
-    for (const listener of listeners)
-      response.on(event, (...args: unknown[]) => outsideScope((): unknown => listener.apply(response, args)));
-  }
 }

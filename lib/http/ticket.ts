@@ -1,31 +1,55 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { ExecutionContext } from '@nestjs/common';
-import type { Context } from '../capture/context.js';
+import { currentContext, type Context } from '../capture/context.js';
 import type { Scope } from '../capture/scope.js';
+
+/** A replayed request that has passed its middleware and guards. */
+export interface Arrival {
+  readonly context: ExecutionContext;
+  /** The async context that they left. */
+  readonly resource: AsyncResource;
+}
 
 /** Joins a replay to the interceptor that meets it. It is keyed on an in-memory socket, so no client can forge one. */
 export class Ticket {
   static readonly #bySocket = new WeakMap<object, Ticket>();
 
   /** The async context of the whole replay. It has no scope until exception filters need one. */
-  readonly context: Context = {};
-  /** Resolves when the request has passed its guards. */
-  readonly arrival: Promise<ExecutionContext>;
-  /** Resolves if the handler is to run. */
-  readonly clearance: Promise<Scope>;
-  arrive!: (context: ExecutionContext) => void;
-  clear!: (scope: Scope) => void;
+  readonly context: Context = { connections: currentContext()?.connections };
+  readonly arrival: Promise<Arrival>;
+  /** What the handler threw in its latest run. */
   exception: unknown;
+  #arrive!: (arrival: Arrival) => void;
+  #start: ((scope: Scope) => void) | undefined;
+  #scope: Promise<Scope>;
 
   constructor() {
-    this.arrival = new Promise((resolve) => (this.arrive = resolve));
-    this.clearance = new Promise((resolve) => (this.clear = resolve));
+    this.arrival = new Promise((resolve) => (this.#arrive = resolve));
+    this.#scope = new Promise((resolve) => (this.#start = resolve));
   }
 
   static of(socket: object): Ticket | undefined {
     return Ticket.#bySocket.get(socket);
   }
 
+  get hasRun(): boolean {
+    return this.#start === undefined;
+  }
+
   attach(socket: object): void {
     Ticket.#bySocket.set(socket, this);
+  }
+
+  /** For the interceptor. Resolves to the scope to run the handler in, if it is to run. */
+  arrive(context: ExecutionContext): Promise<Scope> {
+    this.#arrive({ context, resource: new AsyncResource('plannable-replay') });
+    return this.#scope;
+  }
+
+  /** Gives the handler's next run its scope. */
+  clear(scope: Scope): void {
+    this.#start?.(scope);
+    [this.#start, this.#scope] = [undefined, Promise.resolve(scope)];
+    [this.exception, this.context.scope] = [undefined, undefined];
   }
 }

@@ -13,6 +13,7 @@ import { beginHolding } from '../postgres/named-locks.js';
 import { Observer } from '../postgres/observe/observer.js';
 import { Session } from '../postgres/session.js';
 import { beginExecution, commit, type IsolationLevel } from '../postgres/transaction.js';
+import type { Executed } from '../store/outcomes.js';
 import { paginate } from '../store/pages.js';
 import type { Script, StoredPlan } from '../store/plans.js';
 import { authorize } from './authorize.js';
@@ -28,7 +29,7 @@ import { busy, divergence, judge } from './verdict.js';
 import { locksBeforeSnapshot, staleIfBroken, takeLocks, verifyReads } from './verify-reads.js';
 
 export interface Committed {
-  readonly execution: Execution;
+  readonly executed: Executed;
   readonly scope: Scope;
 }
 
@@ -75,6 +76,7 @@ export class Attempt {
         if (sqlState(error) === '42P01' && script.wantsSnapshot) staleIfBroken(error);
         throw error;
       });
+    await recording.prepare();
     if (this.#takesLocks) await takeLocks(run, script);
     if (operation.options.authorize) await checks.run('authorization', () => authorize(recording, admission));
     await checks.run('policy', () => rejectIfAny(this.#policyConflicts()));
@@ -89,7 +91,7 @@ export class Attempt {
     });
     const recorded = await recording.record(
       'execute',
-      new Session(run, observer, journal),
+      new Session(run, observer, journal, undefined, recording.baseSettings),
       new StableValues(script.stable),
       this.ledger.forAttempt(),
     );
@@ -99,9 +101,9 @@ export class Attempt {
       await observer.audit.finish();
       return judged;
     });
-    const execution = this.#store(connection, recorded, reply);
+    const executed = this.#store(connection, recorded, reply);
     await commit(connection);
-    return { execution, scope: recorded.scope };
+    return { executed, scope: recorded.scope };
   }
 
   get #verifiesReads(): boolean {
@@ -145,7 +147,7 @@ export class Attempt {
         ];
   }
 
-  #store(connection: Connection, { capture, scope }: Recorded, result: Reply): Execution {
+  #store(connection: Connection, { capture, scope }: Recorded, result: Reply): Executed {
     const { outcomes, plans, outbox, keyring } = this.services;
     const { id, plan } = this.stored;
     const groups = firstPages(capture, new Redactor({}, keyring.digest), 'executed', plan.links!.self);
@@ -157,10 +159,11 @@ export class Attempt {
       result,
       ...groups,
     };
-    outcomes.complete(connection, { execution, attempt: this.checks.committed() });
+    const executed = { execution, attempt: this.checks.committed() };
+    outcomes.complete(connection, executed);
     plans.addPages(connection, id, paginate(capture, 'executed').pages);
     outbox.enqueue(connection, id, scope.effects.calls);
-    return execution;
+    return executed;
   }
 }
 

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
 import { Logger } from '@nestjs/common';
 import { traced } from '../capture/tracing.js';
 import type { Json } from '../plan/json.js';
@@ -42,7 +43,12 @@ export function execute(services: Services, id: string, caller: string, admit: A
 }
 
 function earlierOutcome({ outcome, plan, approval }: StoredPlan): Execution | undefined {
-  if (outcome?.status === 'executed') return { ...outcome.execution, replayed: true };
+  if (outcome?.status === 'executed') {
+    // An execution in format 1 was stored with its cookies.
+    const { result } = outcome.execution;
+    const { 'set-cookie': _cookies, ...headers } = result.headers;
+    return { ...outcome.execution, replayed: true, result: { ...result, headers } };
+  }
   if (outcome) throw new PlanError(outcome.problem);
   if (isExpired(plan)) throw planExpired(plan);
   if (plan.approval.required && !approval) {
@@ -59,11 +65,24 @@ async function executeReady(services: Services, stored: StoredPlan, admit: Admit
   if (script.decisionId) await findOpenDecision(services, script.decisionId, caller);
 
   const ledger = new CallLedger(services, id, script.capture);
+  // The request passes its middleware and guards once, however many tries its transaction takes.
+  let admission: Admission | undefined;
+  let admitting: Promise<Admission> | undefined;
   try {
     for (let tries = 0; tries < ATTEMPTS; tries++) {
       const attempt = new Attempt(services, stored, script, ledger, tries > 0);
       try {
-        return await followUp(services, stored, script, await admitAndRun(attempt, stored, script, admit));
+        admission = await attempt.checks.run(
+          'guards',
+          () => (admitting ??= admit(stored.plan.operation, script.input)),
+        );
+        if (admission.caller !== caller || admission.operation.name !== stored.plan.operation)
+          throw planNotFound();
+        admission.reset();
+        const committed = await attempt.run(admission);
+        const reply = await admission.close({ counts: true });
+        admission = undefined;
+        return await followUp(services, stored, script, committed, reply);
       } catch (error) {
         if (!(error instanceof AlreadyDecided))
           await services.outcomes.noteAttempt(id, attempt.checks.failed(error));
@@ -74,22 +93,8 @@ async function executeReady(services: Services, stored: StoredPlan, admit: Admit
     }
     throw busy('The database was too contended to commit.');
   } finally {
+    await admission?.close();
     await ledger.close();
-  }
-}
-
-async function admitAndRun(
-  attempt: Attempt,
-  { plan, caller }: StoredPlan,
-  { input }: Script,
-  admit: Admit,
-): Promise<Committed> {
-  const admission = await attempt.checks.run('guards', () => admit(plan.operation, input));
-  try {
-    if (admission.caller !== caller || admission.operation.name !== plan.operation) throw planNotFound();
-    return await attempt.run(admission);
-  } finally {
-    admission.close();
   }
 }
 
@@ -123,10 +128,16 @@ async function followUp(
   services: Services,
   { plan, caller }: StoredPlan,
   { decisionId }: Script,
-  { execution, scope }: Committed,
+  { executed, scope }: Committed,
+  reply = executed.execution.result,
 ): Promise<Execution> {
+  // Middleware gets the answer only after the commit, and may add to it.
+  const execution = { ...executed.execution, result: reply };
+  const amend = isDeepStrictEqual(reply, executed.execution.result)
+    ? []
+    : [() => services.outcomes.amend({ ...executed, execution })];
   const release = decisionId ? [() => services.decisions.release(decisionId)] : [];
-  for (const step of [...release, ...scope.afterCommit]) {
+  for (const step of [...amend, ...release, ...scope.afterCommit]) {
     await step().catch((error: unknown) =>
       logger.error(`A step after the commit of ${execution.plan_id} failed: ${String(error)}`),
     );

@@ -63,8 +63,10 @@ export async function movedSources(
   };
   const { result } = await services.database.use(async (connection) => {
     beginPreview(connection, services.limits);
-    return new Recording(services, connection, admission)
-      .dryRun(() => Promise.all(versioned.map(readAgain)))
+    const recording = new Recording(services, connection, admission);
+    return recording
+      .prepare()
+      .then(() => recording.dryRun(() => Promise.all(versioned.map(readAgain))))
       .catch((error: unknown) => {
         throw error instanceof Blocker ? busy('Its sources took too long to answer.') : error;
       })

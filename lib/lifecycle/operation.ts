@@ -51,8 +51,13 @@ export interface Admission {
   /** The platform's request. A provider's method has none. */
   readonly request?: object;
   run(scope: Scope): Promise<Answer>;
-  /** Lets go of the request, whether or not it ran. */
-  close(): void;
+  /** Undoes what a run did to the request, before another try. */
+  reset(): void;
+  /**
+   * Lets go of the request, whether or not it ran. With `counts`, its middleware gets the last run's answer, and this
+   * resolves to what middleware made of it.
+   */
+  close(options?: { counts: boolean }): Promise<Reply | undefined>;
 }
 
 /** These are about the caller and not about the plan, so they pass through. */

@@ -31,10 +31,6 @@ export interface Forecast {
   readonly issues: readonly Issue[];
   readonly assumptions: readonly Assumption[];
   readonly redactor: Redactor;
-  /** It wrote nothing and sent nothing. */
-  readonly onlyReads: boolean;
-  /** The first thing that the run was refused, after which it may not have gone as it really would. */
-  readonly obstacle: Issue | undefined;
 }
 
 export interface PreviewRequest {
@@ -63,7 +59,7 @@ export async function predict(
 ): Promise<Forecast> {
   const { operation } = admission;
   const { digest } = services.keyring;
-  const recording = new Recording(services, connection, admission);
+  const recording = new Recording(services, connection, admission, undefined, lag !== undefined);
   const { run, journal } = recording;
   const stable = new StableValues();
   const given = (): string => JSON.stringify([request.text(), admission.caller, stable.entries]);
@@ -71,9 +67,10 @@ export async function predict(
   times.noteKnown(request.text);
   const predictor = new Predictor(run, journal);
   const log = new ReadLog(run, operation.viewOf, times, lag ?? 0);
-  const session = new Session(run, predictor, journal, log);
 
   beginPreview(connection, services.limits);
+  await recording.prepare();
+  const session = new Session(run, predictor, journal, log, recording.baseSettings);
   await authorize(recording, admission);
   // The decision's rows were sampled with no operation's columns shown, and are named in the same way.
   if (decision && isAtLeast(terms, 'snapshot'))
@@ -101,19 +98,13 @@ export async function predict(
   });
   for (const { items } of capture.effects) for (const { compared } of items) times.noteSent(compared);
   const redactor = new Redactor(maskedValues({ ...capture, standIns }), digest);
-  const reads = log.entries.map(({ read, sample }) => ({
-    ...read,
-    revisions: sample.map(({ table, row }) => redactor.revision(table, row)),
-  }));
+  const reads = log.redacted(redactor);
   const sources = [...(decision?.sources ?? []), ...scope.sources];
-  const obstacle = run.findings.issues.find(({ blocks_execution }) => blocks_execution);
   for (const weak of weakSources(sources, terms)) run.findings.add('error', weak);
 
   const ended = answer === undefined || answer.reply.status >= 400;
   return {
     redactor,
-    onlyReads: journal.rows + capture.effects.length === 0,
-    obstacle,
     issues: [...(answer ? issuesOf(answer, session, run.findings.issues) : []), ...run.findings.issues],
     assumptions: run.findings.assumptions,
     script: {

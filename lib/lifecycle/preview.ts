@@ -34,7 +34,7 @@ export function preview(
     const plan = await services.traffic
       .admit(() => makePlan(services, admission, request, options))
       .catch(asBusy)
-      .finally(() => admission.close());
+      .finally(() => admission.close({ counts: true }));
     span.setAttributes({ 'plannable.plan_id': plan.plan_id ?? undefined, 'plannable.status': plan.status });
     return plan;
   });

@@ -1,4 +1,4 @@
-import type { DataSource } from 'typeorm';
+import type { DataSource, EntityManager } from 'typeorm';
 import type { EventBus } from '../capture/events.js';
 import type { EffectTargets } from '../capture/targets.js';
 import type { Courier } from '../outbox/courier.js';
@@ -29,6 +29,7 @@ export interface Services {
   readonly events: EventBus;
   readonly traffic: Traffic;
   readonly policy: Policy;
+  readonly prepare: ((manager: EntityManager, request: object) => unknown) | undefined;
   readonly catalog: CatalogCache;
   readonly keyring: Keyring;
   readonly plans: Plans;

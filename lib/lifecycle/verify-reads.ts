@@ -7,6 +7,7 @@ import { readByKey } from '../postgres/observe/confirm.js';
 import type { Result } from '../postgres/pipeline.js';
 import { digestOf, rerun, sampleOf, type ViewOf } from '../postgres/reads.js';
 import type { Run } from '../postgres/run.js';
+import { withSettings } from '../postgres/settings.js';
 import { parse } from '../postgres/syntax/statement.js';
 import type { Script } from '../store/plans.js';
 
@@ -27,21 +28,18 @@ export async function takeLocks(
   { connection, catalog }: Run,
   { reads, capture, footprint }: Script,
 ): Promise<void> {
-  await rerun(
-    connection,
-    reads.filter(({ locks }) => locks),
-  ).catch(staleIfBroken);
+  const locking = reads.filter(({ locks }) => locks);
+  await rerun(connection, locking).catch(staleIfBroken);
   await catalog.resolve(footprint);
   const tables = footprint.flatMap((oid) => catalog.relation(oid)?.table ?? []);
   for (const { table: planned, action, items } of capture.changes) {
     const table = tables.find(({ name }) => name === planned.name);
     if (action === 'insert' || !table?.key.length || table.columns.length !== planned.columns.length)
       continue;
-    await readByKey(
-      connection,
-      table,
-      items.map(({ before }) => before!),
-      'FOR NO KEY UPDATE',
+    const rows = items.map(({ before }) => before!);
+    // Row security may show these rows only under the handler's role and settings.
+    await withSettings(connection, locking.at(-1)!.settings, () =>
+      readByKey(connection, table, rows, 'FOR NO KEY UPDATE'),
     );
   }
 }

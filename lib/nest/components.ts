@@ -35,6 +35,14 @@ export class Component {
     return (this.singleton ?? this.type!.prototype) as Record<string, unknown>;
   }
 
+  /** The instance of a request-scoped provider that has been made for a request, if any. */
+  instanceFor(request: object): object | undefined {
+    const { instance, isResolved } = this.wrapper.getInstanceByContextId(
+      ContextIdFactory.getByRequest(request),
+    );
+    return isResolved ? (instance as object) : undefined;
+  }
+
   /** A request-scoped provider is made anew, with `request` as its `REQUEST`. */
   async instance(request?: object): Promise<object> {
     if (this.singleton) return this.singleton;

@@ -50,6 +50,7 @@ export async function createServices(
     guesses: new Guesses(database, keyring),
     retention: new Retention(database, keyring),
     traffic: new Traffic(),
+    prepare: options.prepare as Services['prepare'],
     policy: options.policy ?? DEFAULT_POLICY,
     keyring,
     outbox,

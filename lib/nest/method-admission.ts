@@ -37,7 +37,8 @@ export function admitCall(operations: Operations, name: string, args: Json, call
     caller: identifyCaller(callerId),
     input,
     run: (scope) => scope.enter(call).catch(failed),
-    close: () => {},
+    reset: () => {},
+    close: () => Promise.resolve(undefined),
   };
 }
 

@@ -22,6 +22,9 @@ import { plannableHandlers } from './route-table.js';
 import { Runtime } from './runtime.js';
 import { validateModuleOptions } from './validation.js';
 
+/** A bundler would give a class and a base class of the same name one identifier. */
+const BASES = { plans: Plans, decisions: Decisions };
+
 export interface PlannableModuleAsyncOptions<Request = AuthenticatedRequest> {
   readonly imports?: ModuleMetadata['imports'];
   readonly inject?: FactoryProvider['inject'];
@@ -52,8 +55,8 @@ export class PlannableModule {
   }: PlannableModuleAsyncOptions<Request>): DynamicModule {
     // A controller's path is metadata on its class, so each registration needs classes of its own.
     const controllers = {
-      plans: class PlansController extends Plans {},
-      decisions: class DecisionsController extends Decisions {},
+      plans: class PlansController extends BASES.plans {},
+      decisions: class DecisionsController extends BASES.decisions {},
     };
     const mount = (basePath = ''): void => {
       for (const [path, controller] of Object.entries(controllers)) {

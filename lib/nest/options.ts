@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { CanActivate, Type } from '@nestjs/common';
+import type { EntityManager } from 'typeorm';
 import type { Class } from '../capture/arguments/class-registry.js';
 import type { CallerId } from '../lifecycle/caller.js';
 import type { RetentionOptions } from '../lifecycle/sweeper.js';
@@ -30,6 +31,11 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly canApprove?: (request: Request, plan: Plan, proposer: string) => boolean | Promise<boolean>;
   /** Who may reserve a named lock in a decision, which holds up every other caller's plans on it. By default nobody. */
   readonly canReserve?: (request: Request, lock: string) => boolean | Promise<boolean>;
+  /**
+   * Runs first in a route's preview and in its execution. The role and settings that it gives the connection last for
+   * the whole run. It may read, and must not write.
+   */
+  readonly prepare?: (manager: EntityManager, request: Request) => unknown;
   readonly policy?: Policy;
   /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
   readonly effects?: readonly ProviderEffect[];

@@ -109,7 +109,8 @@ function applies({ className, method }: (typeof KNOWN)[number], holder: Holder):
     link;
     link = Object.getPrototypeOf(link) as object | null
   ) {
-    ancestry.push(link.constructor?.name);
+    // A bundler renames one of two classes that share a name, to Queue2 or module_Queue.
+    ancestry.push(String(link.constructor?.name).replaceAll(/^.*_|\$?\d+$/g, ''));
   }
   // An app may have a class of its own called Queue.
   const isOurs = className !== 'Queue' || ancestry.includes('QueueBase');

@@ -12,6 +12,8 @@ import { getDataSourceToken } from '@nestjs/typeorm';
 import type { DataSource } from 'typeorm';
 import { ArgumentCodec } from '../capture/arguments/argument-codec.js';
 import { ClassRegistry } from '../capture/arguments/class-registry.js';
+import { poolSizeOf } from '../capture/data-source.js';
+import { ConnectionQuota } from '../capture/request-connections.js';
 import { keepFieldErrors } from '../http/field-errors.js';
 import type { Gateway, GatewayHolder } from '../http/gateway.js';
 import { Loopback } from '../http/loopback.js';
@@ -23,7 +25,8 @@ import { REQUEST_HEADERS } from '../http/stored-request.js';
 import { restrictsDirectCalls } from '../lifecycle/direct-calls.js';
 import type { Services } from '../lifecycle/services.js';
 import { DEFAULT_RETENTION, Sweeper } from '../lifecycle/sweeper.js';
-import { componentsOf } from './components.js';
+import { storagesOf } from './call-context.js';
+import { componentsOf, type Component } from './components.js';
 import { createServices, withDefaults } from './create-services.js';
 import { forbidDirectCalls } from './direct-methods.js';
 import { findEffectTargets } from './effect-targets.js';
@@ -110,11 +113,17 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
       operations,
       sweeper: new Sweeper(services, withDefaults(DEFAULT_RETENTION, this.options.retention)),
     };
-    if (this.host.httpAdapter) this.gateway = await this.#openGateway(started, routes);
+    if (this.host.httpAdapter) this.gateway = await this.#openGateway(started, routes, components);
     return started;
   }
 
-  async #openGateway({ services, operations }: Started, routes: readonly Route[]): Promise<Gateway> {
+  async #openGateway(
+    { services, operations }: Started,
+    routes: readonly Route[],
+    components: readonly Component[],
+  ): Promise<Gateway> {
+    const scoped = components.filter(({ singleton }) => !singleton);
+    const storages = [...storagesOf(components).values()];
     const { caller, canApprove, canReserve, guards = [], replayHeaders = [] } = this.options;
     const versioning = this.config.getVersioning();
     const versionHeader = versioning?.type === VersioningType.HEADER ? [versioning.header] : [];
@@ -129,6 +138,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
       routes: new PlanRoutes(routes, (method, path) =>
         hasLiteralRoute(this.host.httpAdapter.getInstance(), method, path),
       ),
+      connectionQuota: new ConnectionQuota(services.dataSource, poolSizeOf(services.dataSource)),
       loopback: new Loopback(this.host.httpAdapter.getHttpServer() as Server),
       storedHeaders: [...REQUEST_HEADERS, ...versionHeader, ...replayHeaders].map((name) =>
         name.toLowerCase(),
@@ -141,6 +151,11 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
         restrictsDirectCalls(services.policy, operation),
       ),
       operationAt: (context) => operations.at(context),
+      stateOf: (request) => [
+        ...scoped.map((component) => component.instanceFor(request)),
+        ...storages.map((storage) => storage.getStore()),
+      ],
+      isEntity: ({ constructor }) => services.dataSource.hasMetadata(constructor),
       guardsFor: await resolveGuards(guards, this.modules, this.moduleRef),
     };
   }

@@ -30,6 +30,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   policy: true,
   canApprove: true,
   canReserve: true,
+  prepare: true,
 };
 
 const OPERATION_KEYS: Keys<PlannableOptions> = {

@@ -11,7 +11,6 @@ const STATUS = {
   misplaced_plan: 400,
   invalid_cursor: 400,
   invalid_decision: 400,
-  unrecorded_read: 422,
   caller_unknown: 401,
   not_authorized: 403,
   approval_required: 403,

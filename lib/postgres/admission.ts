@@ -25,7 +25,7 @@ export async function admit(
   for (const call of parts.flatMap(({ references }) => references.calls)) {
     const [name, behaviour] = [functionName(call), catalog.behaviourOf(call)];
     const isSettable =
-      behaviour !== 'setting' ||
+      (behaviour !== 'setting' && !catalog.routine(call)?.sets.length) ||
       (statement.type === 'SelectStmt' && statement.references.calls.includes(call));
     if (behaviour === 'refused' || !isSettable) {
       throw unsupported(`A call to ${name}()`, HINTS.find(([pattern]) => pattern.test(name))?.[1]);

@@ -14,7 +14,7 @@ export class Connection {
   #busy = false;
   #closed = false;
 
-  constructor(private readonly client: ClientBase) {}
+  constructor(readonly client: ClientBase) {}
 
   query(sql: Sql | string, values?: readonly Parameter[]): Promise<Result> {
     if (this.#closed) return Promise.reject(new Error('The connection has been returned to its pool.'));
@@ -37,22 +37,6 @@ export class Connection {
     await this.query('ROLLBACK');
   }
 
-  /** Rows as the driver would give them to the app, through its own type parsers. */
-  toObjects({ fields, rows }: Result): Record<string, unknown>[] {
-    const parsers = fields.map(
-      ({ dataTypeID }) => this.client.getTypeParser(dataTypeID) as (text: string) => unknown,
-    );
-    const blank = Object.fromEntries(fields.map(({ name }) => [name, null]));
-    return rows.map((row) => {
-      const object: Record<string, unknown> = { ...blank };
-      for (let at = 0; at < fields.length; at++) {
-        const cell = row[at] ?? null;
-        object[fields[at]!.name] = cell === null ? null : parsers[at]!(cell);
-      }
-      return object;
-    });
-  }
-
   close(): void {
     this.#closed = true;
   }
@@ -70,4 +54,23 @@ export class Connection {
       }),
     );
   }
+}
+
+/** Rows as the driver would give them to the app, through a client's own type parsers. */
+export function toObjects(
+  { fields, rows }: Result,
+  types: Pick<ClientBase, 'getTypeParser'>,
+): Record<string, unknown>[] {
+  const parsers = fields.map(
+    ({ dataTypeID }) => types.getTypeParser(dataTypeID) as (text: string) => unknown,
+  );
+  const blank = Object.fromEntries(fields.map(({ name }) => [name, null]));
+  return rows.map((row) => {
+    const object: Record<string, unknown> = { ...blank };
+    for (let at = 0; at < fields.length; at++) {
+      const cell = row[at] ?? null;
+      object[fields[at]!.name] = cell === null ? null : parsers[at]!(cell);
+    }
+    return object;
+  });
 }

@@ -1,6 +1,8 @@
 import { createHash } from 'node:crypto';
 import type { Write } from '../plan/capture.js';
 import type { ClockTimes } from '../plan/clock-times.js';
+import type { Revision } from '../plan/plan.js';
+import type { Redactor } from '../plan/redactor.js';
 import type { Cell, Row, TableShape, TableView } from '../plan/table.js';
 import type { Catalog } from './catalog/catalog.js';
 import type { Connection } from './connection.js';
@@ -63,8 +65,12 @@ export class ReadLog {
     this.#snapshotAt = Date.now() - lag;
   }
 
-  get entries(): { read: Read; sample: SampledRow[] }[] {
-    return [...this.#reads.values()];
+  /** The reads, each with the revisions of the first rows that it gave. */
+  redacted(redactor: Redactor): (Read & { revisions: Revision[] })[] {
+    return [...this.#reads.values()].map(({ read, sample }) => ({
+      ...read,
+      revisions: sample.map(({ table, row }) => redactor.revision(table, row)),
+    }));
   }
 
   /** No result means `LOCK TABLE`. */

@@ -9,7 +9,13 @@ import type { Parameter, Result } from './pipeline.js';
 import type { ReadLog } from './reads.js';
 import type { Call, Engine, Run } from './run.js';
 import { Savepoints } from './savepoints.js';
-import { LocalSettings, nameSetBy, namesSetBy } from './settings.js';
+import {
+  changeMadeBy,
+  changesMadeBy,
+  ConnectionSettings,
+  SettingsSwitch,
+  type SettingValues,
+} from './settings.js';
 import { targetOf, writeNode } from './syntax/clauses.js';
 import { parse, type Statement } from './syntax/statement.js';
 import { constantOf, unwrap, unwrapAll } from './syntax/tree.js';
@@ -27,7 +33,12 @@ export class Session {
   /** An error that the real transaction cannot go on from, even though the handler may catch it. */
   fatalError: Error | undefined;
 
-  readonly #settings: LocalSettings;
+  /** The app's connection that the next statement comes from. */
+  sender = new ConnectionSettings();
+
+  readonly settings: SettingsSwitch;
+  /** The connection that each open transaction is on, by its level. */
+  readonly #transactionSenders: ConnectionSettings[] = [];
   readonly #savepoints: Savepoints;
   #aborted = false;
 
@@ -36,10 +47,11 @@ export class Session {
     private readonly engine: Engine,
     private readonly journal: Journal,
     private readonly reads?: ReadLog,
+    baseSettings: SettingValues = {},
   ) {
-    this.#settings = new LocalSettings(run);
+    this.settings = new SettingsSwitch(run, baseSettings);
     this.#savepoints = new Savepoints(run.connection, () => {
-      const undos = [engine, journal, this.#settings].map((books) => books.checkpoint());
+      const undos = [engine.checkpoint(), journal.checkpoint(), this.settings.checkpoint(this.sender)];
       return () => undos.forEach((undo) => undo());
     });
   }
@@ -73,6 +85,7 @@ export class Session {
         unsupported('A statement beside a failed transaction that is still open', repair),
       );
     }
+    this.#transactionSenders[this.#savepoints.depth] = this.sender;
     return this.#savepoints.push();
   }
 
@@ -84,8 +97,8 @@ export class Session {
         this.rollback(level);
         throw error;
       });
-      this.#settings.end();
     }
+    this.#transactionSenders[level]!.local = {};
     this.#savepoints.release(level);
   }
 
@@ -126,6 +139,7 @@ export class Session {
     }
     const call: Call = { statement, values, parts: [statement] };
     this.reads?.origins.sent(call);
+    if (!transaction) await this.settings.switchTo(this.sender);
 
     switch (statement.type) {
       case 'SelectStmt':
@@ -138,6 +152,10 @@ export class Session {
         return this.#savepoint(transaction!, inTransaction);
       case 'VariableSetStmt':
         return this.#set(statement, unwrap(statement.node, 'VariableSetStmt')!);
+      case 'DiscardStmt':
+        if (unwrap(statement.node, 'DiscardStmt')!.target === 'DISCARD_ALL')
+          this.sender.reset({ keepRole: false });
+        return done('DISCARD');
       case 'VariableShowStmt':
         return this.run.connection.query(statement.text);
       case 'ConstraintsSetStmt': {
@@ -169,8 +187,10 @@ export class Session {
   }
 
   async #read(call: Call): Promise<Result> {
-    const settings = this.#settings.current;
-    const result = await this.#settings.change(namesSetBy(this.run, call), () => this.engine.read(call));
+    const settings = this.settings.current;
+    const result = await this.settings.change(this.sender, changesMadeBy(this.run, call), () =>
+      this.engine.read(call),
+    );
     this.reads?.record(call, settings, result);
     this.reads?.origins.read(call, result);
     return result;
@@ -191,7 +211,7 @@ export class Session {
       const earlier = this.journal.writes.length;
       const result = await this.engine.write(call);
       trace(result.rowCount!);
-      this.reads?.recordWrite(call, this.#settings.current, result, this.journal.writes.slice(earlier));
+      this.reads?.recordWrite(call, this.settings.current, result, this.journal.writes.slice(earlier));
       return result;
     } catch (error) {
       if (/^2[13]/.test(sqlState(error) ?? '')) trace('refused');
@@ -215,8 +235,12 @@ export class Session {
   }
 
   async #set({ text }: Statement, set: VariableSetStmt): Promise<Result> {
+    if (set.kind === 'VAR_RESET_ALL') {
+      this.sender.reset({ keepRole: true });
+      return done('RESET');
+    }
     if (set.name !== 'TRANSACTION')
-      return this.#settings.change([nameSetBy(set)], () => this.run.connection.query(text));
+      return this.settings.change(this.sender, [changeMadeBy(set)], () => this.run.connection.query(text));
     for (const { defname, arg } of unwrapAll(set.args, 'DefElem')) {
       if (defname !== 'transaction_isolation')
         throw unsupported('SET TRANSACTION, other than for its isolation level,');
@@ -232,7 +256,7 @@ export class Session {
     for (const { name } of call.statement.references.relations)
       footprint.add(catalog.relation(name)?.oid ?? 0);
     await this.engine.lockTables(call);
-    this.reads?.record(call, this.#settings.current);
+    this.reads?.record(call, this.settings.current);
     return done('LOCK');
   }
 }

@@ -40,6 +40,15 @@ export class Outcomes {
     ]);
   }
 
+  /** Replaces the record of an execution that has committed. */
+  async amend(executed: Executed): Promise<void> {
+    const id = executed.execution.plan_id;
+    await this.database.query('UPDATE plannable.execution SET record = $2 WHERE plan_id = $1', [
+      id,
+      this.keyring.seal(`${id}/execution`, executed),
+    ]);
+  }
+
   /** The history is an aid, so failing to write it must not hide why the attempt failed. */
   async noteAttempt(id: string, attempt: Attempt): Promise<void> {
     await this.database

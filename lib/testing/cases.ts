@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { copy } from './copy.js';
+import { copier } from '../plan/copy.js';
 import type { OperationRequest } from './doors.js';
 
 export type Case<State> = readonly [state: State, request: OperationRequest, choice: number];
@@ -33,7 +33,7 @@ export class Cases<State> extends fc.Arbitrary<Case<State>> {
   generate(random: fc.Random, bias: number | undefined): fc.Value<Case<State>> {
     const [choice, state] = [random.nextInt(0, 1000), this.states.generate(random, bias)];
     const redraw = (value: State): Drawn => {
-      const given = this.requestsFor(copy(value));
+      const given = this.requestsFor(copier()(value));
       const requests = 'generate' in given ? given : fc.constant(given);
       return { requests, request: requests.generate(random.clone(), bias) };
     };

@@ -6,7 +6,7 @@ import { Planner } from '../nest/planner.js';
 import type { Runtime, Started } from '../nest/runtime.js';
 import { isRecord, toJson } from '../plan/json.js';
 import type { Plan } from '../plan/plan.js';
-import { copy } from './copy.js';
+import { copier } from '../plan/copy.js';
 
 export type Headers = Readonly<Record<string, string>>;
 
@@ -78,7 +78,7 @@ export function methodDoor(
   const by = (as: Credentials = caller): { caller: CallerId } => ({ caller: as as CallerId });
   return {
     preview: () => respond(planner.preview(operation, args, by())),
-    direct: () => respond(callMethod(operations.named(operation)!, copy([...args]))),
+    direct: () => respond(callMethod(operations.named(operation)!, copier()([...args]))),
     execute: (plan, as) => respond(planner.execute(plan.plan_id!, by(as))),
     read: (plan, link, as) => {
       const section = /\/(changes|effects)\?/.exec(link)?.[1] as 'changes' | 'effects' | undefined;

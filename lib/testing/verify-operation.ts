@@ -3,7 +3,7 @@ import type { EntityManager } from 'typeorm';
 import { isRecord } from '../plan/json.js';
 import { Cases, type Case, type RequestsFor } from './cases.js';
 import { check, LawViolation, prepare } from './check-case.js';
-import { copy } from './copy.js';
+import { copier } from '../plan/copy.js';
 import { markVerified } from './coverage.js';
 import type { Credentials } from './doors.js';
 import { LAWS, type LawName } from './laws.js';
@@ -47,7 +47,7 @@ export async function verifyOperation<State = undefined>(
     let broken: LawName | undefined;
     const cases = new Cases(options.state ?? fc.constant(undefined as State), options.request);
     const property = fc.asyncProperty(cases, async ([state, request, choice]) => {
-      const trial = await prepare(rig, arrange && ((manager) => arrange(manager, copy(state))), {
+      const trial = await prepare(rig, arrange && ((manager) => arrange(manager, copier()(state))), {
         request,
         otherCaller,
         choice,

@@ -96,6 +96,7 @@ function expectNotToStart(file, message) {
 
 for (const { bundler, bundle, app, name, options } of [
   { bundler: 'esbuild', bundle: withEsbuild, app: commonjs, name: 'main.cjs' },
+  { bundler: 'esbuild', bundle: withEsbuild, app: esm, name: 'main.mjs' },
   { bundler: 'minifying esbuild', bundle: withEsbuild, app: esm, name: 'main.mjs', options: MINIFIED },
   { bundler: 'webpack', bundle: withWebpack, app: commonjs, name: 'main.cjs' },
   { bundler: 'minifying webpack', bundle: withWebpack, app: esm, name: 'main.mjs', options: PRODUCTION },

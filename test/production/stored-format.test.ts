@@ -4,13 +4,13 @@ import { DeadLetters } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
 import { createDatabase } from '../support/database.js';
 import { HIDDEN, Letter, startOffice, type Office } from './office.js';
+import { Printer, startReceipts } from './receipts.js';
 
 const FOLDER = 'test/production/fixture';
 
-describe.each(readdirSync(FOLDER).filter((name) => name.endsWith('.json')))('%s', (name) => {
-  const { recordedAt, schema, plans, rows } = JSON.parse(readFileSync(`${FOLDER}/${name}`, 'utf8'));
-  let database, office: Office;
-
+/** Gives the tests of the enclosing `describe` an app on the rows of a fixture, soon after they were recorded. */
+function useFixture({ recordedAt, schema, rows }, start) {
+  let database, app;
   beforeAll(async () => {
     database = await createDatabase();
     const loader = await new DataSource({
@@ -31,13 +31,42 @@ describe.each(readdirSync(FOLDER).filter((name) => name.endsWith('.json')))('%s'
     const now = Date.now;
     const elapsed = now() - recordedAt;
     jest.spyOn(Date, 'now').mockImplementation(() => now() - elapsed);
-    office = await startOffice({ database, options: { retention: { interval: 3_600_000 } } });
+    app = await start({ database, options: { retention: { interval: 3_600_000 } } });
   });
   afterAll(async () => {
     jest.restoreAllMocks();
-    await office?.close();
+    await app?.close();
     await database.close();
   });
+}
+
+const read = (name: string) => JSON.parse(readFileSync(`${FOLDER}/${name}`, 'utf8'));
+
+describe('receipts-v1.json', () => {
+  const fixture = read('receipts-v1.json');
+  let app;
+  useFixture(fixture, async (setup) => (app = await startReceipts(setup)));
+
+  it("executes a plan whose effect has a class instance and a clock's time, and delivers it as a direct call would", async () => {
+    await app.http.post(fixture.plans.ready.links.execute).expect(200);
+    expect(app.app.get(Printer).printed).toEqual(['"12.50"']);
+  });
+
+  it('repeats an execution without the cookie that was stored with it', async () => {
+    const { body, text, headers } = await app.http.post(fixture.plans.executed.links.execute).expect(200);
+    expect([body.replayed, text.includes('live-session'), headers['set-cookie']]).toEqual([
+      true,
+      false,
+      undefined,
+    ]);
+  });
+});
+
+describe.each(readdirSync(FOLDER).filter((name) => name.startsWith('stored-')))('%s', (name) => {
+  const fixture = read(name);
+  const { plans } = fixture;
+  let office: Office;
+  useFixture(fixture, async (setup) => (office = await startOffice(setup)));
 
   const sentFor = (batch: string) => office.room.sent.filter(({ to }) => to.startsWith(batch));
 

@@ -1,7 +1,6 @@
 import { outsideScope } from '../context.js';
 import { guardHttp2 } from './http2.js';
 import { guardOtherDrivers } from './other-drivers.js';
-import { guardPgClients } from './pg-clients.js';
 import { absorbRefusals } from './rejections.js';
 import { guardAgents, guardDispatchers, guardFetch } from './requests.js';
 import { guardSockets } from './sockets.js';
@@ -19,6 +18,5 @@ export function installNetworkGuard(): void {
   guardSockets();
   guardAgents();
   guardFetch();
-  guardPgClients();
   guardOtherDrivers();
 }

@@ -1,18 +1,22 @@
 import { AsyncResource } from 'node:async_hooks';
-import pg, { type Client, type ClientBase, type PoolClient } from 'pg';
+import pg, { type Client, type PoolClient } from 'pg';
 import { Blocker } from '../../plan/issue.js';
+import { noteStatement } from '../../postgres/connection-state.js';
 import { outsideScope } from '../context.js';
 import { queryOtherDataSource, type OtherQuery } from '../other-data-source.js';
 import { patch } from '../patch.js';
 import type { Scope } from '../scope.js';
-import { asQuery, isSubmittable, streamOf } from './pg-queries.js';
+import { answerAsPg, asQuery } from './pg-queries.js';
 import { guardingScope, isExempt } from './exemptions.js';
 
 type Callback = (error: unknown, ...results: unknown[]) => void;
 type Connect = (this: object, callback?: Callback) => unknown;
 type Query = (this: Client, config: string | OtherQuery, ...rest: unknown[]) => unknown;
 
-/** An app's own `pg` pool or client is a second data source: it may connect and read, and never write. */
+/**
+ * In a scope, an app's own `pg` pool or client is a second data source: it may connect and read, and never write.
+ * Outside one, the settings that it changes are noted, since a run may have to take them on.
+ */
 export function guardPgClients(): void {
   // A pool serves its waiting callers in the context of whoever connects or releases, which must not be a scope's.
   patch<Connect>(
@@ -53,14 +57,15 @@ export function guardPgClients(): void {
     (query) =>
       function (config, ...rest) {
         const scope = guardingScope();
-        if (!scope || isExempt(this)) return query.call(this, config, ...rest);
-        const connect = (): Promise<ClientBase> => Promise.resolve(this);
+        if (!scope || isExempt(this)) {
+          const { text, values } = asQuery(config ?? '', rest[0]);
+          if (typeof text === 'string') noteStatement(this, text, values ?? []);
+          return query.call(this, config, ...rest);
+        }
         const answer = scope.closed
           ? failLate(scope)
-          : scope.track(() => queryOtherDataSource(scope, connect, asQuery(config, rest[0])));
-        if (isSubmittable(config)) return streamOf(answer);
-        const callback = rest.find((argument) => typeof argument === 'function') as Callback | undefined;
-        return callback ? void answer.then((result) => callback(null, result), callback) : answer;
+          : scope.track(() => queryOtherDataSource(scope, this, asQuery(config, rest[0])));
+        return answerAsPg(answer, config, rest);
       },
   );
 }

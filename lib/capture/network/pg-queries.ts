@@ -14,8 +14,20 @@ export function asQuery(config: string | OtherQuery, values: unknown): OtherQuer
   return { text, rowMode, types, values: Array.isArray(values) ? values : (query as OtherQuery).values };
 }
 
+/** Gives an answer in the way that `query()` was asked for it: as a stream, to a callback or as a promise. */
+export function answerAsPg<Answer extends { rows: readonly unknown[] }>(
+  answer: Promise<Answer>,
+  config: string | object,
+  rest: readonly unknown[],
+): Promise<Answer> | Readable | undefined {
+  if (isSubmittable(config)) return streamOf(answer);
+  const callback = rest.find((argument) => typeof argument === 'function') as
+    ((error: unknown, result?: Answer) => void) | undefined;
+  return callback ? void answer.then((result) => callback(null, result), callback) : answer;
+}
+
 /** The rows are read whole, so that the statement is checked like any other and leaves the connection free. */
-export function streamOf(answer: Promise<{ rows: readonly unknown[] }>): Readable {
+function streamOf(answer: Promise<{ rows: readonly unknown[] }>): Readable {
   const stream = new Readable({ objectMode: true, read() {} });
   answer.then(
     ({ rows }) => [...rows, null].forEach((row) => stream.push(row)),

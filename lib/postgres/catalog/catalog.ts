@@ -88,8 +88,12 @@ export class Catalog {
     return this.relation(oid)!.table!;
   }
 
+  routine(call: FuncCall): Routine | undefined {
+    return this.#routines.get(functionName(call));
+  }
+
   behaviourOf(call: FuncCall): Behaviour {
-    return this.#routines.get(functionName(call))?.behaviour ?? 'pure';
+    return this.routine(call)?.behaviour ?? 'pure';
   }
 
   /** Changes whenever anything that these statements name does. */

@@ -23,6 +23,15 @@ export interface Routine {
   readonly behaviour: Behaviour;
   /** Changes when the app's definition does. Null for the server's own functions, which never change. */
   readonly stamp: string | null;
+  /** The settings that its body, or that of a function that it calls, changes with `set_config`. */
+  readonly sets: readonly SettingChange[];
+  readonly mentionsClock: boolean;
+}
+
+export interface SettingChange {
+  readonly name: string;
+  /** It ends with the transaction. */
+  readonly local: boolean;
 }
 
 /** A volatile function written in C can do anything, so it is refused unless it is listed here. */
@@ -37,6 +46,11 @@ const KNOWN: readonly [RegExp, Behaviour][] = [
   [/^set_config$/, 'setting'],
   [/^(txid_current|pg_current_xact_id|(table|schema|database)_to_xml\w*|crosstab\d?|connectby)$/, 'refused'],
 ];
+
+/** READ ONLY stops a function's own writes, but not these. */
+const ESCAPES = /transaction_read_only|\bread\s+write\b|\breset\s+all\b|\bnotify\s+[\w"]+\s*[,;]/i;
+
+const CLOCK = /\b(current_(timestamp|time|date)|localtime(stamp)?)\b|'now'/i;
 
 const OVERLOADS = `
   SELECT wanted.at, p.provolatile, p.xmin,
@@ -68,9 +82,15 @@ export async function loadRoutines(
     if (overloads.length === 0) continue;
     const own = overloads.filter(({ source }) => source !== null);
     const rank = Math.max(...overloads.map(({ behaviour }) => BEHAVIOURS.indexOf(behaviour)));
+    const reached = await withCallees(connection, own, new Set());
+    const source = reached.map((overload) => overload.source ?? '').join('\n');
+    const sets = settingsChangedIn(source);
+    const escapes = !sets || ESCAPES.test(source) || reached.some(({ behaviour }) => behaviour === 'refused');
     routines.set(names[at]!, {
-      behaviour: (await mayEscape(connection, own, new Set())) ? 'refused' : BEHAVIOURS[rank]!,
+      behaviour: escapes ? 'refused' : BEHAVIOURS[rank]!,
       stamp: own.length > 0 ? own.map(({ stamp }) => stamp).join() : null,
+      sets: sets ?? [],
+      mentionsClock: CLOCK.test(source) || reached.some(({ behaviour }) => behaviour === 'clock'),
     });
   }
   return routines;
@@ -109,24 +129,28 @@ function userDefined(volatility: string, trustedLanguage: boolean): Behaviour {
 }
 
 /**
- * READ ONLY stops a function's own writes, but not its calls to the likes of `dblink`. A body can be in any
- * language and can build SQL in strings, so every word before a bracket is taken for a possible call.
+ * These functions, and all that they may call. A body can be in any language and can build SQL in strings, so every
+ * word before a bracket is taken for a possible call.
  */
-async function mayEscape(
+async function withCallees(
   connection: Connection,
   overloads: readonly Overload[],
   seen: Set<string>,
-): Promise<boolean> {
-  const source = overloads
-    .map((overload) => overload.source ?? '')
-    .join('\n')
-    .toLowerCase();
-  if (/transaction_read_only|\bread\s+write\b|\breset\s+all\b|\bnotify\s+[\w"]+\s*[,;]/.test(source))
-    return true;
-  const names = [...new Set(source.match(/\w+(?="?\s*\()/g))].filter((name) => !seen.has(name));
-  if (names.length === 0) return false;
+): Promise<Overload[]> {
+  const words = overloads.flatMap(({ source }) => source?.toLowerCase().match(/\w+(?="?\s*\()/g) ?? []);
+  const names = [...new Set(words)].filter((name) => !seen.has(name));
+  if (names.length === 0) return [...overloads];
   for (const name of names) seen.add(name);
   const callees = (await findOverloads(connection, names, true)).flat();
-  const refused = callees.some(({ behaviour }) => behaviour === 'refused' || behaviour === 'setting');
-  return refused || mayEscape(connection, callees, seen);
+  return [...overloads, ...(await withCallees(connection, callees, seen))];
+}
+
+/** Undefined if a body computes the name of a setting. A change is taken to outlast the transaction unless it plainly does not. */
+function settingsChangedIn(source: string): SettingChange[] | undefined {
+  const calls = source.split(/\bset_config"?\s*\(/i).slice(1);
+  const changes = calls.flatMap((call) => {
+    const [, name, rest = ''] = /^\s*'([\w.]+)'\s*,([^;]*)/.exec(call) ?? [];
+    return name ? [{ name, local: /,\s*true\s*\)/i.test(rest) && !/\bfalse\b/i.test(rest) }] : [];
+  });
+  return changes.length === calls.length ? changes : undefined;
 }

@@ -14,6 +14,9 @@ export async function readCopiedRows(write: WriteStatement): Promise<WriteResult
   const { catalog, connection, budget } = prediction;
   if (call.statement.type === 'DeleteStmt' || !readsRows(catalog, call.parts)) return undefined;
 
+  // The literal 'now' reads the clock too, and cannot be frozen.
+  if (/'now(\(\))?'/i.test(call.statement.text)) return 'unchecked';
+
   const query = new Query(prediction, call.values, description.parameterTypes);
   const rewriter = new Rewriter(
     query,

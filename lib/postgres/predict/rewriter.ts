@@ -85,21 +85,32 @@ export class Rewriter {
     }
     for (const call of references.calls) {
       const standIn = this.#standIn(call);
-      if (standIn)
-        replace(tokens.at(call.location), tokens.after(tokens.afterName(tokens.at(call.location))), standIn);
+      if (standIn) replace(...this.#spanOfCall(call.location), standIn);
     }
     if (this.frozenAt) {
       for (const [location, behaviour] of varyingCalls(this.query.prediction.catalog, this.statement.node)) {
-        const [start, afterName] = [tokens.at(location), tokens.afterName(tokens.at(location))];
-        const end = tokens.is(afterName, '(') ? tokens.after(afterName) : afterName;
         const value = behaviour === 'clock' ? `'${this.frozenAt}'` : 'NULL';
         // The branch that is never taken gives the value its type.
-        replace(start, end, () => `CASE WHEN false THEN ${tokens.render([start, end])} ELSE ${value} END`);
+        replace(
+          ...this.#spanOfCall(location),
+          () => `CASE WHEN false THEN ${this.#original(location)} ELSE ${value} END`,
+        );
       }
     }
     if (references.locksRows)
       for (const [start, end] of tokens.lockingClauses()) replace(start, end, () => '');
     return edits;
+  }
+
+  /** A keyword such as `CURRENT_DATE` has no brackets. */
+  #spanOfCall(location: number | undefined): Span {
+    const { tokens } = this.statement;
+    const afterName = tokens.afterName(tokens.at(location));
+    return [tokens.at(location), tokens.is(afterName, '(') ? tokens.after(afterName) : afterName];
+  }
+
+  #original(callLocation: number | undefined): string {
+    return this.statement.tokens.render(this.#spanOfCall(callLocation));
   }
 
   /** What to read in place of a relation, if the run has changed any rows behind it. */
@@ -126,6 +137,8 @@ export class Rewriter {
         `The function ${name}() reads no row that this request has changed.`,
       );
     }
+    if (this.frozenAt && catalog.routine(call)?.mentionsClock)
+      return () => `CASE WHEN false THEN ${this.#original(call.location)} END`;
     if (behaviour === 'nextval') return () => (this.frozenAt ? 'NULL::int8' : this.query.draw('usual'));
     if (behaviour === 'lock') return () => 'pg_catalog.pg_sleep(0)';
     return behaviour === 'try lock' ? () => 'pg_catalog.bool(1)' : undefined;

@@ -8,6 +8,8 @@ import type { NodeType } from './tree.js';
 /** Syntax trees are some thirty times the size of their text. */
 const CACHED_CHARACTERS = 1_000_000;
 
+const CHANGES_SETTING = /^\s*((re)?set\s|select\s+set_config)/i;
+
 const cache = new Map<string, Statement>();
 let cachedCharacters = 0;
 
@@ -77,4 +79,19 @@ function parseAnew(text: string): Statement {
     throw unsupported('A call with several statements', 'Send one statement in each call.');
   const end = first.stmt_len && (first.stmt_location ?? 0) + first.stmt_len;
   return new Statement(end ? Buffer.from(text).toString('utf8', 0, end) : text, first.stmt);
+}
+
+/** The statements of a call that only changes settings, such as `SET ROLE a; SET app.tenant = 1`. Any other call stays whole. */
+export function splitSettings(text: string): string[] {
+  if (!CHANGES_SETTING.test(text) || !/;\s*\S/.test(text)) return [text];
+  try {
+    const bytes = Buffer.from(text);
+    const parts = parseSync(text).stmts!.map(({ stmt_location: start = 0, stmt_len: length }) =>
+      bytes.toString('utf8', start, length ? start + length : undefined),
+    );
+    return parts.every((part) => CHANGES_SETTING.test(part)) ? parts : [text];
+  } catch {
+    // Parsing it again raises the error where it can be handled.
+    return [text];
+  }
 }
