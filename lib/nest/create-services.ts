@@ -30,8 +30,8 @@ export async function createServices(
   events: EventBus,
   plansPath: string,
 ): Promise<Services> {
-  await checkBuild(dataSource);
   const { database, replica, serverVersion } = await openDatabase(dataSource);
+  await checkBuild(dataSource);
   await Promise.all([migrate(database), loadParser()]);
   installTypeormSeam(dataSource);
 

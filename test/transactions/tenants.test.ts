@@ -221,6 +221,18 @@ const inPoolListener = {
     },
   );
 
+  it.each(['RESET ALL', 'DISCARD ALL'])('%s undoes a SET, and leaves a preview read-only', async (sql) => {
+    await start();
+    handler = async (db) => {
+      await bySchema(db, 'acme');
+      await db.query(sql);
+      await increment(db);
+    };
+    await as('acme').post('/count/plan').expect(200);
+    expect(await contents()).toBeNull();
+    expect(await likeDirectCall()).toBe('public/acme=1 public/globex=1');
+  });
+
   it('a SET ends with a transaction that is rolled back', async () => {
     await start();
     handler = async (db) => {
