@@ -1,23 +1,26 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Client, ClientBase, Pool } from 'pg';
-import type { DataSource } from 'typeorm';
+import type { DataSource, DataSourceOptions } from 'typeorm';
 import { Database, type Acquire } from '../postgres/database.js';
 import { currentContext, outsideScope } from './context.js';
 import { setExempt } from './network/exemptions.js';
 
 const OLDEST_SERVER = 140_000;
 
-/** The library's way into a data source's pool, with the server's version. Refuses what it cannot work with. */
-export async function openDatabase(
-  dataSource: DataSource,
-): Promise<{ database: Database; replica: Database | undefined; serverVersion: number }> {
-  const { options } = dataSource;
+export function assertPostgres({ options }: DataSource): void {
   if (options.type !== 'postgres') {
     throw new Error(
       `nestjs-plannable does not support TypeORM's "${options.type}" driver. It needs PostgreSQL 14 or later: use type: 'postgres', ` +
         "or name a PostgreSQL data source in PlannableModule's dataSource option.",
     );
   }
+}
+
+/** The library's way into a data source's pool, with the server's version. Refuses a server that it cannot work with. */
+export async function openDatabase(
+  dataSource: DataSource,
+): Promise<{ database: Database; replica: Database | undefined; serverVersion: number }> {
+  const options = dataSource.options as Extract<DataSourceOptions, { type: 'postgres' }>;
   const database = pooled(() => dataSource.driver.obtainMasterConnection());
   const { slaves = [], defaultMode } = options.replication ?? {};
   const replica =

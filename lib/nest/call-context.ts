@@ -110,7 +110,7 @@ export class CallContexts {
       Object.fromEntries(
         Object.entries(snapshot).map(([key, saved]) => [
           key,
-          namesCredential(key) || /^session/.test(key) ? null : saved,
+          namesCredential(key) || key.startsWith('session') ? null : saved,
         ]),
       );
     const parts = Object.fromEntries(keys.map((key) => [key, Reflect.get(request, key)]));

@@ -5,10 +5,7 @@ import { effectMethods } from './effect.js';
 import { sourceMethods } from './source.js';
 
 /** The classes that the app's own metadata names: its entities, their columns' types, and its effects' parameters. */
-export function knownClasses(
-  components: readonly Component[],
-  { entityMetadatas = [] }: DataSource,
-): Class[] {
+export function knownClasses(components: readonly Component[], { entityMetadatas }: DataSource): Class[] {
   const entities = entityMetadatas.flatMap(({ target, allEmbeddeds, columns }): unknown[] => [
     target,
     ...allEmbeddeds.map(({ type }) => type),

@@ -12,7 +12,7 @@ import { getDataSourceToken } from '@nestjs/typeorm';
 import type { DataSource } from 'typeorm';
 import { ArgumentCodec } from '../capture/arguments/argument-codec.js';
 import { ClassRegistry } from '../capture/arguments/class-registry.js';
-import { poolSizeOf } from '../capture/data-source.js';
+import { assertPostgres, poolSizeOf } from '../capture/data-source.js';
 import { ConnectionQuota } from '../capture/request-connections.js';
 import { keepFieldErrors } from '../http/field-errors.js';
 import type { Gateway, GatewayHolder } from '../http/gateway.js';
@@ -86,6 +86,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
 
   async #start(): Promise<Started> {
     const dataSource = this.#dataSource();
+    assertPostgres(dataSource);
     const controllers = componentsOf(this.modules, 'controllers');
     const components = [...controllers, ...componentsOf(this.modules, 'providers')];
     const routes = routeTable(controllers, this.modules, this.config);

@@ -143,9 +143,9 @@ export class SettingsSwitch {
 
   /** Returns a function for after a rollback to this moment, which has undone the real connection's changes already. */
   checkpoint(target: ConnectionSettings): () => void {
-    const [applied, values] = [this.#applied, { ...target }];
+    const [applied, { adopted, session, local }] = [this.#applied, target];
     return () => {
-      Object.assign(target, values);
+      Object.assign(target, { adopted, session, local });
       this.#become(applied);
     };
   }

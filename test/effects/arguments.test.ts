@@ -186,7 +186,9 @@ describe.each([
 ])('%s', (_name, make, look) => {
   it('acts in the first delivery and in a retry after a restart as it does in a direct call', async () => {
     use = look;
-    const handler = async () => void (await courier().send(make()));
+    const handler = async () => {
+      await courier().send(make());
+    };
     await lab.direct(handler).expect(201);
     await lab.run(handler);
     await retryAfterRestart(await lab.preview(handler));
@@ -196,7 +198,9 @@ describe.each([
 
 it("a class needs no listing if it is the type of an effect's parameter", async () => {
   await retryAfterRestart(
-    await lab.preview(async () => void (await courier().sendBasket(new TypedBasket()))),
+    await lab.preview(async () => {
+      await courier().sendBasket(new TypedBasket());
+    }),
   );
   expect(sent).toEqual([5]);
 });
@@ -206,7 +210,9 @@ it.each([
   ['is told apart with instanceof', () => courier().announce(new Cancelled()), 'classes: [Cancelled]'],
   ['has methods that need its private state', () => courier().send(new Counter()), 'Pass plain data'],
 ])('an argument that could not be rebuilt blocks the plan if it %s', async (_name, call, repair) => {
-  const plan = await lab.preview(async () => void (await call()));
+  const plan = await lab.preview(async () => {
+    await call();
+  });
   expect([blockers(plan), plan.validation[0].repair]).toEqual([
     ['effect_not_serializable'],
     expect.stringContaining(repair),
@@ -214,9 +220,9 @@ it.each([
 });
 
 it('arguments that differ only in what their toJSON gives are not the planned ones', async () => {
-  const plan = await lab.preview(
-    async (_db, { mode }) => void (await courier().send(new Money(mode === 'preview' ? 100 : 900))),
-  );
+  const plan = await lab.preview(async (_db, { mode }) => {
+    await courier().send(new Money(mode === 'preview' ? 100 : 900));
+  });
   expect([(await lab.execute(plan)).body.code, sent]).toEqual(['plan_diverged', []]);
 });
 

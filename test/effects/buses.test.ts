@@ -78,7 +78,9 @@ async function labWith(setup) {
       imports: [BullModule.forRoot({ connection }), BullModule.registerQueue({ name: 'pay' })],
     });
     const queue = lab.app.get(getQueueToken('pay'));
-    const handler = async () => void (await queue.add('pay', { amount: new Amount(), user: new User() }));
+    const handler = async () => {
+      await queue.add('pay', { amount: new Amount(), user: new User() });
+    };
 
     await lab.direct(handler).expect(201);
     await lab.run(handler);

@@ -99,7 +99,12 @@ describe.each(['serializable', 'snapshot'])('under %s', (isolation) => {
           new Date(),
         ]),
     ],
-    ['a date in an effect', async (db) => void (await send({ due: (await invoice(db)).due }))],
+    [
+      'a date in an effect',
+      async (db) => {
+        await send({ due: (await invoice(db)).due });
+      },
+    ],
     [
       'a date copied from rows that the request has changed',
       async (db) => {
@@ -147,10 +152,11 @@ describe.each(['serializable', 'snapshot'])('under %s', (isolation) => {
       ['the present time in a file name', () => send(`report-${Date.now()}.pdf`).then(() => {})],
       [
         "the database's time, passed on to an effect",
-        async (db) =>
-          void (await send(
+        async (db) => {
+          await send(
             await db.query(`INSERT INTO payout (id, due) VALUES (1, now() + interval '1 day') RETURNING due`),
-          )),
+          );
+        },
       ],
       [
         "the database's time, read and then written",
