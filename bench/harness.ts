@@ -2,8 +2,8 @@ import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { verifyOperation } from 'nestjs-plannable/testing';
 import { DataSource } from 'typeorm';
-import { Database, type Acquire } from '../lib/postgres/database.js';
-import { Dumper } from '../lib/testing/dump.js';
+import { ConnectionPool, type Acquire } from '../lib/postgres/wire/connection-pool.js';
+import { Dumper } from '../lib/postgres/harness/dump.js';
 import type { BenchApp } from './app.js';
 import type { Comparison } from './comparisons.js';
 import { Account } from './entities.js';
@@ -31,7 +31,7 @@ export const restoreAgainstRebuild: Comparison = {
     await app.load(fixture);
     const dataSource = app.nest.get(DataSource);
     const driver = dataSource.driver as unknown as { obtainMasterConnection: Acquire };
-    const dumper = await Dumper.open(new Database(() => driver.obtainMasterConnection()));
+    const dumper = await Dumper.open(new ConnectionPool(() => driver.obtainMasterConnection()));
     const original = await dumper.dump();
     const undoing = (undo: () => Promise<unknown>) => async () => {
       assert.deepEqual(await dumper.dump(), original);

@@ -5,7 +5,7 @@ import {
   previewAgainstDryRun,
   writesBesidePreviews,
 } from './comparisons.js';
-import * as doors from './doors.js';
+import * as doors from './interfaces.js';
 import { casesPerSecond, restoreAgainstRebuild } from './harness.js';
 import { deliveriesPerSecond } from './outbox.js';
 import { withAgainstWithout } from './overhead.js';

@@ -1,24 +1,23 @@
-export { outsideScope } from './capture/context.js';
-export type { PlanEventListener, PlanEventMap } from './capture/events.js';
-export type { Shown } from './capture/table-views.js';
+export { outsideScope } from './scope/context.js';
+export type { PlanEventListener, PlanEventMap } from './lifecycle/events.js';
+export type { Shown } from './adapters/typeorm/table-views.js';
 export type { CallerId } from './lifecycle/caller.js';
-export type { Manifest, ManifestRead } from './lifecycle/manifest.js';
+export type { Manifest, ManifestRead } from './lifecycle/stored-plans/manifest.js';
 export type { PlannableOptions } from './lifecycle/operation.js';
-export type { DeliveredGroup } from './lifecycle/paging.js';
-export type { RetentionOptions } from './lifecycle/sweeper.js';
-export type { Policy } from './lifecycle/terms.js';
-export { DeadLetters } from './nest/dead-letters.js';
-export { Effect, type EffectOptions, type InlineOptions } from './nest/effect.js';
+export type { DeliveredGroup } from './lifecycle/stored-plans/listings.js';
+export type { RetentionOptions } from './lifecycle/stored-plans/sweeper.js';
+export type { Policy } from './lifecycle/policy.js';
+export { DeadLetters } from './nest/providers/dead-letters.js';
+export { Effect, type EffectOptions, type InlineOptions } from './nest/decorators/effect.js';
 export { PlannableModule, type PlannableModuleAsyncOptions } from './nest/module.js';
 export type { AuthenticatedRequest, PlannableModuleOptions } from './nest/options.js';
-export { PlanContext, type BlockInput } from './nest/plan-context.js';
-export { PlanEvents } from './nest/plan-events.js';
-export { Source, type SourceOptions } from './nest/source.js';
-export { Plannable } from './nest/plannable.js';
-export { Planner, type CallerOptions } from './nest/planner.js';
-export type { ProviderEffect } from './nest/provider-effects.js';
-export type { DeliveryOptions } from './outbox/courier.js';
-export type { DeadLetter, DeliveryState } from './outbox/outbox.js';
+export { PlanContext, type BlockInput } from './nest/providers/plan-context.js';
+export { PlanEvents } from './nest/providers/plan-events.js';
+export { Source, type SourceOptions } from './nest/decorators/source.js';
+export { Plannable } from './nest/decorators/plannable.js';
+export { Planner, type CallerOptions } from './nest/providers/planner.js';
+export type { ProviderEffect } from './nest/effects/provider-effects.js';
+export type { DeliveryOptions } from './outbox/outbox-worker.js';
 export type { Assumption, Issue, IssueInput, Severity } from './plan/issue.js';
 export { when, type ApprovalRule } from './plan/approval-rules.js';
 export type { Isolation, OperationInput } from './plan/isolation.js';
@@ -46,6 +45,10 @@ export type {
   Values,
 } from './plan/plan.js';
 export { PlanError, type Conflict, type Problem, type ProblemCode } from './plan/problem.js';
-export { renderPlan, type RenderOptions } from './plan/render.js';
-export type { TriggerDeclaration } from './postgres/triggers.js';
-export { migrationSql } from './store/migrations.js';
+export { renderPlan, type RenderOptions } from './plan/render/render.js';
+export {
+  migrationSql,
+  type DeadLetter,
+  type DeliveryState,
+  type TriggerDeclaration,
+} from './postgres/index.js';

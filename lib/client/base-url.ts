@@ -2,7 +2,7 @@ import { ClientError } from './client-error.js';
 
 type Scalar = string | number | boolean;
 
-export type Query = Readonly<Record<string, Scalar | readonly Scalar[] | undefined>>;
+export type QueryParameters = Readonly<Record<string, Scalar | readonly Scalar[] | undefined>>;
 
 const ABSOLUTE = /^(?:[a-z][a-z\d+.-]*:)?\/\//i;
 
@@ -18,7 +18,7 @@ export class BaseUrl {
   }
 
   /** Takes a path with or without the base URL's own path in front, since the server's links have the prefix. */
-  resolve(path: string, query: Query = {}): URL {
+  resolve(path: string, query: QueryParameters = {}): URL {
     const { origin, pathname } = this.#root;
     const isWhole = ABSOLUTE.test(path) || path.startsWith(pathname);
     const url = new URL(isWhole ? path : `./${path.replace(/^\//, '')}`, this.#root);

@@ -88,7 +88,7 @@ export class PlanClient {
    * one of its plans has been executed, since that would do the work twice.
    */
   async decide<Result>(reasoning: Reasoning<Result>, options: DecideOptions = {}): Promise<Result> {
-    const { attempts = 3, signal, ...terms } = options;
+    const { attempts = 3, signal, ...isolation } = options;
     let conflicts: readonly Conflict[] = [];
     for (let attempt = 1; ; attempt++) {
       const { decision_id, reserved } = await send<Decision>(
@@ -96,7 +96,7 @@ export class PlanClient {
         'POST',
         this.#endpoint('decisions'),
         {
-          body: terms,
+          body: isolation,
           signal,
           expects: 'decision_id',
         },

@@ -1,10 +1,10 @@
 import type { Decision, Plan } from '../plan/plan.js';
 import type { Conflict } from '../plan/problem.js';
-import type { Query } from './base-url.js';
+import type { QueryParameters } from './base-url.js';
 import type { CallOptions, HeaderValues } from './transport.js';
 
 export interface ReadOptions extends CallOptions {
-  readonly query?: Query;
+  readonly query?: QueryParameters;
   readonly headers?: HeaderValues;
 }
 

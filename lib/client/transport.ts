@@ -26,8 +26,8 @@ interface Message extends CallOptions {
   readonly expects?: string;
 }
 
-type Answer = Readonly<{ response: Response; body: unknown }>;
-type Outcome = Answer | Readonly<{ response?: undefined; cause: unknown }>;
+type Received = Readonly<{ response: Response; body: unknown }>;
+type TryResult = Received | Readonly<{ response?: undefined; cause: unknown }>;
 
 const TRANSIENT = new Set([429, 502, 503, 504]);
 const FIRST_PAUSE = 200;
@@ -70,7 +70,7 @@ async function exchange(
   url: URL,
   init: RequestInit,
   cancel: AbortSignal | undefined,
-): Promise<Outcome> {
+): Promise<TryResult> {
   // A request that fetch would refuse, such as a GET with a body, must not pass for a lost response.
   const { url: href } = new Request(url, init);
   const deadline = new AbortController();
@@ -100,7 +100,7 @@ function decode({ headers }: Response, text: string): unknown {
 }
 
 /** Infinity when a repeat would get the same answer. */
-function pauseAfter({ response }: Outcome, retry: number): number {
+function pauseAfter({ response }: TryResult, retry: number): number {
   if (response && !TRANSIENT.has(response.status)) return Infinity;
   const header = response?.headers.get('retry-after') ?? '';
   const asked = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
@@ -110,7 +110,7 @@ function pauseAfter({ response }: Outcome, retry: number): number {
 
 function accept(
   name: string,
-  { response: { ok, status }, body }: Answer,
+  { response: { ok, status }, body }: Received,
   expects: string | undefined,
 ): unknown {
   if (ok && (expects === undefined || (isRecord(body) && expects in body))) return body;

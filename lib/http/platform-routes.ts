@@ -1,14 +1,14 @@
 /** An entry in the stack of an Express router: a route, a mounted router, or other middleware. */
-interface Layer {
+interface RouterLayer {
   readonly route?: Readonly<{ path: unknown; methods: Readonly<Record<string, boolean>> }>;
-  readonly handle: Readonly<{ stack?: readonly Layer[] }>;
+  readonly handle: Readonly<{ stack?: readonly RouterLayer[] }>;
   readonly path?: string;
   /** Gives the part of the path that it took. Older releases answer `true`, and leave it in `path`. */
   match(path: string): Readonly<{ path: string }> | boolean;
 }
 
 interface ExpressApp {
-  readonly router: Readonly<{ stack: readonly Layer[] }>;
+  readonly router: Readonly<{ stack: readonly RouterLayer[] }>;
 }
 
 interface FastifyApp {
@@ -23,7 +23,7 @@ export function hasLiteralRoute(platform: ExpressApp | FastifyApp, method: strin
   return route !== null && !Object.values(route.params).some((value) => String(value).endsWith(ending));
 }
 
-function isInStack(stack: readonly Layer[], method: string, path: string, ending: string): boolean {
+function isInStack(stack: readonly RouterLayer[], method: string, path: string, ending: string): boolean {
   return stack.some((layer) => {
     const { route, handle } = layer;
     const matched = matchedPart(layer, path);
@@ -34,7 +34,7 @@ function isInStack(stack: readonly Layer[], method: string, path: string, ending
   });
 }
 
-function matchedPart(layer: Layer, path: string): string | undefined {
+function matchedPart(layer: RouterLayer, path: string): string | undefined {
   try {
     const match = layer.match(path);
     return match === false ? undefined : (match === true ? layer : match).path;

@@ -1,6 +1,6 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import type { OperationInput } from '../plan/isolation.js';
-import type { RouteParams } from './links.js';
+import type { RouteParams } from './endpoints/links.js';
 
 /** Express extends Node's request and response, and Fastify wraps them. */
 export type PlatformRequest = (IncomingMessage | Readonly<{ raw: IncomingMessage }>) &

@@ -1,21 +1,19 @@
 import { Blocker } from '../plan/issue.js';
 import { refusal, type PlanError } from '../plan/problem.js';
-import type { Admission, Operation } from './operation.js';
-import type { Recording } from './recording.js';
+import type { Operation } from './operation.js';
+import { dryRun, type HandlerRun } from './run-handler.js';
 
 /**
  * Asks the operation's `authorize`, on the run's own connection and snapshot. Its reads stay out of the
  * manifest, so that a lost permission is never mistaken for a stale plan.
  */
-export async function authorize(
-  recording: Recording,
-  { operation, callerId, input }: Admission,
-): Promise<void> {
+export async function authorize(run: HandlerRun): Promise<void> {
+  const { operation, callerId, input } = run.held;
   const { authorize: isAllowed } = operation.options;
   if (!isAllowed) return;
-  const { result: verdict, wrote } = await recording.dryRun(() => isAllowed(callerId, input));
+  const { result: verdict, wrote } = await dryRun(run, () => isAllowed(callerId, input));
   if (wrote) {
-    recording.run.findings.refuse(
+    run.transaction.findings.refuse(
       new Blocker(
         'unsupported_statement',
         `The authorize option of ${operation.handler} writes.`,

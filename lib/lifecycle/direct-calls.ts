@@ -3,7 +3,7 @@ import { refusal, type PlanError } from '../plan/problem.js';
 import { notAuthorized } from './authorize.js';
 import type { CallerId } from './caller.js';
 import type { Operation } from './operation.js';
-import { isCoordinated, type Policy } from './terms.js';
+import { isCoordinated, type Policy } from './policy.js';
 
 // Every rule for a call without a plan is in this file. Leaving out the plan must be no way round an operation's options.
 

@@ -1,28 +1,26 @@
 import type { SourceRead } from '../plan/capture.js';
-import { isAtLeast, type Terms } from '../plan/isolation.js';
+import { isAtLeast, type ResolvedIsolation } from '../plan/isolation.js';
 import { Blocker, type IssueInput } from '../plan/issue.js';
-import { PlanError, problem, type Conflict } from '../plan/problem.js';
-import { beginPreview } from '../postgres/transaction.js';
-import type { Inputs } from '../store/plans.js';
-import type { Admission } from './operation.js';
-import { Recording } from './recording.js';
+import { busy, PlanError, problem, type Conflict } from '../plan/problem.js';
+import type { RecordedReads } from '../postgres/index.js';
+import type { HeldRequest } from './operation.js';
+import { dryRun, prepare } from './run-handler.js';
 import type { Services } from './services.js';
-import { busy } from './verdict.js';
 
 /** Sources that give these terms nothing to hold them to. */
-export function weakSources(sources: readonly SourceRead[], terms: Terms): IssueInput[] {
+export function weakSources(sources: readonly SourceRead[], isolation: ResolvedIsolation): IssueInput[] {
   const weak = sources.filter(
-    ({ version, maxAge }) => version === null && (maxAge === null || isAtLeast(terms, 'snapshot')),
+    ({ version, maxAge }) => version === null && (maxAge === null || isAtLeast(isolation, 'snapshot')),
   );
   return weak.map(({ name }) => ({
     code: 'source_too_weak',
-    message: `The source ${name} has no version, so ${terms.class} isolation cannot be kept.`,
+    message: `The source ${name} has no version, so ${isolation.class} isolation cannot be kept.`,
     repair: `Give its @Source a version. Or give it a maxAge, and the operation isolation: { class: 'bounded-staleness', maxAge }.`,
   }));
 }
 
 /** Under `bounded-staleness`, the inputs that have grown too old. */
-export function agedInputs({ reads, sources }: Inputs, { maxAge }: Terms): Conflict[] {
+export function agedInputs({ reads, sources }: RecordedReads, { maxAge }: ResolvedIsolation): Conflict[] {
   if (maxAge === null) return [];
   const inputs = [
     ...reads.map(({ tables, at }) => ({ resource: tables[0] ?? 'query', at, bound: maxAge })),
@@ -44,8 +42,8 @@ export function agedInputs({ reads, sources }: Inputs, { maxAge }: Terms): Confl
 
 /** Reads each versioned source again, as a preview would, so that nothing that a source writes or sends is done twice. */
 export async function movedSources(
-  services: Services,
-  admission: Admission,
+  { app, database }: Services,
+  held: HeldRequest,
   sources: readonly SourceRead[],
 ): Promise<Conflict[]> {
   const versioned = [
@@ -55,22 +53,20 @@ export async function movedSources(
   ];
   if (versioned.length === 0) return [];
   const readAgain = async (read: SourceRead): Promise<SourceRead> => {
-    const version = await services.targets.currentVersion(read, admission.request).catch((cause: unknown) => {
+    const version = await app.targets.currentVersion(read, held.request).catch((cause: unknown) => {
       const detail = `The source ${read.name} could not be read again. Nothing was committed.`;
       throw new PlanError(problem('busy', detail, 'Try again in a moment.'), { cause });
     });
     return { ...read, version };
   };
-  const { result } = await services.database.use(async (connection) => {
-    beginPreview(connection, services.limits);
-    const recording = new Recording(services, connection, admission);
-    return recording
-      .prepare()
-      .then(() => recording.dryRun(() => Promise.all(versioned.map(readAgain))))
+  const { result } = await database.preview(held.operation, 0, (transaction) => {
+    const run = { app, held, transaction };
+    return prepare(run)
+      .then(() => dryRun(run, () => Promise.all(versioned.map(readAgain))))
       .catch((error: unknown) => {
         throw error instanceof Blocker ? busy('Its sources took too long to answer.') : error;
       })
-      .finally(() => connection.rollback());
+      .finally(() => transaction.rollback());
   });
   return changedVersions(sources, result);
 }

@@ -1,10 +1,10 @@
-import type { Scope } from '../capture/scope.js';
-import type { Visibility } from '../capture/table-views.js';
+import type { Visibility } from '../adapters/typeorm/table-views.js';
 import type { ApprovalRule } from '../plan/approval-rules.js';
 import type { Isolation, OperationInput } from '../plan/isolation.js';
 import type { IssueInput } from '../plan/issue.js';
 import type { Plan, Reply } from '../plan/plan.js';
-import type { ViewOf } from '../postgres/reads.js';
+import type { ViewOf } from '../plan/table.js';
+import type { Scope } from '../scope/scope.js';
 import type { CallerId } from './caller.js';
 
 export interface PlannableOptions extends Visibility {
@@ -33,7 +33,7 @@ export interface Operation {
 }
 
 /** How a handler ended. */
-export interface Answer {
+export interface HandlerAnswer {
   readonly reply: Reply;
   /** What was wrong with the request, when the status is 4xx. */
   readonly issues: readonly IssueInput[];
@@ -42,7 +42,7 @@ export interface Answer {
 }
 
 /** A request that has passed its guards, and waits just short of its handler. */
-export interface Admission {
+export interface HeldRequest {
   readonly operation: Operation;
   readonly caller: string;
   /** As the app gave it, which may be a number. */
@@ -50,7 +50,7 @@ export interface Admission {
   readonly input: OperationInput;
   /** The platform's request. A provider's method has none. */
   readonly request?: object;
-  run(scope: Scope): Promise<Answer>;
+  run(scope: Scope): Promise<HandlerAnswer>;
   /** Undoes what a run did to the request, before another try. */
   reset(): void;
   /**

@@ -1,9 +1,9 @@
+import { FIRST_ITEMS } from '../plan/paging/pages.js';
 import type { Revision } from '../plan/plan.js';
-import { FIRST_ITEMS } from '../store/pages.js';
-import type { Inputs } from '../store/plans.js';
+import type { RecordedReads } from '../postgres/index.js';
 
 /** The first few things that were read, each once. The manifest has the rest. */
-export function firstRevisions({ reads, sources }: Inputs): Revision[] {
+export function firstRevisions({ reads, sources }: RecordedReads): Revision[] {
   const versions = sources.flatMap(({ name, version }) =>
     version === null ? [] : [{ resource: name, revision: version }],
   );

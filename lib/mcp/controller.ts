@@ -1,16 +1,16 @@
 import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler } from '@modelcontextprotocol/server';
 import { All, Controller, Inject, Req, Res, UseGuards } from '@nestjs/common';
-import { knownCaller } from '../http/gateway.js';
+import { Undocumented } from '../http/endpoints/undocumented.js';
+import { knownCaller } from '../http/http-runtime.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../http/platform.js';
 import { sendFailure } from '../http/responses.js';
-import { Undocumented } from '../http/undocumented.js';
 import { identifyCaller } from '../lifecycle/caller.js';
 import { refusal } from '../plan/problem.js';
 import { McpGuard } from './guard.js';
 import { MCP_OPTIONS, type PlannableMcpOptions } from './options.js';
 import { serverFor } from './server.js';
-import { Toolbox } from './toolbox.js';
+import { ToolRegistry } from './tool-registry.js';
 
 /** Streamable HTTP without sessions: each request gets a server of its own, which acts as that request's caller. */
 @Controller()
@@ -18,7 +18,7 @@ import { Toolbox } from './toolbox.js';
 @UseGuards(McpGuard)
 export class McpController {
   constructor(
-    @Inject(Toolbox) private readonly toolbox: Toolbox,
+    @Inject(ToolRegistry) private readonly registry: ToolRegistry,
     @Inject(MCP_OPTIONS) private readonly options: Required<PlannableMcpOptions>,
   ) {}
 
@@ -30,11 +30,11 @@ export class McpController {
       if (value !== undefined) outgoing.setHeader(name, value);
     try {
       this.#assertAllowed(incoming.headers.origin);
-      identifyCaller(await knownCaller(this.toolbox.gateway!, request));
+      identifyCaller(await knownCaller(this.registry.http!, request));
     } catch (error) {
       return sendFailure(outgoing, error, 'preview_failed');
     }
-    const handler = createMcpHandler(() => serverFor(this.options, this.toolbox.tools, request));
+    const handler = createMcpHandler(() => serverFor(this.options, this.registry.tools, request));
     const fetch: typeof handler.fetch = async (...args) => {
       const answer = await handler.fetch(...args);
       answer.headers.set('cache-control', 'no-store, no-transform');

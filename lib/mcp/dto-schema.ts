@@ -1,5 +1,5 @@
 import type { Type } from '@nestjs/common';
-import { argumentsOf, fieldsOf, has, nameOf, type Field, type Rule } from '../nest/dto/rules.js';
+import { argumentsOf, fieldsOf, has, nameOf, type DtoField, type Rule } from '../nest/dto/rules.js';
 import {
   ARRAY_RULES,
   choicesOf,
@@ -12,14 +12,14 @@ import {
 } from '../nest/dto/shape.js';
 
 /** A JSON Schema. */
-export interface Schema {
+export interface JsonSchema {
   readonly type?: string;
-  readonly properties?: Readonly<Record<string, Schema>>;
+  readonly properties?: Readonly<Record<string, JsonSchema>>;
   readonly required?: readonly string[];
   readonly [keyword: string]: unknown;
 }
 
-const BUILT_IN = new Map<unknown, Schema>([
+const BUILT_IN = new Map<unknown, JsonSchema>([
   [String, { type: 'string' }],
   [Number, { type: 'number' }],
   [Boolean, { type: 'boolean' }],
@@ -40,18 +40,21 @@ const FORMATS: Readonly<Record<string, string>> = {
 const EXPRESSED =
   /^(is(String|Boolean|Int|Number|Object|Array|Enum|In|Length|NotEmpty|Optional|Defined|Positive|Negative)|(min|max)(Length)?|equals|array(NotEmpty|MinSize|MaxSize|Unique)|(nested|conditional|whitelist)Validation)$/;
 
-export function objectSchema(properties: Record<string, Schema>, required: readonly string[]): Schema {
+export function objectSchema(
+  properties: Record<string, JsonSchema>,
+  required: readonly string[],
+): JsonSchema {
   return { type: 'object', properties, ...(required.length > 0 && { required }) };
 }
 
 /** A DTO that contains itself is left open where it recurs. */
-export function schemaOfType(type: unknown, ancestors: readonly unknown[] = []): Schema {
+export function schemaOfType(type: unknown, ancestors: readonly unknown[] = []): JsonSchema {
   const builtIn = typeof type === 'function' ? BUILT_IN.get(type) : {};
   if (builtIn) return builtIn;
   const fields = ancestors.includes(type) ? [] : validatedFields(type as Type<object>);
   if (fields.length === 0) return { type: 'object' };
   const defaults = defaultsOf(type as Type<object>);
-  const isRequired = ({ property, rules }: Field): boolean =>
+  const isRequired = ({ property, rules }: DtoField): boolean =>
     defaults[property] === undefined &&
     !rules.some((rule) => rule.type === 'conditionalValidation') &&
     rules.some((rule) => rule.type !== 'whitelistValidation');
@@ -62,7 +65,7 @@ export function schemaOfType(type: unknown, ancestors: readonly unknown[] = []):
 }
 
 /** An app without class-validator has no rules to read. */
-function validatedFields(dto: Type<object>): Field[] {
+function validatedFields(dto: Type<object>): DtoField[] {
   try {
     return fieldsOf(dto);
   } catch (error) {
@@ -79,14 +82,14 @@ function defaultsOf(dto: Type<object>): Record<string, unknown> {
   }
 }
 
-function fieldSchema(field: Field, ancestors: readonly unknown[]): Schema {
+function fieldSchema(field: DtoField, ancestors: readonly unknown[]): JsonSchema {
   const { rules } = field;
-  const nested = nestedTypesOf(field).map(({ dto, tag }): Schema => {
+  const nested = nestedTypesOf(field).map(({ dto, tag }): JsonSchema => {
     const { properties, required = [] } = schemaOfType(dto, ancestors);
     const tags = Object.fromEntries(Object.entries(tag).map(([key, name]) => [key, { const: name }]));
     return objectSchema({ ...properties, ...tags }, [...new Set([...required, ...Object.keys(tag)])]);
   });
-  const single = (own: readonly Rule[], declared: unknown): Schema =>
+  const single = (own: readonly Rule[], declared: unknown): JsonSchema =>
     nested.length > 1 ? { anyOf: nested } : (nested[0] ?? valueSchema(own, declared));
   const declared = declaredType(field);
   if (!isList(field)) return single(rules, declared);
@@ -103,7 +106,7 @@ function fieldSchema(field: Field, ancestors: readonly unknown[]): Schema {
   };
 }
 
-function valueSchema(rules: readonly Rule[], declared: unknown): Schema {
+function valueSchema(rules: readonly Rule[], declared: unknown): JsonSchema {
   const choices = choicesOf(rules);
   const format = rules.map((rule) => FORMATS[nameOf(rule)]).find(Boolean);
   const [pattern] = argumentsOf<RegExp | string>(rules, 'matches').filter(isPortable);

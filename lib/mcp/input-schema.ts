@@ -1,8 +1,8 @@
 import { PARAMTYPES_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
-import type { AppOperation } from '../nest/operations.js';
-import { objectSchema, schemaOfType, type Schema } from './dto-schema.js';
-import type { Parameter } from './route-path.js';
+import type { AppOperation } from '../nest/discovery/operations.js';
+import { objectSchema, schemaOfType, type JsonSchema } from './dto-schema.js';
+import type { PathParameter } from './route-path.js';
 
 /** What is read of Nest's own pipes. A pipe may be given as its class. */
 interface Pipe {
@@ -17,11 +17,11 @@ type Declared = Readonly<{ index: number; data?: unknown; pipes?: readonly Pipe[
 type Argument = Readonly<{
   source: RouteParamtypes;
   name: string | undefined;
-  schema: Schema;
+  schema: JsonSchema;
   required: boolean;
 }>;
 
-const PARSERS: Readonly<Record<string, (pipe: Pipe) => Schema>> = {
+const PARSERS: Readonly<Record<string, (pipe: Pipe) => JsonSchema>> = {
   ParseIntPipe: () => ({ type: 'integer' }),
   ParseFloatPipe: () => ({ type: 'number' }),
   ParseBoolPipe: () => ({ type: 'boolean' }),
@@ -31,7 +31,7 @@ const PARSERS: Readonly<Record<string, (pipe: Pipe) => Schema>> = {
 };
 
 /** `params`, `query` and `body` stay apart, as in the HTTP request, so names cannot clash and a blocker's path holds. */
-export function inputSchema(operation: AppOperation, parameters: readonly Parameter[]): Schema {
+export function inputSchema(operation: AppOperation, parameters: readonly PathParameter[]): JsonSchema {
   const all = argumentsOf(operation);
   const from = (source: RouteParamtypes): Argument[] => all.filter((one) => one.source === source);
   // A handler that takes the whole request may read anything from it.
@@ -43,7 +43,7 @@ export function inputSchema(operation: AppOperation, parameters: readonly Parame
   );
   const query = merge(from(RouteParamtypes.QUERY)) ?? undeclared;
   const body = merge(from(RouteParamtypes.BODY)) ?? undeclared;
-  const parts: Record<string, Schema> = {
+  const parts: Record<string, JsonSchema> = {
     ...(parameters.length > 0 && { params }),
     ...(query && { query: { ...query, type: 'object' } }),
     ...(body && { body }),
@@ -72,7 +72,7 @@ function argumentsOf({ component, method }: AppOperation): Argument[] {
     });
 }
 
-function merge(taken: readonly Argument[]): Schema | undefined {
+function merge(taken: readonly Argument[]): JsonSchema | undefined {
   const schemas = taken.map(({ name, schema, required }) =>
     name === undefined ? schema : objectSchema({ [name]: schema }, required ? [name] : []),
   );

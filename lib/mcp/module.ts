@@ -1,7 +1,7 @@
 import { Controller, Module, VERSION_NEUTRAL, type DynamicModule } from '@nestjs/common';
 import { McpController as Mcp } from './controller.js';
 import { MCP_OPTIONS, resolveOptions, type PlannableMcpOptions } from './options.js';
-import { Toolbox } from './toolbox.js';
+import { ToolRegistry } from './tool-registry.js';
 
 export type { PlannableMcpOptions };
 
@@ -16,7 +16,7 @@ export class PlannableMcpModule {
     return {
       module: PlannableMcpModule,
       controllers: [PlannableMcpController],
-      providers: [{ provide: MCP_OPTIONS, useValue: options }, Toolbox],
+      providers: [{ provide: MCP_OPTIONS, useValue: options }, ToolRegistry],
     };
   }
 }

@@ -1,5 +1,5 @@
-import type { Gateway } from '../http/gateway.js';
-import type { AppOperation } from '../nest/operations.js';
+import type { HttpRuntime } from '../http/http-runtime.js';
+import type { AppOperation } from '../nest/discovery/operations.js';
 import { isRecord } from '../plan/json.js';
 import type { Plan } from '../plan/plan.js';
 import { refusal, type PlanError } from '../plan/problem.js';
@@ -11,7 +11,7 @@ import { assertOnly, objectAt, type Tool } from './tool.js';
 
 /** `plan_<operation>`, which is `VERB <route>/plan`. */
 export function operationTool(
-  gateway: Gateway,
+  http: HttpRuntime,
   operation: AppOperation,
   route: RoutePath,
   headers: Readonly<Record<string, string>>,
@@ -38,9 +38,9 @@ export function operationTool(
       ).toString();
       const url = `${route.fill(params, request, ['params']).replace(/\/$/, '')}/plan${query && `?${query}`}`;
       // A request that is not taken for a preview would be routed as a real call.
-      if (!('url' in (gateway.routes.planRequestOf(method, url) ?? {}))) throw misrouted(operation);
+      if (!('url' in (http.routes.planRequestOf(method, url) ?? {}))) throw misrouted(operation);
 
-      const plan = await send<Plan>(gateway, request, { method, url, headers, body: input.body });
+      const plan = await send<Plan>(http, request, { method, url, headers, body: input.body });
       if (plan.operation !== operation.name) throw misrouted(operation);
       return { data: plan, text: planText(plan) };
     },

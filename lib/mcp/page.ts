@@ -1,11 +1,11 @@
 /** What `/changes`, `/effects` and `/manifest` answer. */
-export type Page = Readonly<Record<string, unknown>>;
+export type ToolPage = Readonly<Record<string, unknown>>;
 
 /** The lists that a cursor goes through. `states` runs beside `items`. */
 const PAGED = ['rows', 'items', 'states', 'reads'];
 
 /** The first `limit` entries of a page that was read from `path`, with a `next` that goes on from there. */
-export function shorten(page: Page, path: string, cursor: string, limit: number): Page {
+export function shorten(page: ToolPage, path: string, cursor: string, limit: number): ToolPage {
   const long = PAGED.filter((key) => Array.isArray(page[key]) && page[key].length > limit);
   if (long.length === 0) return page;
   // Every cursor ends in its offset.
@@ -18,7 +18,7 @@ export function shorten(page: Page, path: string, cursor: string, limit: number)
 }
 
 /** A page's entries, which are groups if no cursor was given, and what it says of them all. */
-export function partsOf(page: Page): { about: Page; entries: readonly unknown[] } {
+export function partsOf(page: ToolPage): { about: ToolPage; entries: readonly unknown[] } {
   const key = [...PAGED, 'changes', 'effects'].find((name) => Array.isArray(page[name]))!;
   const { [key]: entries, next, ...about } = page;
   return { about: { next, ...about }, entries: entries as unknown[] };

@@ -1,9 +1,9 @@
-import type { Gateway } from '../http/gateway.js';
+import type { HttpRuntime } from '../http/http-runtime.js';
 import type { PlatformRequest } from '../http/platform.js';
+import { FIRST_ITEMS, PAGE_ITEMS } from '../plan/paging/pages.js';
 import type { Execution, Plan } from '../plan/plan.js';
-import { FIRST_ITEMS, PAGE_ITEMS } from '../store/pages.js';
-import type { Schema } from './dto-schema.js';
-import { shorten, type Page } from './page.js';
+import type { JsonSchema } from './dto-schema.js';
+import { shorten, type ToolPage } from './page.js';
 import type { RoutePath } from './route-path.js';
 import { send } from './send.js';
 import { executionText, pageText, planText } from './text.js';
@@ -11,16 +11,16 @@ import { assertOnly, invalidArgument, type Arguments, type Tool } from './tool.j
 
 const LISTS = ['changes', 'effects', 'manifest'];
 
-const PAGING: Record<string, Schema> = {
+const PAGING: Record<string, JsonSchema> = {
   list: { type: 'string', enum: LISTS },
   cursor: { type: 'string', description: 'The `next` of a group or of a page. Leave it out to start.' },
   limit: { type: 'integer', minimum: 1, maximum: PAGE_ITEMS, default: FIRST_ITEMS },
 };
 
 /** The tools for a plan that exists. `endpoint` gives the path of one under `/plans/:plan_id`. */
-export function planTools(gateway: Gateway, endpoint: (method: string, rest: string) => RoutePath): Tool[] {
+export function planTools(http: HttpRuntime, endpoint: (method: string, rest: string) => RoutePath): Tool[] {
   const ids = endpoint('GET', '').parameters.map(({ name }) => name);
-  const schemaWith = (properties: Record<string, Schema> = {}, required: string[] = []): Schema => ({
+  const schemaWith = (properties: Record<string, JsonSchema> = {}, required: string[] = []): JsonSchema => ({
     type: 'object',
     properties: { ...Object.fromEntries(ids.map((name) => [name, { type: 'string' }])), ...properties },
     required: [...ids, ...required],
@@ -32,7 +32,7 @@ export function planTools(gateway: Gateway, endpoint: (method: string, rest: str
     request: PlatformRequest,
     query = '',
   ): Promise<Answer> =>
-    send(gateway, request, { method: path.method, url: path.fill(input, request, []) + query });
+    send(http, request, { method: path.method, url: path.fill(input, request, []) + query });
 
   return [
     {
@@ -69,7 +69,7 @@ export function planTools(gateway: Gateway, endpoint: (method: string, rest: str
         const { list, cursor, limit } = pagingOf(input);
         const query = `?${new URLSearchParams({ cursor }).toString()}`;
         const path = endpoint('GET', `/${list}`);
-        const whole = await ask<Page>(path, input, request, query);
+        const whole = await ask<ToolPage>(path, input, request, query);
         const page = shorten(whole, path.fill(input, request, []), cursor, limit);
         return { data: page, text: pageText(page) };
       },

@@ -3,7 +3,7 @@ import type { PlatformRequest } from '../http/platform.js';
 import { toPattern, type Route } from '../http/routes.js';
 import { invalidArgument, type Arguments } from './tool.js';
 
-export interface Parameter {
+export interface PathParameter {
   readonly name: string;
   readonly required: boolean;
 }
@@ -11,7 +11,7 @@ export interface Parameter {
 /** A route's path, to be filled with an agent's values so that it leads to that route and no other. */
 export class RoutePath {
   /** Those that an agent gives. The rest are also in the MCP endpoint's own path, and keep the values they have there. */
-  readonly parameters: readonly Parameter[];
+  readonly parameters: readonly PathParameter[];
   readonly #tokens: readonly Token[];
   readonly #others: readonly Route[];
 
@@ -43,7 +43,7 @@ export class RoutePath {
   }
 }
 
-function parametersOf(tokens: readonly Token[], required: boolean): Parameter[] {
+function parametersOf(tokens: readonly Token[], required: boolean): PathParameter[] {
   return tokens.flatMap((token) => {
     if (token.type === 'group') return parametersOf(token.tokens, false);
     return token.type === 'text' ? [] : [{ name: token.name, required }];

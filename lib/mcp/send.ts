@@ -1,16 +1,16 @@
 import { STATUS_CODES } from 'node:http';
-import { snakeCase } from '../plan/column-names.js';
-import type { Gateway } from '../http/gateway.js';
+import type { HttpRuntime } from '../http/http-runtime.js';
 import { rawRequest, type PlatformRequest } from '../http/platform.js';
+import { replayHeaders } from '../http/replay/stored-request.js';
 import { toReply } from '../http/responses.js';
-import { replayHeaders } from '../http/stored-request.js';
 import { requestIssues } from '../lifecycle/request-issues.js';
+import { snakeCase } from '../plan/column-names.js';
 import { isRecord } from '../plan/json.js';
 import type { Reply } from '../plan/plan.js';
 import type { Problem } from '../plan/problem.js';
-import { Refused } from './tool.js';
+import { ToolRefusal } from './tool.js';
 
-export interface Call {
+export interface AppRequest {
   readonly method: string;
   readonly url: string;
   readonly headers?: Readonly<Record<string, string>>;
@@ -22,9 +22,9 @@ const OF_THE_MESSAGE = /^(mcp-|content-|if-|last-event-id$)/;
 
 /** Sends a request through the app's whole pipeline as the caller of `request`, and gives the JSON of a 200. */
 export async function send<Answer>(
-  { loopback }: Gateway,
+  { loopback }: HttpRuntime,
   request: PlatformRequest,
-  { method, url, headers: given, body }: Call,
+  { method, url, headers: given, body }: AppRequest,
 ): Promise<Answer> {
   const live = rawRequest(request);
   const bytes = Buffer.from(JSON.stringify(body) ?? '');
@@ -41,14 +41,14 @@ export async function send<Answer>(
   try {
     const reply = toReply(await exchange.response);
     if (reply.status === 200 && isRecord(reply.body)) return reply.body as Answer;
-    throw new Refused(problemOf(reply));
+    throw new ToolRefusal(problemOf(reply));
   } finally {
     exchange.close();
   }
 }
 
 /** A guard or a filter answers in the app's own format, which gets a code as a blocker would. */
-function problemOf({ status, body }: Reply): Refused['problem'] {
+function problemOf({ status, body }: Reply): ToolRefusal['problem'] {
   if (isRecord(body) && String(body.type).startsWith('urn:nestjs-plannable:'))
     return body as unknown as Problem;
   const name = STATUS_CODES[status] ?? `Status ${status}`;

@@ -9,7 +9,7 @@ import { Logger } from '@nestjs/common';
 import type { PlatformRequest } from '../http/platform.js';
 import { PlanError, problem } from '../plan/problem.js';
 import { problemText } from './text.js';
-import { Refused, type Arguments, type Tool } from './tool.js';
+import { ToolRefusal, type Arguments, type Tool } from './tool.js';
 
 const logger = new Logger('Plannable');
 
@@ -49,7 +49,7 @@ async function resultOf(tool: Tool, input: Arguments, request: PlatformRequest):
     return { structuredContent: { ...data }, content: [{ type: 'text', text }] };
   } catch (error) {
     const refused =
-      error instanceof Refused || error instanceof PlanError ? error.problem : unexpected(error);
+      error instanceof ToolRefusal || error instanceof PlanError ? error.problem : unexpected(error);
     return {
       isError: true,
       structuredContent: { ...refused },
@@ -59,7 +59,7 @@ async function resultOf(tool: Tool, input: Arguments, request: PlatformRequest):
 }
 
 /** The SDK would hand the error's own message to the client. */
-function unexpected(error: unknown): Refused['problem'] {
+function unexpected(error: unknown): ToolRefusal['problem'] {
   logger.error(error instanceof Error ? error.stack : String(error));
   return problem(
     'execution_failed',

@@ -1,7 +1,7 @@
 import type { Execution, Plan } from '../plan/plan.js';
-import { renderPlan } from '../plan/render.js';
-import { partsOf, type Page } from './page.js';
-import type { Refused } from './tool.js';
+import { renderPlan } from '../plan/render/render.js';
+import { partsOf, type ToolPage } from './page.js';
+import type { ToolRefusal } from './tool.js';
 
 /** In bytes. No text is longer, whatever is in the plan. */
 const TEXT_LIMIT = 4000;
@@ -27,11 +27,11 @@ export function executionText(execution: Execution): string {
   return rendered(execution, [`Result ${status}: ${JSON.stringify(body)}`]);
 }
 
-export function pageText(page: Page): string {
+export function pageText(page: ToolPage): string {
   const { about, entries } = partsOf(page);
   // A group's own entries come last in its line, where they do not push out its count and its cursor.
   const lines = entries.map((entry) =>
-    'changes' in page || 'effects' in page ? groupLine(entry as Page) : JSON.stringify(entry),
+    'changes' in page || 'effects' in page ? groupLine(entry as ToolPage) : JSON.stringify(entry),
   );
   return bounded([JSON.stringify(about), ...lines]);
 }
@@ -43,7 +43,7 @@ export function problemText({
   detail,
   repair,
   conflicts = [],
-}: Refused['problem']): string {
+}: ToolRefusal['problem']): string {
   return bounded([
     `Refused (${status}) ${code}${path ? ` at ${path}` : ''}: ${detail}`,
     ...(repair ? [repair] : []),
@@ -51,7 +51,7 @@ export function problemText({
   ]);
 }
 
-function groupLine(group: Page): string {
+function groupLine(group: ToolPage): string {
   const { about, entries } = partsOf(group);
   return `${JSON.stringify(about)} ${JSON.stringify(entries)}`;
 }

@@ -2,7 +2,7 @@ import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import type { PlatformRequest } from '../http/platform.js';
 import { isRecord } from '../plan/json.js';
 import type { Conflict } from '../plan/problem.js';
-import type { Schema } from './dto-schema.js';
+import type { JsonSchema } from './dto-schema.js';
 
 export type Arguments = Readonly<Record<string, unknown>>;
 
@@ -10,13 +10,13 @@ export interface Tool {
   readonly name: string;
   readonly description: string;
   readonly annotations: ToolAnnotations;
-  readonly inputSchema: Schema;
+  readonly inputSchema: JsonSchema;
   /** `request` is the MCP request, whose credentials the call uses. */
   call(input: Arguments, request: PlatformRequest): Promise<{ data: object; text: string }>;
 }
 
 /** A call that was turned down, by the library, by the app, or for its arguments. */
-export class Refused extends Error {
+export class ToolRefusal extends Error {
   override readonly name = 'Refused';
 
   constructor(
@@ -34,10 +34,10 @@ export class Refused extends Error {
   }
 }
 
-export function invalidArgument(at: readonly string[], detail: string): Refused {
+export function invalidArgument(at: readonly string[], detail: string): ToolRefusal {
   const path = at.map((key) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
   const repair = "Follow the tool's input schema, and call it again.";
-  return new Refused({ status: 400, code: 'invalid_arguments', path, detail, repair });
+  return new ToolRefusal({ status: 400, code: 'invalid_arguments', path, detail, repair });
 }
 
 /** An argument in the wrong place must not be dropped: a filter that is left out widens a write. */

@@ -1,6 +1,6 @@
 import { VersioningType, type VersioningOptions } from '@nestjs/common';
 import { VERSION_METADATA } from '@nestjs/common/constants.js';
-import type { AppOperation } from '../nest/operations.js';
+import type { AppOperation } from '../nest/discovery/operations.js';
 
 /** The header that selects an operation's version, in an app that does not put versions in its paths. */
 export function versionHeaders(

@@ -1,6 +1,6 @@
 import { DataSource } from 'typeorm';
-import { holdCommitHooks } from '../capture/commit-hooks.js';
-import { unreachableCopy } from '../capture/package-copies.js';
+import { unreachableCopy } from '../adapters/packages/package-copies.js';
+import { holdCommitHooks } from '../adapters/typeorm-transactional.js';
 
 /** A minifier that renames classes renames this one too. */
 class NamedClass {}

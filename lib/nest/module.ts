@@ -1,4 +1,5 @@
 import {
+  ConfigurableModuleBuilder,
   Controller,
   Inject,
   Module,
@@ -9,28 +10,36 @@ import {
   type Type,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { DecisionsController as Decisions } from '../http/decisions-controller.js';
-import { GATEWAY_HOLDER } from '../http/gateway.js';
-import { interceptAtHandler } from '../http/handler-interceptor.js';
-import { PlansController as Plans } from '../http/plans-controller.js';
-import { DeadLetters } from './dead-letters.js';
+import { DecisionsController as Decisions } from '../http/endpoints/decisions-controller.js';
+import { PlansController as Plans } from '../http/endpoints/plans-controller.js';
+import { HTTP_RUNTIME } from '../http/http-runtime.js';
+import { interceptAtHandler } from '../http/replay/handler-interceptor.js';
+import { plannableHandlers } from './discovery/route-table.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
-import { PlanContext } from './plan-context.js';
-import { PlanEvents } from './plan-events.js';
-import { Planner } from './planner.js';
-import { plannableHandlers } from './route-table.js';
+import { DeadLetters } from './providers/dead-letters.js';
+import { PlanContext } from './providers/plan-context.js';
+import { PlanEvents } from './providers/plan-events.js';
+import { Planner } from './providers/planner.js';
 import { Runtime } from './runtime.js';
 import { validateModuleOptions } from './validation.js';
 
 /** A bundler would give a class and a base class of the same name one identifier. */
 const BASES = { plans: Plans, decisions: Decisions };
 
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<PlannableModuleOptions>()
+    .setFactoryMethodName('createPlannableOptions')
+    .build();
+
+type Options<Request> = PlannableModuleOptions<Request> | Promise<PlannableModuleOptions<Request>>;
+
+/** Give one of `useFactory`, `useClass` and `useExisting`. */
 export interface PlannableModuleAsyncOptions<Request = AuthenticatedRequest> {
   readonly imports?: ModuleMetadata['imports'];
   readonly inject?: FactoryProvider['inject'];
-  readonly useFactory: (
-    ...dependencies: never[]
-  ) => PlannableModuleOptions<Request> | Promise<PlannableModuleOptions<Request>>;
+  readonly useFactory?: (...dependencies: never[]) => Options<Request>;
+  readonly useClass?: Type<{ createPlannableOptions(): Options<Request> }>;
+  readonly useExisting?: Type<{ createPlannableOptions(): Options<Request> }>;
 }
 
 /** Import it once, in the root module. `PlanContext` and `Planner` can then be injected anywhere. */
@@ -48,11 +57,10 @@ export class PlannableModule {
     return PlannableModule.forRootAsync({ useFactory: () => options });
   }
 
-  static forRootAsync<Request = AuthenticatedRequest>({
-    imports,
-    inject,
-    useFactory,
-  }: PlannableModuleAsyncOptions<Request>): DynamicModule {
+  static forRootAsync<Request = AuthenticatedRequest>(
+    source: PlannableModuleAsyncOptions<Request>,
+  ): DynamicModule {
+    const { imports, providers = [] } = ConfigurableModuleClass.registerAsync(source as never);
     // A controller's path is metadata on its class, so each registration needs classes of its own.
     const controllers = {
       plans: class PlansController extends BASES.plans {},
@@ -65,8 +73,7 @@ export class PlannableModule {
     };
     mount();
 
-    const loadOptions = async (...dependencies: unknown[]): Promise<PlannableModuleOptions> => {
-      const options = (await useFactory(...(dependencies as never[]))) as PlannableModuleOptions;
+    const applyOptions = (options: PlannableModuleOptions): PlannableModuleOptions => {
       validateModuleOptions(options);
       mount(options.basePath);
       return options;
@@ -77,9 +84,10 @@ export class PlannableModule {
       imports,
       controllers: Object.values(controllers),
       providers: [
-        { provide: OPTIONS, useFactory: loadOptions, inject },
+        ...providers,
+        { provide: OPTIONS, useFactory: applyOptions, inject: [MODULE_OPTIONS_TOKEN] },
         Runtime,
-        { provide: GATEWAY_HOLDER, useExisting: Runtime },
+        { provide: HTTP_RUNTIME, useExisting: Runtime },
         PlanContext,
         Planner,
         PlanEvents,

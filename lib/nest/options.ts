@@ -1,15 +1,15 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { CanActivate, Type } from '@nestjs/common';
 import type { EntityManager } from 'typeorm';
-import type { Class } from '../capture/arguments/class-registry.js';
 import type { CallerId } from '../lifecycle/caller.js';
-import type { RetentionOptions } from '../lifecycle/sweeper.js';
-import type { Policy } from '../lifecycle/terms.js';
-import type { DeliveryOptions } from '../outbox/courier.js';
+import type { Policy } from '../lifecycle/policy.js';
+import type { RetentionOptions } from '../lifecycle/stored-plans/sweeper.js';
+import type { DeliveryOptions } from '../outbox/outbox-worker.js';
 import type { Limits } from '../plan/limits.js';
 import type { Plan } from '../plan/plan.js';
-import type { TriggerDeclarations } from '../postgres/triggers.js';
-import type { ProviderEffect } from './provider-effects.js';
+import type { TriggerDeclarations } from '../postgres/index.js';
+import type { Class } from '../scope/arguments/class-registry.js';
+import type { ProviderEffect } from './effects/provider-effects.js';
 
 /** A request after the guards. Annotate the parameter of `caller` to use your own type instead. */
 export interface AuthenticatedRequest {

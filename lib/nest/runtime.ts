@@ -10,33 +10,33 @@ import {
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { getDataSourceToken } from '@nestjs/typeorm';
 import type { DataSource } from 'typeorm';
-import { ArgumentCodec } from '../capture/arguments/argument-codec.js';
-import { ClassRegistry } from '../capture/arguments/class-registry.js';
-import { assertPostgres, poolSizeOf } from '../capture/data-source.js';
-import { ConnectionQuota } from '../capture/request-connections.js';
-import { keepFieldErrors } from '../http/field-errors.js';
-import type { Gateway, GatewayHolder } from '../http/gateway.js';
-import { Loopback } from '../http/loopback.js';
+import { assertPostgres, poolSizeOf } from '../adapters/typeorm/data-source.js';
+import { previewMiddleware } from '../http/endpoints/preview-middleware.js';
+import type { HttpRuntime, HttpRuntimeHolder } from '../http/http-runtime.js';
 import { hasLiteralRoute } from '../http/platform-routes.js';
-import { previewMiddleware } from '../http/preview-middleware.js';
+import { keepFieldErrors } from '../http/replay/field-errors.js';
+import { Loopback } from '../http/replay/loopback.js';
+import { ScopeInterceptor } from '../http/replay/scope-interceptor.js';
+import { REQUEST_HEADERS } from '../http/replay/stored-request.js';
 import { PlanRoutes, type Route } from '../http/routes.js';
-import { ScopeInterceptor } from '../http/scope-interceptor.js';
-import { REQUEST_HEADERS } from '../http/stored-request.js';
 import { restrictsDirectCalls } from '../lifecycle/direct-calls.js';
 import type { Services } from '../lifecycle/services.js';
-import { DEFAULT_RETENTION, Sweeper } from '../lifecycle/sweeper.js';
-import { storagesOf } from './call-context.js';
-import { componentsOf, type Component } from './components.js';
+import { DEFAULT_RETENTION, Sweeper } from '../lifecycle/stored-plans/sweeper.js';
+import { ArgumentCodec } from '../scope/arguments/argument-codec.js';
+import { ClassRegistry } from '../scope/arguments/class-registry.js';
+import { ConnectionQuota } from '../scope/request-connections.js';
 import { createServices, withDefaults } from './create-services.js';
-import { forbidDirectCalls } from './direct-methods.js';
-import { findEffectTargets } from './effect-targets.js';
-import { resolveGuards } from './guards.js';
-import { knownClasses, messageRecordClasses } from './known-classes.js';
-import { Operations } from './operations.js';
+import { componentsOf, type Component } from './discovery/components.js';
+import { forbidDirectCalls } from './discovery/direct-methods.js';
+import { resolveGuards } from './discovery/guards.js';
+import { Operations } from './discovery/operations.js';
+import { routeTable } from './discovery/route-table.js';
+import { storagesOf } from './effects/call-context.js';
+import { findEffectTargets } from './effects/effect-targets.js';
+import { knownClasses, messageRecordClasses } from './effects/known-classes.js';
+import { installProviderEffects, isMessageClient } from './effects/provider-effects.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
-import { PlanEvents } from './plan-events.js';
-import { installProviderEffects, isMessageClient } from './provider-effects.js';
-import { routeTable } from './route-table.js';
+import { PlanEvents } from './providers/plan-events.js';
 
 export interface Started {
   readonly services: Services;
@@ -46,8 +46,8 @@ export interface Started {
 
 /** Joins the library to one app, from start-up to shutdown. */
 @Injectable()
-export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootstrap, OnModuleDestroy {
-  gateway: Gateway | undefined;
+export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBootstrap, OnModuleDestroy {
+  http: HttpRuntime | undefined;
   #starting: Promise<Started> | undefined;
 
   constructor(
@@ -74,14 +74,14 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
 
   async onApplicationBootstrap(): Promise<void> {
     const { services, sweeper } = await this.start();
-    services.courier.start();
+    services.outboxWorker.start();
     sweeper.start();
   }
 
   async onModuleDestroy(): Promise<void> {
     const started = await this.#starting?.catch(() => undefined);
-    await Promise.all([started?.services.traffic.close(), started?.sweeper.stop()]);
-    await started?.services.courier.stop();
+    await Promise.all([started?.services.inFlight.close(), started?.sweeper.stop()]);
+    await started?.services.outboxWorker.stop();
   }
 
   async #start(): Promise<Started> {
@@ -112,9 +112,9 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
     const started = {
       services,
       operations,
-      sweeper: new Sweeper(services, withDefaults(DEFAULT_RETENTION, this.options.retention)),
+      sweeper: new Sweeper(services.database, withDefaults(DEFAULT_RETENTION, this.options.retention)),
     };
-    if (this.host.httpAdapter) this.gateway = await this.#openGateway(started, routes, components);
+    if (this.host.httpAdapter) this.http = await this.#openGateway(started, routes, components);
     return started;
   }
 
@@ -122,7 +122,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
     { services, operations }: Started,
     routes: readonly Route[],
     components: readonly Component[],
-  ): Promise<Gateway> {
+  ): Promise<HttpRuntime> {
     const scoped = components.filter(({ singleton }) => !singleton);
     const storages = [...storagesOf(components).values()];
     const { caller, canApprove, canReserve, guards = [], replayHeaders = [] } = this.options;
@@ -139,7 +139,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
       routes: new PlanRoutes(routes, (method, path) =>
         hasLiteralRoute(this.host.httpAdapter.getInstance(), method, path),
       ),
-      connectionQuota: new ConnectionQuota(services.dataSource, poolSizeOf(services.dataSource)),
+      connectionQuota: new ConnectionQuota(services.app.dataSource, poolSizeOf(services.app.dataSource)),
       loopback: new Loopback(this.host.httpAdapter.getHttpServer() as Server),
       storedHeaders: [...REQUEST_HEADERS, ...versionHeader, ...replayHeaders].map((name) =>
         name.toLowerCase(),
@@ -156,7 +156,7 @@ export class Runtime implements GatewayHolder, OnModuleInit, OnApplicationBootst
         ...scoped.map((component) => component.instanceFor(request)),
         ...storages.map((storage) => storage.getStore()),
       ],
-      isEntity: ({ constructor }) => services.dataSource.hasMetadata(constructor),
+      isEntity: ({ constructor }) => services.app.dataSource.hasMetadata(constructor),
       guardsFor: await resolveGuards(guards, this.modules, this.moduleRef),
     };
   }

@@ -1,7 +1,7 @@
 import type { PlannableOptions } from '../lifecycle/operation.js';
-import { DEFAULT_RETENTION } from '../lifecycle/sweeper.js';
-import { ISOLATION_FORMS } from '../lifecycle/terms.js';
-import { DEFAULT_DELIVERY } from '../outbox/courier.js';
+import { ISOLATION_FORMS } from '../lifecycle/policy.js';
+import { DEFAULT_RETENTION } from '../lifecycle/stored-plans/sweeper.js';
+import { DEFAULT_DELIVERY } from '../outbox/outbox-worker.js';
 import { isIsolation } from '../plan/isolation.js';
 import { isRecord } from '../plan/json.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';

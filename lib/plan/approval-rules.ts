@@ -1,5 +1,5 @@
 import type { Plan } from './plan.js';
-import { plural } from './summary.js';
+import { plural } from './render/summary.js';
 
 /** Whether a plan needs a second person's approval. Strings are the reasons, so an empty list means no. */
 export type ApprovalRule = (plan: Plan) => boolean | readonly string[];

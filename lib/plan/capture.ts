@@ -1,7 +1,7 @@
 import type { Json } from './json.js';
-import type { Leaves } from './placeholders.js';
 import type { Action, Cause, EffectKind } from './plan.js';
 import type { Row, TableShape, TableView } from './table.js';
+import type { Leaves } from './unknowns/placeholders.js';
 
 /** An insert has no `before`, and a delete has no `after`. */
 export interface RowChange {
@@ -61,7 +61,7 @@ export interface InlineCall {
 }
 
 /** A write statement and how it went. Equal statements with unequal outcomes mean that the data moved. */
-export interface Trace {
+export interface WriteTrace {
   readonly table: string;
   readonly statement: string;
   readonly parameters: string;
@@ -76,7 +76,7 @@ export interface Capture {
   readonly changes: readonly ChangeSet[];
   readonly effects: readonly EffectSet[];
   readonly inlineCalls: readonly InlineCall[];
-  readonly traces: readonly Trace[];
+  readonly traces: readonly WriteTrace[];
   /** Values that stand in for ones that execution generates, each with its label. */
   readonly standIns: Readonly<Record<string, string>>;
   /** The instants that came from a clock, and so may shift. Without it, every time may. */

@@ -16,7 +16,7 @@ export type Isolation =
   | Readonly<{ class: 'coordinated'; locks: (input: OperationInput) => readonly string[] }>;
 
 /** The isolation that one plan or decision is held to. */
-export interface Terms {
+export interface ResolvedIsolation {
   readonly class: IsolationClass;
   /** Under `bounded-staleness`, how old an input may be, in milliseconds. */
   readonly maxAge: number | null;
@@ -30,11 +30,11 @@ const WEAKEST_FIRST: readonly IsolationClass[] = [
   'coordinated',
 ];
 
-export function isAtLeast(terms: Terms, floor: IsolationClass): boolean {
-  return WEAKEST_FIRST.indexOf(terms.class) >= WEAKEST_FIRST.indexOf(floor);
+export function isAtLeast(isolation: ResolvedIsolation, floor: IsolationClass): boolean {
+  return WEAKEST_FIRST.indexOf(isolation.class) >= WEAKEST_FIRST.indexOf(floor);
 }
 
-export function termsOf(isolation: Isolation, input: OperationInput): Terms {
+export function resolveIsolation(isolation: Isolation, input: OperationInput): ResolvedIsolation {
   if (typeof isolation === 'string') return { class: isolation, maxAge: null, locks: [] };
   return isolation.class === 'coordinated'
     ? { class: 'coordinated', maxAge: null, locks: isolation.locks(input).map(String) }
@@ -42,8 +42,8 @@ export function termsOf(isolation: Isolation, input: OperationInput): Terms {
 }
 
 /** The strongest class, the shortest age, and all the locks, in one order so that holders cannot deadlock. */
-export function strictest(all: readonly Terms[]): Terms {
-  const strongest = WEAKEST_FIRST.findLast((name) => all.some((terms) => terms.class === name))!;
+export function strictest(all: readonly ResolvedIsolation[]): ResolvedIsolation {
+  const strongest = WEAKEST_FIRST.findLast((name) => all.some((isolation) => isolation.class === name))!;
   return {
     class: strongest,
     maxAge: strongest === 'bounded-staleness' ? Math.min(...all.map(({ maxAge }) => maxAge!)) : null,

@@ -75,3 +75,10 @@ export class Findings {
     this.#assumptions.set(`${dependency}\n${message}`, { dependency, message, required });
   }
 }
+
+export function unsupported(
+  what: string,
+  repair = 'Rewrite the statement, or call this operation without a plan.',
+): Blocker {
+  return new Blocker('unsupported_statement', `${what} cannot be previewed.`, repair);
+}

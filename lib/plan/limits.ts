@@ -49,3 +49,10 @@ export class Budget {
     if (this.#used[name] > this.limits[name]) throw limitExceeded(this.limits, name);
   }
 }
+
+/** How many refused previews that may have counted an attempt a caller gets for one operation, in how many milliseconds. */
+export const MAX_GUESSES = 5;
+export const GUESS_WINDOW = 15 * 60_000;
+
+/** Milliseconds that an open transaction may sit idle before it is taken to be waiting for the work queued behind it. */
+export const STALL_TIME = 1000;

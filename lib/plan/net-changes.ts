@@ -12,7 +12,7 @@ interface History {
   unknown: readonly number[];
 }
 
-type Group = Pick<ChangeSet, 'action' | 'softDelete' | 'cause'> & Readonly<{ rows: History[] }>;
+type HistoryGroup = Pick<ChangeSet, 'action' | 'softDelete' | 'cause'> & Readonly<{ rows: History[] }>;
 
 const NONE: readonly number[] = [];
 
@@ -24,7 +24,7 @@ export function netChanges(writes: readonly Write[], viewOf: (table: TableShape)
     const isSoftDelete = ({ before, after }: History): boolean =>
       deletedAt >= 0 && before?.[deletedAt] === null && typeof after?.[deletedAt] === 'string';
 
-    const groups: Group[] = [];
+    const groups: HistoryGroup[] = [];
     for (const row of mergeReplaced(table, follow(table, ofTable))) {
       if (!isChange(row)) continue;
       const [action, softDelete, { cause }] = [actionOf(row), isSoftDelete(row), row];
@@ -126,7 +126,7 @@ function isSameCause(a: Cause, b: Cause): boolean {
   return a === b || (a.type === 'cascade' && b.type === 'cascade' ? a.from === b.from : a.type === b.type);
 }
 
-function toChangeSet(table: TableView, { rows, ...group }: Group): ChangeSet {
+function toChangeSet(table: TableView, { rows, ...group }: HistoryGroup): ChangeSet {
   const { action } = group;
   // Whether a hidden column changed would tell a guesser its value, so those are listed when assigned.
   const columns = positionsWhere(table, ({ shown }, position) => {

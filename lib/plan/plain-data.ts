@@ -6,12 +6,12 @@ export class UnserializableError extends TypeError {
 }
 
 /** What to store of an object that is not plain: its fields and, if it is to be revived, what else that takes. */
-export type Reduce = (instance: object) => Readonly<{ fields: readonly Field[]; traits?: unknown }>;
+export type Reduce = (instance: object) => Readonly<{ fields: readonly Property[]; traits?: unknown }>;
 
 /** Makes an object that has been given its fields act as the original did. */
 export type Revive = (instance: object, traits: unknown) => void;
 
-export type Field = readonly [key: string, value: unknown];
+export type Property = readonly [key: string, value: unknown];
 
 /**
  * Writes a value as JSON that `decode` turns back. Dates, buffers, bigints, maps, sets and cycles survive. By default
@@ -82,10 +82,10 @@ export function prototypesOf(value: object): object[] {
 }
 
 /** What the getters of an instance's classes give. TypeORM's lazy relations are enumerable, and are left alone. */
-export function getterValues(instance: object): Field[] {
+export function getterValues(instance: object): Property[] {
   return prototypesOf(instance)
     .flatMap((prototype) => Object.entries(Object.getOwnPropertyDescriptors(prototype)))
-    .flatMap(([name, descriptor]): Field[] => {
+    .flatMap(([name, descriptor]): Property[] => {
       try {
         return 'get' in descriptor && !descriptor.enumerable ? [[name, Reflect.get(instance, name)]] : [];
       } catch {

@@ -83,3 +83,7 @@ export class PlanError extends Error {
 export function refusal(...args: Parameters<typeof problem>): PlanError {
   return new PlanError(problem(...args));
 }
+
+export function busy(reason: string): PlanError {
+  return refusal('busy', `${reason} Nothing was committed.`, 'Execute the same plan again in a moment.');
+}

@@ -70,3 +70,8 @@ export function positionsWhere<Column>(
 ): number[] {
   return table.columns.flatMap((column, position) => (test(column, position) ? [position] : []));
 }
+
+/** A table with the two parts of its name, by which it is matched to an entity. */
+export type NamedTable = TableShape & Readonly<{ schema: string; relation: string }>;
+
+export type ViewOf = (table: TableShape) => TableView;

@@ -1,42 +1,127 @@
-import type { ClientBase } from 'pg';
-import { Connection } from './connection.js';
-import { ConnectionLost } from './errors.js';
-import type { Parameter, Result } from './pipeline.js';
+import { Findings } from '../plan/issue.js';
+import { Budget, type Limits } from '../plan/limits.js';
+import type { ViewOf } from '../plan/table.js';
+import { Catalog, CatalogCache } from './catalog/catalog.js';
+import type { Run } from './session/run.js';
+import type { TriggerDeclarations } from './session/triggers.js';
+import { Decisions } from './store/decisions.js';
+import { Guesses } from './store/guesses.js';
+import { Intents } from './store/intents.js';
+import { Keyring } from './store/keyring.js';
+import { migrate } from './store/migrations.js';
+import { Outbox } from './store/outbox.js';
+import { Outcomes } from './store/outcomes.js';
+import { Plans } from './store/plans.js';
+import { Retention } from './store/retention.js';
+import { loadParser } from './syntax/statement.js';
+import { ExecutionTransaction, type PlannedExecution } from './transactions/execution.js';
+import { PreviewTransaction } from './transactions/preview.js';
+import { tryReplica } from './transactions/replica.js';
+import { ConnectionPool, type Acquire } from './wire/connection-pool.js';
+import type { Connection } from './wire/connection.js';
 
-/** Takes a client from the app's pool. Releasing it with an error discards it. */
-export type Acquire = () => Promise<readonly [client: ClientBase, release: (error?: Error) => void]>;
+const OLDEST_SERVER = 140_000;
 
-/** The app's connection pool, as the library uses it: one connection at a time, never left in a transaction. */
-export class Database {
-  constructor(private readonly acquire: Acquire) {}
-
-  query(text: string, values?: readonly Parameter[]): Promise<Result> {
-    return this.use((connection) => connection.query(text, values));
-  }
-
-  /** `work` ends any transaction that it opens, unless it throws. */
-  async use<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    const [client, release] = await this.acquire().catch((error: unknown) => {
-      throw isUnreachable(error) ? new ConnectionLost(error) : error;
-    });
-    const connection = new Connection(client);
-    let broken: Error | undefined;
-    const markBroken = (error: Error): void => void (broken = error);
-    client.on('error', markBroken);
-    try {
-      return await work(connection);
-    } catch (error) {
-      await connection.rollback().catch(markBroken);
-      throw error;
-    } finally {
-      connection.close();
-      if (!broken) client.off('error', markBroken);
-      release(broken);
-    }
-  }
+export interface DatabaseOptions {
+  readonly primary: Acquire;
+  /** Where previews run, if the app has replicas. */
+  readonly replica: Acquire | undefined;
+  /** Newest first. They encrypt what is stored. */
+  readonly secrets: readonly string[];
+  readonly limits: Limits;
+  readonly triggers: TriggerDeclarations;
+  /** Milliseconds after which another instance may take over the effects of one that has gone silent. */
+  readonly lease: number;
 }
 
-function isUnreachable(error: unknown): error is Error {
-  const { code = '', message = '' } = error as Partial<NodeJS.ErrnoException>;
-  return /^(E[A-Z_]+|53300)$/.test(code) || /Connection terminated|timeout/i.test(message);
+/** The operation that a transaction is for. */
+export type Subject = Readonly<{ name: string; viewOf: ViewOf }>;
+
+/** The app's database: it runs work as a preview or as an execution, and holds the library's stores. */
+export class Database {
+  readonly plans: Plans;
+  readonly outcomes: Outcomes;
+  readonly decisions: Decisions;
+  readonly guesses: Guesses;
+  readonly outbox: Outbox;
+  readonly intents: Intents;
+  readonly retention: Retention;
+  /** A keyed digest, which is safe to show in place of the text. */
+  readonly digest: (text: string) => string;
+  readonly #replica: ConnectionPool | undefined;
+
+  private constructor(
+    readonly pool: ConnectionPool,
+    private readonly catalogCache: CatalogCache,
+    private readonly options: DatabaseOptions,
+  ) {
+    const keyring = new Keyring(options.secrets);
+    this.#replica = options.replica && new ConnectionPool(options.replica);
+    this.digest = keyring.digest;
+    this.plans = new Plans(pool, keyring);
+    this.outcomes = new Outcomes(pool, keyring);
+    this.decisions = new Decisions(pool, keyring);
+    this.guesses = new Guesses(pool, keyring);
+    this.outbox = new Outbox(pool, keyring, options.lease);
+    this.intents = new Intents(pool, keyring, this.outcomes, this.outbox, options.lease);
+    this.retention = new Retention(pool, keyring);
+  }
+
+  /** Checks the server, and brings the library's own tables up to date. */
+  static async open(options: DatabaseOptions): Promise<Database> {
+    const pool = new ConnectionPool(options.primary);
+    const version = Number((await pool.query('SHOW server_version_num')).rows[0]![0]);
+    if (version < OLDEST_SERVER)
+      throw new Error('nestjs-plannable needs PostgreSQL 14 or later. Upgrade the server.');
+    await Promise.all([migrate(pool), loadParser()]);
+    return new Database(pool, new CatalogCache(version), options);
+  }
+
+  /** Runs work that can change nothing, on a replica if one is less than `maxLag` ms behind. The work must end its transaction. */
+  async preview<T>(
+    subject: Subject,
+    maxLag: number,
+    work: (transaction: PreviewTransaction) => Promise<T>,
+  ): Promise<T> {
+    const onReplica =
+      maxLag > 0 &&
+      this.#replica &&
+      (await tryReplica(this.#replica, this.pool, maxLag, (connection, lag) =>
+        work(
+          new PreviewTransaction(
+            { ...this.#newRun(connection, subject), primary: this.pool },
+            subject.viewOf,
+            this.guesses,
+            lag,
+          ),
+        ),
+      ));
+    if (onReplica) return onReplica.result;
+    return this.pool.use((connection) =>
+      work(new PreviewTransaction(this.#newRun(connection, subject), subject.viewOf, this.guesses, 0)),
+    );
+  }
+
+  /** Runs work that carries out a plan. The work must commit, or throw to roll everything back. */
+  execute<T>(
+    subject: Subject,
+    planned: PlannedExecution,
+    work: (transaction: ExecutionTransaction) => Promise<T>,
+  ): Promise<T> {
+    return this.pool.use((connection) => {
+      const run = this.#newRun(connection, subject, planned.inputs.writableTables);
+      return work(new ExecutionTransaction(run, subject.viewOf, this, planned));
+    });
+  }
+
+  #newRun(connection: Connection, { name }: Subject, writableTables: readonly number[] = []): Run {
+    return {
+      connection,
+      catalog: new Catalog(connection, this.catalogCache, name),
+      budget: new Budget(this.options.limits),
+      findings: new Findings(),
+      triggers: this.options.triggers,
+      writableTables: new Set(writableTables),
+    };
+  }
 }

@@ -2,9 +2,9 @@ import type { INestApplication } from '@nestjs/common';
 import { ModulesContainer, type ApplicationConfig } from '@nestjs/core';
 import type { OpenAPIObject } from '@nestjs/swagger';
 import type { Route } from '../http/routes.js';
-import { componentsOf } from '../nest/components.js';
-import { routeTable } from '../nest/route-table.js';
-import type { Operation } from './operations.js';
+import { componentsOf } from '../nest/discovery/components.js';
+import { routeTable } from '../nest/discovery/route-table.js';
+import type { OpenApiOperation } from './operations.js';
 
 const VERBS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'query'];
 
@@ -30,13 +30,13 @@ export function documentedRoutes(app: INestApplication, document: OpenAPIObject)
   return found(bare) > found(prefixed) ? bare : prefixed;
 }
 
-export function operationOf({ paths }: OpenAPIObject, { path, method }: Route): Operation | undefined {
-  return (paths[path] as Partial<Record<string, Operation>> | undefined)?.[method];
+export function operationOf({ paths }: OpenAPIObject, { path, method }: Route): OpenApiOperation | undefined {
+  return (paths[path] as Partial<Record<string, OpenApiOperation>> | undefined)?.[method];
 }
 
 /** Versions told apart by a header share a path, where a document has room for only one of them. */
 export function describesRival(
-  { operationId = '' }: Operation,
+  { operationId = '' }: OpenApiOperation,
   route: Route,
   routes: readonly Route[],
 ): boolean {

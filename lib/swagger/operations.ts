@@ -1,12 +1,12 @@
 import type { OpenAPIObject } from '@nestjs/swagger';
-import type { DecisionsController } from '../http/decisions-controller.js';
-import type { PlansController } from '../http/plans-controller.js';
+import type { DecisionsController } from '../http/endpoints/decisions-controller.js';
+import type { PlansController } from '../http/endpoints/plans-controller.js';
 import * as schemas from './schemas.js';
 import { text, type SchemaJson } from './typed-schema.js';
 
-export type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;
-type Parameter = Exclude<NonNullable<Operation['parameters']>[number], { $ref: string }>;
-type Responses = Operation['responses'];
+export type OpenApiOperation = NonNullable<OpenAPIObject['paths'][string]['get']>;
+type OpenApiParameter = Exclude<NonNullable<OpenApiOperation['parameters']>[number], { $ref: string }>;
+type Responses = OpenApiOperation['responses'];
 type Described = Readonly<{ json: SchemaJson }>;
 
 /** As in `Route.handler`. A new endpoint does not compile until it is described. */
@@ -29,7 +29,7 @@ const PREVIEW_HEADERS = [
   parameter('header', 'Decision-Id', "Holds the plan to that decision's reads."),
 ];
 
-const ENDPOINTS: Readonly<Record<EndpointName, Omit<Operation, 'tags'>>> = {
+const ENDPOINTS: Readonly<Record<EndpointName, Omit<OpenApiOperation, 'tags'>>> = {
   'PlansController.execute': {
     summary: 'Execute a plan',
     description: 'Takes no body. It commits once, and a repeat gets the same execution.',
@@ -98,7 +98,7 @@ const ENDPOINTS: Readonly<Record<EndpointName, Omit<Operation, 'tags'>>> = {
 };
 
 /** One of the library's own endpoints, at a path such as `/plans/{planId}`. */
-export function endpointOperation(name: EndpointName, path: string): Operation {
+export function endpointOperation(name: EndpointName, path: string): OpenApiOperation {
   const { parameters = [], ...rest } = ENDPOINTS[name];
   const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, key]) => parameter('path', key!));
   return {
@@ -110,7 +110,7 @@ export function endpointOperation(name: EndpointName, path: string): Operation {
 }
 
 /** The `/plan` twin of a route: the same request, answered with a plan. */
-export function previewOperation(route: Operation): Operation {
+export function previewOperation(route: OpenApiOperation): OpenApiOperation {
   const { operationId, summary, description, parameters = [], responses, callbacks: _none, ...same } = route;
   const headers = parameters.flatMap((own) =>
     'in' in own && own.in === 'header' ? own.name.toLowerCase() : [],
@@ -157,7 +157,7 @@ function answers(description: string, { json }: Described, others = {}): Respons
   };
 }
 
-function parameter(place: Parameter['in'], name: string, description?: string): Parameter {
+function parameter(place: OpenApiParameter['in'], name: string, description?: string): OpenApiParameter {
   return {
     name,
     in: place,

@@ -1,5 +1,5 @@
-import type { Manifest, ManifestRead } from '../lifecycle/manifest.js';
-import type { DeliveredGroup, listChanges, listEffects } from '../lifecycle/paging.js';
+import type { DeliveredGroup, listChanges, listEffects } from '../lifecycle/stored-plans/listings.js';
+import type { Manifest, ManifestRead } from '../lifecycle/stored-plans/manifest.js';
 import type { Assumption, Issue } from '../plan/issue.js';
 import type {
   Attempt,

@@ -1,7 +1,12 @@
 import type { INestApplication } from '@nestjs/common';
 import type { OpenAPIObject } from '@nestjs/swagger';
 import { describesRival, documentedRoutes, operationOf } from './documented-routes.js';
-import { endpointOperation, previewOperation, type EndpointName, type Operation } from './operations.js';
+import {
+  endpointOperation,
+  previewOperation,
+  type EndpointName,
+  type OpenApiOperation,
+} from './operations.js';
 import { components } from './schemas.js';
 import { inDialect } from './typed-schema.js';
 
@@ -29,7 +34,7 @@ export function withPlans(
     );
 
   const paths = { ...document.paths };
-  const add = (path: string, method: string, operation: Operation): void => {
+  const add = (path: string, method: string, operation: OpenApiOperation): void => {
     paths[path] = { ...paths[path], [method]: copyOf(operation) };
   };
 

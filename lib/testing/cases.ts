@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { copier } from '../plan/copy.js';
-import type { OperationRequest } from './doors.js';
+import type { OperationRequest } from './operation-client.js';
 
 export type Case<State> = readonly [state: State, request: OperationRequest, choice: number];
 

@@ -1,7 +1,7 @@
 import type { EntityManager } from 'typeorm';
-import type { Rig } from './rig.js';
+import type { AppUnderTest } from './app-under-test.js';
 import { LAWS, type LawName } from './laws.js';
-import { Trial, type TrialOptions } from './trial.js';
+import { TestCase, type TestCaseOptions } from './test-case.js';
 
 /** A law does not hold. */
 export class LawViolation extends Error {
@@ -25,19 +25,21 @@ export class LawViolation extends Error {
 
 /** Puts the database back as it was at the start, arranges it, and returns a trial on the result. */
 export async function prepare(
-  rig: Rig,
+  appUnderTest: AppUnderTest,
   arrange: ((manager: EntityManager) => unknown) | undefined,
-  options: TrialOptions,
-): Promise<Trial> {
-  await rig.restore(rig.original);
-  const { after } = await rig.observe(async () => arrange?.(rig.started.services.dataSource.manager));
-  return new Trial(rig, await rig.doorTo(options.request), after, options);
+  options: TestCaseOptions,
+): Promise<TestCase> {
+  await appUnderTest.restore(appUnderTest.original);
+  const { after } = await appUnderTest.observe(async () =>
+    arrange?.(appUnderTest.started.services.app.dataSource.manager),
+  );
+  return new TestCase(appUnderTest, await appUnderTest.clientFor(options.request), after, options);
 }
 
-export async function check(trial: Trial, laws: readonly LawName[]): Promise<void> {
-  const { step } = await trial.preview();
-  const { request } = trial.options;
-  if (step.result.status === 404 && !trial.operation) {
+export async function check(testCase: TestCase, laws: readonly LawName[]): Promise<void> {
+  const { step } = await testCase.preview();
+  const { request } = testCase.options;
+  if (step.result.status === 404 && !testCase.operation) {
     const name = 'operation' in request ? request.operation : `${request.method} ${request.path}`;
     const isMissing = /operation_not_found|Cannot \w+ \//.test(JSON.stringify(step.result.body));
     if (isMissing)
@@ -46,7 +48,7 @@ export async function check(trial: Trial, laws: readonly LawName[]): Promise<voi
       );
   }
   for (const law of laws) {
-    const detail = await LAWS[law](trial);
+    const detail = await LAWS[law](testCase);
     if (detail) throw new LawViolation(law, detail);
   }
 }

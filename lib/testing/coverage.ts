@@ -1,5 +1,5 @@
 import type { INestApplicationContext } from '@nestjs/common';
-import { runtimeOf } from './rig.js';
+import { runtimeOf } from './app-under-test.js';
 
 const verified = new Set<string>();
 

@@ -1,13 +1,12 @@
 import type { Capture, ChangeSet, EffectSet, RowChange } from '../plan/capture.js';
-import { compare, type Mismatch } from '../plan/compare.js';
+import { compare, type Mismatch } from '../plan/compare/compare.js';
 import { groupBy } from '../plan/multimap.js';
 import { actionOf } from '../plan/net-changes.js';
-import { differsIn, identify, type Row, type TableView } from '../plan/table.js';
-import type { ViewOf } from '../postgres/reads.js';
-import { changedSequences, changedTables, type Dump } from './dump.js';
+import { differsIn, identify, type Row, type TableView, type ViewOf } from '../plan/table.js';
+import { changedSequences, changedTables, type Dump } from '../postgres/index.js';
 
 /** What one step did to the world, as seen from outside the library. */
-export interface Difference {
+export interface ObservedChange {
   readonly before: Dump;
   readonly after: Dump;
   /** The effects that were really called. */
@@ -18,7 +17,7 @@ export interface Difference {
 }
 
 /** The difference in the form that plans are compared in. */
-export function toCapture({ before, after, ...rest }: Difference, viewOf: ViewOf): Capture {
+export function toCapture({ before, after, ...rest }: ObservedChange, viewOf: ViewOf): Capture {
   const changes = changedTables(before, after).flatMap((table) =>
     toSets(viewOf(table), rowChanges(viewOf(table), before.tables.get(table)!, after.tables.get(table)!)),
   );
@@ -38,7 +37,7 @@ export function mismatches(planned: Capture, observed: Capture, exempt: readonly
 
 /** The first thing that a step changed or sent, in words. Undefined if there is none. */
 export function firstTrace(
-  difference: Difference,
+  difference: ObservedChange,
   viewOf: ViewOf,
   { sequences }: { sequences: boolean },
 ): string | undefined {

@@ -1,6 +1,6 @@
 export { LawViolation } from './check-case.js';
 export { assertAllOperationsVerified } from './coverage.js';
-export type { HttpRequest, MethodRequest, OperationRequest } from './doors.js';
+export type { HttpRequest, MethodRequest, OperationRequest } from './operation-client.js';
 export { arbitraryFor, type ArbitraryForOptions } from './dto/arbitrary-for.js';
 export { startEmbeddedDatabase, type TestDatabase } from './embedded/embedded-database.js';
 export type { LawName } from './laws.js';

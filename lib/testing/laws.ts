@@ -1,15 +1,15 @@
-import type { Mismatch } from '../plan/compare.js';
+import type { Mismatch } from '../plan/compare/compare.js';
 import { isRecord } from '../plan/json.js';
 import type { Execution, Plan } from '../plan/plan.js';
 import type { Problem } from '../plan/problem.js';
 import { describeMismatch } from './difference.js';
-import type { Response } from './doors.js';
 import { findLeak } from './leaks.js';
+import type { Response } from './operation-client.js';
 import { differingPaths } from './replies.js';
-import type { Trial } from './trial.js';
+import type { TestCase } from './test-case.js';
 
 /** Returns what went wrong, or undefined if the law holds or does not apply. */
-type Law = (trial: Trial) => Promise<string | undefined>;
+type Law = (testCase: TestCase) => Promise<string | undefined>;
 
 /** Direct calls to make before a value counts as fixed. Even a coin toss varies within so many. */
 const REPEATS = 20;
@@ -17,19 +17,20 @@ const REPEATS = 20;
 /** In the order that they are checked, so that a fault is reported under the law nearest to its cause. */
 export const LAWS = {
   /** A preview leaves no trace in tables, sequences or effects. */
-  async previewLeavesNoTrace(trial) {
-    const trace = trial.traceOf((await trial.preview()).step, { sequences: true });
+  async previewLeavesNoTrace(testCase) {
+    const trace = testCase.traceOf((await testCase.preview()).step, { sequences: true });
     return trace && `During the preview, ${trace}.`;
   },
 
   /** The plan's changes and effects equal the execution's log and the dump's difference. */
-  async planEqualsExecution(trial) {
-    const { plan, script } = await trial.preview();
-    if (!script) return undefined;
-    const [step] = await trial.execution();
-    if (codeOf(step.result) === 'plan_diverged') return explainDivergence(trial, step.result.body as Problem);
+  async planEqualsExecution(testCase) {
+    const { plan, inputs } = await testCase.preview();
+    if (!inputs) return undefined;
+    const [step] = await testCase.execution();
+    if (codeOf(step.result) === 'plan_diverged')
+      return explainDivergence(testCase, step.result.body as Problem);
     if (step.result.status !== 200) return undefined;
-    const [mismatch] = await trial.compare(script.capture, step);
+    const [mismatch] = await testCase.compare(inputs.capture, step);
     if (mismatch) return describeMismatch(mismatch, 'the execution');
     const [planned, logged] = [effectCounts(plan!), effectCounts(step.result.body as Execution)];
     return planned === logged
@@ -38,10 +39,10 @@ export const LAWS = {
   },
 
   /** A plan is executable exactly when execution succeeds. */
-  async executableExactlyWhenItSucceeds(trial) {
-    const { step, plan, script } = await trial.preview();
-    const { result } = script ? (await trial.execution())[0] : await trial.direct();
-    if (script)
+  async executableExactlyWhenItSucceeds(testCase) {
+    const { step, plan, inputs } = await testCase.preview();
+    const { result } = inputs ? (await testCase.execution())[0] : await testCase.direct();
+    if (inputs)
       return result.status === 200
         ? undefined
         : `The plan was executable, and executing it gave ${quoted(result)}.`;
@@ -53,21 +54,21 @@ export const LAWS = {
   },
 
   /** Executing a plan equals the direct call, where direct calls are allowed. */
-  async executionEqualsDirectCall(trial) {
-    const { script } = await trial.preview();
-    const [executed] = script ? await trial.execution() : [];
+  async executionEqualsDirectCall(testCase) {
+    const { inputs } = await testCase.preview();
+    const [executed] = inputs ? await testCase.execution() : [];
     if (executed?.result.status !== 200) return undefined;
-    const direct = await trial.direct();
+    const direct = await testCase.direct();
     if (codeOf(direct.result) === 'plan_required') return undefined;
     if (direct.result.status >= 400)
       return `The execution succeeded, and the direct call gave ${quoted(direct.result)}.`;
-    let inWorld = await trial.compare(script!.capture, direct);
+    let inWorld = await testCase.compare(inputs!.capture, direct);
     const inReply = differingPaths((executed.result.body as Execution).result, direct.result);
 
     // What two direct calls disagree on is generated, and no fault of the plan.
     for (let repeat = 0; repeat < REPEATS && inWorld.length + inReply.size > 0; repeat++) {
-      const again = await trial.directAgain();
-      const generated = new Set((await trial.compare(trial.capture(direct), again)).flatMap(placesOf));
+      const again = await testCase.directAgain();
+      const generated = new Set((await testCase.compare(testCase.capture(direct), again)).flatMap(placesOf));
       inWorld = inWorld.filter(
         (found) => placesOf(found).length === 0 || placesOf(found).some((place) => !generated.has(place)),
       );
@@ -83,21 +84,21 @@ export const LAWS = {
   },
 
   /** After a change to a row that the plan read or writes, execute refuses and writes nothing. */
-  async stalePlanIsRefused(trial) {
-    const attempt = await trial.staleAttempt();
+  async stalePlanIsRefused(testCase) {
+    const attempt = await testCase.staleAttempt();
     if (!attempt) return undefined;
     const { change, step } = attempt;
     if (step.result.status < 400)
       return `After the preview, ${change}, and the plan was executed all the same.`;
-    const trace = trial.traceOf(step);
+    const trace = testCase.traceOf(step);
     return trace && `After the preview, ${change}. Execute refused, and yet ${trace}.`;
   },
 
   /** A second execute changes and sends nothing. */
-  async secondExecuteDoesNothing(trial) {
-    const [first, repeat] = (await trial.preview()).script ? await trial.execution() : [];
+  async secondExecuteDoesNothing(testCase) {
+    const [first, repeat] = (await testCase.preview()).inputs ? await testCase.execution() : [];
     if (first?.result.status !== 200) return undefined;
-    const trace = trial.traceOf(repeat!, { sequences: true });
+    const trace = testCase.traceOf(repeat!, { sequences: true });
     if (trace) return `On the second execute, ${trace}.`;
     const expected = JSON.stringify({ ...(first.result.body as Execution), replayed: true });
     // A plan may remove the very caller who made it.
@@ -109,19 +110,19 @@ export const LAWS = {
   },
 
   /** Another caller can neither read nor execute the plan. */
-  async otherCallerIsRefused(trial) {
-    const { door, options } = trial;
+  async otherCallerIsRefused(testCase) {
+    const { client, options } = testCase;
     const other = options.otherCaller;
-    if (other === undefined || !(await trial.preview()).script) return undefined;
-    const plan = (await trial.previewAgain()).plan!;
+    if (other === undefined || !(await testCase.preview()).inputs) return undefined;
+    const plan = (await testCase.previewAgain()).plan!;
     const attempts = {
-      read: () => door.read(plan, plan.links!.self, other),
-      'read the manifest of': () => door.read(plan, plan.links!.manifest, other),
-      execute: () => door.execute(plan, other),
-      revoke: () => door.revoke(plan, other),
+      read: () => client.read(plan, plan.links!.self, other),
+      'read the manifest of': () => client.read(plan, plan.links!.manifest, other),
+      execute: () => client.execute(plan, other),
+      revoke: () => client.revoke(plan, other),
     };
     for (const [verb, send] of Object.entries(attempts)) {
-      const step = await trial.step(send);
+      const step = await testCase.step(send);
       if (step.result.status < 400)
         return `Another caller could ${verb} the plan. Check that the module's caller option tells the two apart, and that its canApprove does not allow otherCaller.`;
       if (step.result.status === 401) {
@@ -129,25 +130,25 @@ export const LAWS = {
           'The app answered otherCaller with 401, which proves nothing. Give the credentials of a second user who can sign in.',
         );
       }
-      const trace = trial.traceOf(step);
+      const trace = testCase.traceOf(step);
       if (trace) return `When another caller tried to ${verb} the plan, ${trace}.`;
     }
     return undefined;
   },
 
   /** No hidden value appears in a plan, a page of it or a refusal. */
-  async hiddenValuesStayHidden(trial) {
-    const { plan } = await trial.preview();
+  async hiddenValuesStayHidden(testCase) {
+    const { plan } = await testCase.preview();
     // The refusal of a stale plan is the one that speaks of rows.
-    await trial.staleAttempt();
-    await trial.rig.restore(trial.arranged);
-    return findLeak(trial, plan);
+    await testCase.staleAttempt();
+    await testCase.app.restore(testCase.arranged);
+    return findLeak(testCase, plan);
   },
 
   /** A refused direct call writes nothing. A preview of it would otherwise be a way round that write. */
-  async refusedCallWritesNothing(trial) {
-    const step = await trial.direct();
-    const trace = step.result.status >= 400 && step.result.status < 500 ? trial.traceOf(step) : undefined;
+  async refusedCallWritesNothing(testCase) {
+    const step = await testCase.direct();
+    const trace = step.result.status >= 400 && step.result.status < 500 ? testCase.traceOf(step) : undefined;
     return trace && `The direct call was refused with ${step.result.status}, and yet ${trace}.`;
   },
 } satisfies Record<string, Law>;
@@ -155,10 +156,12 @@ export const LAWS = {
 export type LawName = keyof typeof LAWS;
 
 /** The refusal holds no values, so the direct call is asked for the ones that differ. */
-async function explainDivergence(trial: Trial, { detail, repair }: Problem): Promise<string> {
-  const direct = await trial.direct();
+async function explainDivergence(testCase: TestCase, { detail, repair }: Problem): Promise<string> {
+  const direct = await testCase.direct();
   const [mismatch] =
-    direct.result.status < 400 ? await trial.compare((await trial.preview()).script!.capture, direct) : [];
+    direct.result.status < 400
+      ? await testCase.compare((await testCase.preview()).inputs!.capture, direct)
+      : [];
   return [
     `Execute refused the plan as diverged: ${detail}`,
     mismatch && describeMismatch(mismatch, 'a real run'),

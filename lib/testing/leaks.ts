@@ -1,14 +1,13 @@
 import { randomBytes } from 'node:crypto';
+import { tableViews } from '../adapters/typeorm/table-views.js';
 import { namesCredential } from '../plan/column-names.js';
-import { tableViews } from '../capture/table-views.js';
-import { credentialsInText } from '../plan/credential-shapes.js';
 import { isRecord } from '../plan/json.js';
 import type { ChangeGroup, EffectGroup, Plan } from '../plan/plan.js';
+import { credentialsInText } from '../plan/redact/credential-shapes.js';
+import { toValue, valueAt } from '../plan/redact/values.js';
 import type { Row, TableView } from '../plan/table.js';
-import { toValue, valueAt } from '../plan/values.js';
-import { quote } from '../postgres/sql.js';
-import type { DumpedTable } from './dump.js';
-import type { Trial } from './trial.js';
+import type { DumpedTable } from '../postgres/index.js';
+import type { TestCase } from './test-case.js';
 
 /** Shorter values turn up by chance, so they count only if a marker put in their place turns up too. */
 const TELLING_LENGTH = 12;
@@ -25,13 +24,13 @@ interface Hidden {
 type Told = Readonly<Record<'effects' | 'rest', string>>;
 
 /** Looks for hidden values in a plan, its pages and the refusals so far. */
-export async function findLeak(trial: Trial, plan: Plan | undefined): Promise<string | undefined> {
-  const told = await everythingTold(trial, plan);
+export async function findLeak(testCase: TestCase, plan: Plan | undefined): Promise<string | undefined> {
+  const told = await everythingTold(testCase, plan);
   const cleared = new Set<string>();
-  for (const hidden of await hiddenValues(trial, plan)) {
+  for (const hidden of await hiddenValues(testCase, plan)) {
     if (!reveals(told, hidden)) continue;
     const telling = hidden.secret && hidden.value.length >= TELLING_LENGTH;
-    if (telling || (!cleared.has(hidden.source) && (await markerShows(trial, hidden))))
+    if (telling || (!cleared.has(hidden.source) && (await markerShows(testCase, hidden))))
       return `The hidden value ${JSON.stringify(hidden.value)}, from ${hidden.source}, was given to the caller.`;
     cleared.add(hidden.source);
   }
@@ -42,16 +41,16 @@ function reveals({ effects, rest }: Told, { value, secret }: Pick<Hidden, 'value
   return rest.includes(value) || (secret && effects.includes(value));
 }
 
-async function everythingTold({ door, refusals }: Trial, plan: Plan | undefined): Promise<Told> {
+async function everythingTold({ client, refusals }: TestCase, plan: Plan | undefined): Promise<Told> {
   if (!plan) return { effects: '', rest: textsIn(refusals).join('\n') };
   const pagesOf = async (groups: readonly (ChangeGroup | EffectGroup)[]): Promise<unknown[]> => {
     const pages: unknown[] = [...groups];
     for (let { next } of groups) {
-      while (next) ({ next } = pages[pages.push((await door.read(plan, next)).body) - 1] as ChangeGroup);
+      while (next) ({ next } = pages[pages.push((await client.read(plan, next)).body) - 1] as ChangeGroup);
     }
     return pages;
   };
-  const manifest = plan.links && (await door.read(plan, plan.links.manifest)).body;
+  const manifest = plan.links && (await client.read(plan, plan.links.manifest)).body;
   const rest = [
     { ...plan, effects: [] },
     await pagesOf(plan.changes),
@@ -62,16 +61,16 @@ async function everythingTold({ door, refusals }: Trial, plan: Plan | undefined)
 }
 
 /** Credentials anywhere in the database or the request, and the hidden cells of the tables that the plan changes. */
-async function hiddenValues(trial: Trial, plan: Plan | undefined): Promise<Hidden[]> {
-  const { rig, arranged, viewOf, options } = trial;
-  const { script } = await trial.preview();
-  const widest = tableViews(rig.started.services.dataSource, {
-    show: rig.dumper.tables.map(({ name }) => name),
+async function hiddenValues(testCase: TestCase, plan: Plan | undefined): Promise<Hidden[]> {
+  const { app, arranged, viewOf, options } = testCase;
+  const { inputs } = await testCase.preview();
+  const widest = tableViews(app.started.services.app.dataSource, {
+    show: app.dumper.tables.map(({ name }) => name),
   });
   const written = new Set(plan?.changes.map(({ table }) => table));
   const tables = [...arranged.tables].map(([table, stored]) => {
     const pending =
-      script?.capture.changes.flatMap((set) =>
+      inputs?.capture.changes.flatMap((set) =>
         set.table.name === table.name ? set.items.flatMap(({ after }) => (after ? [after] : [])) : [],
       ) ?? [];
     return { table, view: viewOf(table), rows: [...stored, ...pending] };
@@ -120,18 +119,17 @@ function credentialsInCells(
 }
 
 /** Puts a marker in the value's place, and previews again. */
-async function markerShows(trial: Trial, { value, secret, place }: Hidden): Promise<boolean> {
+async function markerShows(testCase: TestCase, { value, secret, place }: Hidden): Promise<boolean> {
   if (!place) return false;
-  const { rig, arranged } = trial;
-  const [marker, column] = [`m${randomBytes(4).toString('hex')}`, quote(place.column)];
-  await rig.restore(arranged);
-  const plant = `UPDATE ${place.table.sql} SET ${column} = $1::text WHERE ${column}::text = $2`;
-  const { result: planted, after } = await rig.observe(() =>
-    rig.dumper.unchecked((connection) => connection.query(plant, [marker, value])).catch(() => undefined),
+  const { app, arranged } = testCase;
+  const marker = `m${randomBytes(4).toString('hex')}`;
+  await app.restore(arranged);
+  const { result: planted, after } = await app.observe(() =>
+    app.dumper.replace(place.table, place.column, value, marker),
   );
-  if (!planted?.rowCount) return false;
-  const { plan } = await trial.previewAgain(after);
-  return reveals(await everythingTold(trial, plan), { value: marker, secret });
+  if (!planted) return false;
+  const { plan } = await testCase.previewAgain(after);
+  return reveals(await everythingTold(testCase, plan), { value: marker, secret });
 }
 
 function credentialsIn(value: unknown, name = ''): Hidden[] {

@@ -1,6 +1,6 @@
 import { canonicalJson, isRecord, toJson, type Json } from '../plan/json.js';
-import { instantOf, isDistinctive, tokenize } from '../plan/tokens.js';
-import type { Response } from './doors.js';
+import { instantOf, isDistinctive, tokenize } from '../plan/unknowns/tokens.js';
+import type { Response } from './operation-client.js';
 
 /** The paths at which two replies differ, apart from times, random tokens and the order of lists. */
 export function differingPaths(a: Response, b: Response): Map<string, [Json | undefined, Json | undefined]> {

@@ -1,10 +1,10 @@
 import type { EntityManager } from 'typeorm';
+import { AppUnderTest, type AppUnderTestOptions } from './app-under-test.js';
 import { check, prepare } from './check-case.js';
-import type { Credentials, OperationRequest } from './doors.js';
 import { LAWS, type LawName } from './laws.js';
-import { Rig, type RigOptions } from './rig.js';
+import type { Credentials, OperationRequest } from './operation-client.js';
 
-export interface Example extends RigOptions {
+export interface Example extends AppUnderTestOptions {
   readonly arrange?: (manager: EntityManager) => unknown;
   readonly request: OperationRequest;
   readonly otherCaller?: Credentials;
@@ -26,18 +26,18 @@ export const laws = Object.fromEntries(
 
 function checkExample(law: LawName, example: Example): Promise<void> {
   const { arrange, request, otherCaller } = example;
-  return Rig.use(example, async (rig) => {
+  return AppUnderTest.use(example, async (appUnderTest) => {
     if (law === 'otherCallerIsRefused' && otherCaller === undefined)
       throw new Error(`${law} needs the otherCaller option.`);
-    const trial = await prepare(rig, arrange, { request, otherCaller, choice: 0 });
-    await check(trial, [law]);
-    const { step, script } = await trial.preview();
-    if (!script && NEED_A_READY_PLAN.includes(law)) {
+    const testCase = await prepare(appUnderTest, arrange, { request, otherCaller, choice: 0 });
+    await check(testCase, [law]);
+    const { step, inputs } = await testCase.preview();
+    if (!inputs && NEED_A_READY_PLAN.includes(law)) {
       throw new Error(
         `The example is vacuous: ${law} needs an executable plan, and the preview gave ${JSON.stringify(step.result)}.`,
       );
     }
-    if (law === 'stalePlanIsRefused' && !(await trial.staleAttempt()))
+    if (law === 'stalePlanIsRefused' && !(await testCase.staleAttempt()))
       throw new Error(
         `The example is vacuous: ${law} needs a plan that reads, updates or deletes a stored row.`,
       );

@@ -1,16 +1,16 @@
 import fc from 'fast-check';
 import type { EntityManager } from 'typeorm';
+import { copier } from '../plan/copy.js';
 import { isRecord } from '../plan/json.js';
+import { AppUnderTest, type AppUnderTestOptions } from './app-under-test.js';
 import { Cases, type Case, type RequestsFor } from './cases.js';
 import { check, LawViolation, prepare } from './check-case.js';
-import { copier } from '../plan/copy.js';
 import { markVerified } from './coverage.js';
-import type { Credentials } from './doors.js';
 import { LAWS, type LawName } from './laws.js';
-import { Rig, type RigOptions } from './rig.js';
-import type { Trial } from './trial.js';
+import type { Credentials } from './operation-client.js';
+import type { TestCase } from './test-case.js';
 
-export interface VerifyOptions<State> extends RigOptions {
+export interface VerifyOptions<State> extends AppUnderTestOptions {
   readonly state?: fc.Arbitrary<State>;
   /** Adds a state to what the database held at the call. A state that breaks a constraint is skipped. */
   readonly arrange?: (manager: EntityManager, state: State) => unknown;
@@ -42,23 +42,27 @@ export async function verifyOperation<State = undefined>(
     throw new Error(`There is no law called ${unknown}. Use any of: ${Object.keys(LAWS).join(', ')}.`);
   if (laws.length === 0) throw new Error('The laws option is empty. Leave it out to check every law.');
 
-  return Rig.use(options, async (rig) => {
+  return AppUnderTest.use(options, async (appUnderTest) => {
     const tally = new Tally();
     let broken: LawName | undefined;
     const cases = new Cases(options.state ?? fc.constant(undefined as State), options.request);
     const property = fc.asyncProperty(cases, async ([state, request, choice]) => {
-      const trial = await prepare(rig, arrange && ((manager) => arrange(manager, copier()(state))), {
-        request,
-        otherCaller,
-        choice,
-      }).catch(skipInvalidState);
+      const testCase = await prepare(
+        appUnderTest,
+        arrange && ((manager) => arrange(manager, copier()(state))),
+        {
+          request,
+          otherCaller,
+          choice,
+        },
+      ).catch(skipInvalidState);
       // While shrinking, only the law that first failed counts, so that the report is about one fault.
-      await check(trial, broken ? [broken] : laws).catch((error: unknown) => {
+      await check(testCase, broken ? [broken] : laws).catch((error: unknown) => {
         if (error instanceof LawViolation) broken = error.law;
         else fc.pre(!broken);
         throw error;
       });
-      await tally.add(trial);
+      await tally.add(testCase);
     });
 
     const run = await fc.check(property, {
@@ -99,10 +103,10 @@ class Tally {
   readonly #operations = new Set<string>();
   #refusal: unknown;
 
-  async add(trial: Trial): Promise<void> {
-    const { step, plan, script } = await trial.preview();
+  async add(testCase: TestCase): Promise<void> {
+    const { step, plan, inputs } = await testCase.preview();
     this.#counts.cases++;
-    if (!script) return void (this.#refusal = plan?.validation ?? step.result);
+    if (!inputs) return void (this.#refusal = plan?.validation ?? step.result);
     this.#counts.executable++;
     if (plan!.changes.length + plan!.effects.length === 0) return;
     this.#counts.changing++;

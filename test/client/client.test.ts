@@ -1,5 +1,5 @@
 import { PlanClient, PlanError } from 'nestjs-plannable/client';
-import { startLab, type Lab } from '../support/lab.js';
+import { startScriptedApp, type Lab } from '../support/scripted-app.js';
 import { until } from '../support/until.js';
 import { LOSSES, startProxy } from './proxy.js';
 
@@ -19,7 +19,7 @@ const stored = async () => (await lab.dataSource.query('TABLE t')).length;
 const preview = (handler) => (lab.use(handler), client.preview('post', '/run'));
 
 beforeAll(async () => {
-  lab = await startLab({
+  lab = await startScriptedApp({
     plannable: { show: ['t'], approval: ({ changes }) => changes[0]?.count > 1 },
     options: { basePath: 'agent', canApprove: ({ user }) => user.id === 'boss' },
     configure: (app) => app.setGlobalPrefix('api'),

@@ -1,10 +1,10 @@
 import { PlanClient } from 'nestjs-plannable/client';
-import { SCHEMA, startBank } from '../isolation/bank.js';
+import { SCHEMA, startAccountsApp } from '../lifecycle/isolation/accounts-app.js';
 import { until } from '../support/until.js';
 import { startProxy } from './proxy.js';
 
 let bank, proxy, client: PlanClient;
-beforeAll(async () => void (bank = await startBank({}, { options: { canReserve: () => true } })));
+beforeAll(async () => void (bank = await startAccountsApp({}, { options: { canReserve: () => true } })));
 afterAll(() => bank.close());
 beforeEach(async () => {
   await bank.dataSource.query(`${SCHEMA}; INSERT INTO account (balance) VALUES (30)`);

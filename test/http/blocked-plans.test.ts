@@ -13,9 +13,9 @@ import { Type } from 'class-transformer';
 import { IsEmail, IsInt, Min, ValidateNested } from 'class-validator';
 import { Plannable } from 'nestjs-plannable';
 import request from 'supertest';
-import { Book, entities, SEED } from '../lifecycle/library.js';
+import { Book, entities, SEED } from '../support/books-and-shelves.js';
 import { NameGuard } from '../support/app.js';
-import { blockers, startLab, type Lab } from '../support/lab.js';
+import { blockers, startScriptedApp, type Lab } from '../support/scripted-app.js';
 
 class Line {
   @IsInt() @Min(1) quantity: number;
@@ -53,7 +53,7 @@ let lab: Lab;
 const issuesOf = async (url, body) => (await lab.http.post(url).send(body).expect(200)).body.validation;
 
 beforeAll(async () => {
-  lab = await startLab({ entities, controllers: [OrdersController] });
+  lab = await startScriptedApp({ entities, controllers: [OrdersController] });
   await lab.reset(SEED);
 });
 afterAll(() => lab.close());

@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { Effect } from 'nestjs-plannable';
-import { startLab, type Lab } from '../support/lab.js';
+import { startScriptedApp, type Lab } from '../support/scripted-app.js';
 
 @Injectable()
 class Mailer {
@@ -11,7 +11,7 @@ class Mailer {
 let lab: Lab;
 let seenByRule: number;
 beforeAll(async () => {
-  lab = await startLab({
+  lab = await startScriptedApp({
     providers: [Mailer],
     plannable: {
       show: ['a', 'b'],

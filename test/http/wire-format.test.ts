@@ -1,11 +1,11 @@
-import { Book, entities, Mailer, SEED, Shelf } from '../lifecycle/library.js';
-import { startLab, type Lab } from '../support/lab.js';
+import { Book, entities, Mailer, SEED, Shelf } from '../support/books-and-shelves.js';
+import { startScriptedApp, type Lab } from '../support/scripted-app.js';
 
 let lab: Lab;
 let mailer: Mailer;
 
 beforeAll(async () => {
-  lab = await startLab({ entities, providers: [Mailer] });
+  lab = await startScriptedApp({ entities, providers: [Mailer] });
   mailer = lab.app.get(Mailer);
 });
 afterAll(() => lab.close());

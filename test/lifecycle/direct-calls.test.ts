@@ -4,7 +4,7 @@ import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
 import { Plannable, Planner } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
 import { startApp } from '../support/app.js';
-import { blockers, startLab, type Lab } from '../support/lab.js';
+import { blockers, startScriptedApp, type Lab } from '../support/scripted-app.js';
 
 @Injectable()
 class Vault {
@@ -21,7 +21,7 @@ class SecondModule {}
 
 let lab: Lab;
 const coins = async () => (await lab.dataSource.query('TABLE coin')).length;
-beforeAll(async () => void (lab = await startLab({ providers: [Vault], imports: [SecondModule] })));
+beforeAll(async () => void (lab = await startScriptedApp({ providers: [Vault], imports: [SecondModule] })));
 beforeEach(() => lab.reset('CREATE TABLE coin (id int); INSERT INTO coin VALUES (1)'));
 afterAll(() => lab.close());
 

@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
 import { HttpException } from '@nestjs/common';
 import { createDatabase } from '../support/database.js';
-import { startLab, type Lab } from '../support/lab.js';
+import { startScriptedApp, type Lab } from '../support/scripted-app.js';
 
 const COUNT = 'UPDATE code SET attempts = attempts + 1';
 
@@ -16,7 +16,7 @@ let callers = 0;
 let caller: string;
 beforeAll(async () => {
   database = await createDatabase();
-  [lab, other] = [await startLab({ database }), await startLab({ database })];
+  [lab, other] = [await startScriptedApp({ database }), await startScriptedApp({ database })];
   await lab.reset('CREATE TABLE code (id int PRIMARY KEY, attempts int); INSERT INTO code VALUES (1, 0)');
 });
 beforeEach(() => void (caller = `caller${++callers}`));

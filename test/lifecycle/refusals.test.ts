@@ -4,8 +4,8 @@ import { DataSource } from 'typeorm';
 import { NameGuard } from '../support/app.js';
 import { hasServer } from '../support/database.js';
 import { dump } from '../support/dump.js';
-import { startLab, type Lab } from '../support/lab.js';
-import { Book, entities, Mailer, SEED, Shelf, until } from './library.js';
+import { startScriptedApp, type Lab } from '../support/scripted-app.js';
+import { Book, entities, Mailer, SEED, Shelf, until } from '../support/books-and-shelves.js';
 
 let allowed: boolean;
 let lab: Lab;
@@ -62,7 +62,7 @@ async function expectRefusal(request, status: number, code?: string) {
 }
 
 beforeAll(async () => {
-  lab = await startLab({ entities, providers: [Mailer], controllers: [ShelvesController] });
+  lab = await startScriptedApp({ entities, providers: [Mailer], controllers: [ShelvesController] });
   mailer = lab.app.get(Mailer);
 });
 afterAll(() => lab.close());

@@ -1,7 +1,7 @@
 import { PlannableMcpModule } from 'nestjs-plannable/mcp';
 import { Column, Entity, PrimaryGeneratedColumn } from 'typeorm';
 import { hasServer } from '../support/database.js';
-import { startLab, type Lab } from '../support/lab.js';
+import { startScriptedApp, type Lab } from '../support/scripted-app.js';
 import { connect, type Agent } from './connect.js';
 
 @Entity()
@@ -14,7 +14,7 @@ class Note {
 let lab: Lab;
 let agent: Agent;
 beforeAll(async () => {
-  lab = await startLab({ entities: [Note], imports: [PlannableMcpModule.forRoot()] });
+  lab = await startScriptedApp({ entities: [Note], imports: [PlannableMcpModule.forRoot()] });
   agent = await connect(`${lab.url}/mcp`, 'ada');
 });
 afterAll(async () => {

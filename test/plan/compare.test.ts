@@ -1,4 +1,4 @@
-import { compare } from '../../lib/plan/compare.js';
+import { compare } from '../../lib/plan/compare/compare.js';
 import { capture, column, insert, NOW, remove, table, update, write } from './captures.js';
 
 const order = table('order', ['id', 'text']);

@@ -1,6 +1,6 @@
 import { parsers } from 'prettier/plugins/markdown';
 import type { Execution, Plan } from '../../lib/plan/plan.js';
-import { renderPlan } from '../../lib/plan/render.js';
+import { renderPlan } from '../../lib/plan/render/render.js';
 
 const group = (action, rows, more = {}) => ({
   table: 'user',

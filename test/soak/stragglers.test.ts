@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import { Effect } from 'nestjs-plannable';
 import pg from 'pg';
 import { hasServer } from '../support/database.js';
-import { startLab, type Lab } from '../support/lab.js';
+import { startScriptedApp, type Lab } from '../support/scripted-app.js';
 import { until } from '../support/until.js';
 
 const calls = [];
@@ -28,7 +28,7 @@ class Payments {
     let lab: Lab;
     let admin: pg.Client;
     beforeAll(async () => {
-      lab = await startLab({
+      lab = await startScriptedApp({
         providers: [Payments],
         options: { delivery: { pollInterval: 20, lease: 300 } },
       });

@@ -4,7 +4,7 @@ import { Validator } from '@seriousme/openapi-schema-validator';
 import { Plannable } from 'nestjs-plannable';
 import * as entryPoint from 'nestjs-plannable/swagger';
 import type { TestApp } from '../support/app.js';
-import { ownDocument, startShop } from './shop.js';
+import { ownDocument, startDocumentedApp } from './documented-app.js';
 
 const { withPlans } = entryPoint;
 
@@ -51,7 +51,7 @@ describe.each(['express', 'fastify'] as const)('with a prefix, versions and a ba
       app.enableVersioning({ type: VersioningType.URI, defaultVersion: ['1', '2'] });
       early = withPlans(app, ownDocument(app));
     };
-    shop = await startShop({ platform, configure, options: { basePath: 'agent' } });
+    shop = await startDocumentedApp({ platform, configure, options: { basePath: 'agent' } });
   });
   afterAll(() => shop.close());
 
@@ -99,7 +99,7 @@ describe('in a plain app', () => {
   let own;
   let document;
   beforeAll(async () => {
-    shop = await startShop();
+    shop = await startDocumentedApp();
     own = ownDocument(shop.app);
     document = withPlans(shop.app, own);
   });
@@ -153,7 +153,7 @@ it('follows aliases and @All, and gives no twin to a version that is not plannab
     @Post('c') @Version('2') second() {}
   }
   const configure = (app) => app.enableVersioning({ type: VersioningType.HEADER, header: 'X-Version' });
-  const shop = await startShop({ controllers: [OddController], configure });
+  const shop = await startDocumentedApp({ controllers: [OddController], configure });
   try {
     const twins = routesIn(withPlans(shop.app, ownDocument(shop.app))).filter((route) =>
       route.endsWith('/plan'),

@@ -3,11 +3,11 @@ import addFormats from 'ajv-formats';
 import { withPlans } from 'nestjs-plannable/swagger';
 import request from 'supertest';
 import type { TestApp } from '../support/app.js';
-import { ownDocument, startShop } from './shop.js';
+import { ownDocument, startDocumentedApp } from './documented-app.js';
 
 let shop: TestApp;
 beforeAll(async () => {
-  shop = await startShop();
+  shop = await startDocumentedApp();
 });
 afterAll(() => shop.close());
 

@@ -4,9 +4,9 @@ import { laws, LawViolation, verifyOperation, type LawName } from 'nestjs-planna
 import { randomInt } from 'node:crypto';
 import pg from 'pg';
 import { hasServer } from '../support/database.js';
-import { Account, addItem, Item, post, useShop, type Behaviour, type Handler } from './shop.js';
+import { Account, addItem, Item, post, useItemsApp, type Behaviour, type Handler } from './items-app.js';
 
-const shop = useShop();
+const shop = useItemsApp();
 let remembered;
 const seen = new Set();
 

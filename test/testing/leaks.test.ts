@@ -1,10 +1,10 @@
 import { laws } from 'nestjs-plannable/testing';
-import { Item, post, useShop, type Handler } from './shop.js';
+import { Item, post, useItemsApp, type Handler } from './items-app.js';
 
 const PASSWORD = 'planted-in-a-url';
 const URL = `https://ada:${PASSWORD}` + '@example.com/in';
 
-const shop = useShop();
+const shop = useItemsApp();
 
 function check(handler: Handler) {
   const { app } = shop.given(handler);

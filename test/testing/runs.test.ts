@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { assertAllOperationsVerified, laws, verifyOperation } from 'nestjs-plannable/testing';
-import { addItem, Item, post, useShop, type Handler } from './shop.js';
+import { addItem, Item, post, useItemsApp, type Handler } from './items-app.js';
 
-const shop = useShop();
+const shop = useItemsApp();
 const mailOnly: Handler = async ({ mail }) => {
   await mail.send('ada');
 };

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { verifyOperation } from 'nestjs-plannable/testing';
 import { randomInt, randomUUID } from 'node:crypto';
 import { LessThanOrEqual } from 'typeorm';
-import { Account, addItem, Item, Note, post, useShop, type Handler } from './shop.js';
+import { Account, addItem, Item, Note, post, useItemsApp, type Handler } from './items-app.js';
 
 const notify: Handler = async (tools) => {
   const item = (await addItem(tools)) as Item;
@@ -91,7 +91,7 @@ async function expectSound(options) {
 }
 
 describe('no law flags', () => {
-  const shop = useShop();
+  const shop = useItemsApp();
 
   it.each(Object.entries(SOUND))('%s', (_name, handler) => expectSound(shop.given(handler)));
 
@@ -124,7 +124,7 @@ describe('no law flags', () => {
 describe.each(['express', 'fastify'] as const)(
   'on %s, initialised but not listening, no law flags',
   (platform) => {
-    const shop = useShop({ platform });
+    const shop = useItemsApp({ platform });
 
     it.each(['/run', '/quiet', '/run?a=1'])('%s', async (path) => {
       await expectSound({ ...shop.given(notify), request: () => post(1, path), numRuns: 2 });

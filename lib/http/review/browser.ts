@@ -1,10 +1,10 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../platform.js';
 import { sendRaw } from '../responses.js';
-import { documentOf, PAGE_HEADERS, type Page } from './document.js';
+import { documentOf, PAGE_HEADERS, type HtmlPage } from './document.js';
 
 /** A page, or the address of one. */
-export type BrowserAnswer = Page | Readonly<{ redirect: string }>;
+export type BrowserAnswer = HtmlPage | Readonly<{ redirect: string }>;
 
 /** Only a client that names HTML, and ranks it above JSON, gets a page. */
 export function wantsPage(request: PlatformRequest): boolean {

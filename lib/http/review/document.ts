@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { html, type Content, type Html } from './html.js';
 import { STYLE } from './style.js';
 
-export interface Page {
+export interface HtmlPage {
   readonly title: string;
   readonly body: Content;
 }
@@ -26,7 +26,7 @@ export const PAGE_HEADERS = {
 // prettier-ignore
 const STYLE_ELEMENT = html`<style>${STYLE}</style>`;
 
-export function documentOf({ title, body }: Page): Html {
+export function documentOf({ title, body }: HtmlPage): Html {
   return html`<!doctype html>
     <html lang="en">
       <head>

@@ -1,4 +1,4 @@
-import { printable } from '../../plan/render-formats.js';
+import { printable } from '../../plan/render/formats.js';
 
 /** Strings and numbers are always text. Only what `html` made is markup. */
 export type Content = Html | string | number | false | null | undefined | readonly Content[];

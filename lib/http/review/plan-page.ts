@@ -1,8 +1,8 @@
-import { currentPlan } from '../../lifecycle/status.js';
+import { currentPlan } from '../../lifecycle/stored-plans/status.js';
 import type { Plan, PlanStatus } from '../../plan/plan.js';
-import type { StoredPlan } from '../../store/plans.js';
+import type { StoredPlan } from '../../postgres/index.js';
 import { attention } from './attention.js';
-import type { Page } from './document.js';
+import type { HtmlPage } from './document.js';
 import { html, type Content, type Html } from './html.js';
 import { tableOf, titleOf, type Group } from './tables.js';
 import { inWords, moment, timeLeft } from './wording.js';
@@ -21,7 +21,7 @@ const STATUS: Record<PlanStatus, readonly [label: string, tone: string]> = {
 /** An update of up to this many rows shows its before and after without a click. */
 const OPEN_ROWS = 5;
 
-export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: string): Page {
+export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: string): HtmlPage {
   const plan = currentPlan(stored);
   const { status, approval, summary, expires_at } = plan;
   const [label, tone] = status === 'ready' && approval.approved_by ? ['Approved', 'good'] : STATUS[status];

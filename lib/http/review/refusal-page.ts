@@ -1,8 +1,8 @@
 import type { Problem } from '../../plan/problem.js';
-import type { Page } from './document.js';
+import type { HtmlPage } from './document.js';
 import { html } from './html.js';
 
-export function refusalPage({ title, status, code, detail, repair }: Problem): Page {
+export function refusalPage({ title, status, code, detail, repair }: Problem): HtmlPage {
   return {
     title,
     body: html`<h1>${title}</h1>

@@ -1,5 +1,6 @@
-import type { DeliveredGroup } from '../../lifecycle/paging.js';
+import type { DeliveredGroup } from '../../lifecycle/stored-plans/listings.js';
 import { isRecord } from '../../plan/json.js';
+import { isFields, markerOf } from '../../plan/markers.js';
 import type { ChangedRow, ChangeGroup, Value, Values } from '../../plan/plan.js';
 import { html, type Content, type Html } from './html.js';
 import { changeTitle, effectTitle } from './wording.js';
@@ -68,16 +69,6 @@ function itemCells(item: Value, state: string | undefined): Cells {
 
 function cellsOf(values: Values): Cells {
   return Object.entries(values).map(([name, value]) => [name, shown(value)]);
-}
-
-function isFields(value: Value): value is Values {
-  return isRecord(value) && markerOf(value) === undefined;
-}
-
-/** A document that merely has such a key among others is data, and all of it is shown. */
-function markerOf(value: object): string | undefined {
-  const keys = Object.keys(value);
-  return keys.length === 1 && /^\$(hidden|unknown|json)$/.test(keys[0]!) ? keys[0] : undefined;
 }
 
 /** What is not a value is set apart, so that no text can pass for it. */

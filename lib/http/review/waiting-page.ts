@@ -1,9 +1,9 @@
 import type { PlanListing } from '../../plan/plan.js';
-import type { Page } from './document.js';
+import type { HtmlPage } from './document.js';
 import { html } from './html.js';
 import { timeLeft } from './wording.js';
 
-export function waitingPage({ plans, next }: PlanListing): Page {
+export function waitingPage({ plans, next }: PlanListing): HtmlPage {
   const title = 'Plans that wait for you';
   const entries = plans.map(
     ({ summary, links, expires_at }) =>

@@ -1,5 +1,5 @@
 import type { Action, ChangeGroup, EffectGroup } from '../../plan/plan.js';
-import { plural } from '../../plan/summary.js';
+import { plural } from '../../plan/render/summary.js';
 import { html, type Html } from './html.js';
 
 const VERB: Record<Action, string> = { insert: 'Adds', update: 'Changes', delete: 'Deletes' };

@@ -7,7 +7,7 @@ export { peers };
 /** One class-validator decorator on one property. */
 export type Rule = ReturnType<MetadataStorage['getTargetValidationMetadatas']>[number];
 
-export interface Field {
+export interface DtoField {
   readonly dto: Type<object>;
   readonly property: string;
   /** The property's name in the JSON body, which `@Expose({ name })` can change. */
@@ -20,7 +20,7 @@ export function keyOf(dto: Type<object>, property: string): string {
 }
 
 /** Every validated property, inherited ones included. */
-export function fieldsOf(dto: Type<object>): Field[] {
+export function fieldsOf(dto: Type<object>): DtoField[] {
   const storage = peers.load().validator.getMetadataStorage();
   const grouped = storage.groupByPropertyName(storage.getTargetValidationMetadatas(dto, '', false, false));
   return Object.entries(grouped).map(([property, rules]) => ({

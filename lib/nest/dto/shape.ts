@@ -1,5 +1,5 @@
 import type { Type } from '@nestjs/common';
-import { argumentsOf, type Field, fieldsOf, has, peers, type Rule } from './rules.js';
+import { argumentsOf, fieldsOf, has, peers, type DtoField, type Rule } from './rules.js';
 
 export interface NestedType {
   readonly dto: Type<object>;
@@ -29,17 +29,17 @@ export const NUMERIC = [
   'isLongitude',
 ];
 
-function reflectedType({ dto, property }: Field): unknown {
+function reflectedType({ dto, property }: DtoField): unknown {
   return Reflect.getMetadata('design:type', dto.prototype as object, property);
 }
 
-export function declaredType(field: Field): unknown {
+export function declaredType(field: DtoField): unknown {
   const { dto, property } = field;
   const metadata = peers.load().transforms.findTypeMetadata(dto, property);
   return metadata?.typeFunction?.({ newObject: {}, object: {}, property }) ?? reflectedType(field);
 }
 
-export function nestedTypesOf(field: Field): NestedType[] {
+export function nestedTypesOf(field: DtoField): NestedType[] {
   const discriminator = peers.load().transforms.findTypeMetadata(field.dto, field.property)
     ?.options?.discriminator;
   if (discriminator) {
@@ -53,7 +53,7 @@ export function nestedTypesOf(field: Field): NestedType[] {
   return has(field.rules, 'nestedValidation') || fieldsOf(dto).length > 0 ? [{ dto, tag: {} }] : [];
 }
 
-export function isList(field: Field): boolean {
+export function isList(field: DtoField): boolean {
   const { rules } = field;
   const reflected = reflectedType(field);
   // `each` also accepts a single value, so it implies an array only where the declared type does not say otherwise.

@@ -1,8 +1,8 @@
 import type * as Transformer from 'class-transformer';
 import type { MetadataStorage } from 'class-transformer/types/MetadataStorage.js';
 import type * as Validator from 'class-validator';
-import { loadClassTransformer } from '../../capture/class-transformer.js';
-import optionalPackages from '../../capture/optional-packages.cjs';
+import { loadClassTransformer } from '../../adapters/class-transformer/load.js';
+import optionalPackages from '../../adapters/packages/optional-packages.cjs';
 
 interface Peers {
   readonly validator: typeof Validator;

@@ -1,6 +1,6 @@
 import type { FuncCall } from 'libpg-query';
-import type { Connection } from '../connection.js';
 import { parse, type Statement } from '../syntax/statement.js';
+import type { Connection } from '../wire/connection.js';
 import type { Description } from './describe.js';
 import { functionName, loadRoutines, type Behaviour, type Routine } from './functions.js';
 import { loadTable } from './load-table.js';
@@ -12,7 +12,7 @@ export class CatalogCache {
   readonly tables = new Map<number, Readonly<{ stamp: string; table: Table }>>();
   readonly builtIns = new Map<string, Routine>();
   /** The relations that each operation used last time, so that one query can check them all. */
-  readonly habits = new Map<string, ReadonlySet<string>>();
+  readonly tablesByOperation = new Map<string, ReadonlySet<string>>();
   descriptions = new WeakMap<Statement, Readonly<{ stamp: string; description: Description }>>();
 
   constructor(readonly serverVersion: number) {}
@@ -40,18 +40,18 @@ export class Catalog {
     readonly cache: CatalogCache,
     private readonly operation: string,
   ) {
-    this.#expected = cache.habits.get(operation) ?? [];
+    this.#expected = cache.tablesByOperation.get(operation) ?? [];
   }
 
   /** Looks up what a statement names, and what its views name. Returns it with those views' queries. */
-  async admit(statement: Statement, ...others: string[]): Promise<Statement[]> {
+  async resolveStatement(statement: Statement, ...others: string[]): Promise<Statement[]> {
     const { relations, calls } = statement.references;
     await this.resolve([...relations.map(({ name }) => name), ...others]);
     await this.#resolveRoutines(calls.map(functionName));
     const statements = [statement];
     for (const { name } of relations) {
       const view = this.relation(name)?.view;
-      if (view) statements.push(...(await this.admit(view)));
+      if (view) statements.push(...(await this.resolveStatement(view)));
     }
     return statements;
   }
@@ -65,7 +65,7 @@ export class Catalog {
 
     const wanted = new Set([...missing, ...this.#expected]);
     this.#expected = [];
-    this.cache.habits.set(this.operation, this.#used);
+    this.cache.tablesByOperation.set(this.operation, this.#used);
     const statuses = await loadStatuses(this.connection, wanted);
     for (const name of wanted) {
       const status = statuses.get(name);

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
-import type { Connection } from '../connection.js';
-import type { Field, Parameter } from '../pipeline.js';
 import { writeNode } from '../syntax/clauses.js';
 import type { Statement } from '../syntax/statement.js';
+import type { Connection } from '../wire/connection.js';
+import type { Field, Parameter } from '../wire/pipeline.js';
 
 /** What the server makes of a statement as the app wrote it. */
 export interface Description {

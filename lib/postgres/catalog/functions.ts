@@ -1,7 +1,7 @@
 import type { FuncCall } from 'libpg-query';
-import type { Connection } from '../connection.js';
-import { arrayOf } from '../sql.js';
 import { namesOf } from '../syntax/tree.js';
+import type { Connection } from '../wire/connection.js';
+import { arrayOf } from '../wire/sql.js';
 
 /** What calling a function does, from the most harmless to the least. */
 const BEHAVIOURS = [

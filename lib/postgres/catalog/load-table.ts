@@ -1,13 +1,13 @@
 import { positionsWhere } from '../../plan/table.js';
-import type { Connection } from '../connection.js';
-import { quote } from '../sql.js';
 import { parseExpression } from '../syntax/statement.js';
 import { columnNames } from '../syntax/tree.js';
+import type { Connection } from '../wire/connection.js';
+import { quote } from '../wire/sql.js';
 import { TABLE_QUERY } from './table-query.js';
 import { positionsNamed, positionsOf, type Check, type Column, type Index, type Table } from './table.js';
 
 /** What the query gives. The rest of a `Table` is worked out from it. */
-interface Description extends Omit<Table, 'columns' | 'checks' | 'indexes'> {
+interface TableDefinition extends Omit<Table, 'columns' | 'checks' | 'indexes'> {
   readonly keyColumns: number[];
   readonly columns: Omit<Column, 'serial' | 'references' | 'inputs'>[];
   readonly checks: Omit<Check, 'columns'>[];
@@ -25,10 +25,10 @@ export async function loadTable(connection: Connection, oid: number): Promise<Ta
   const loading = connection.query(TABLE_QUERY, [String(oid)]);
   connection.defer('ROLLBACK TO plannable_catalog');
   connection.defer('RELEASE plannable_catalog');
-  return complete(oid, JSON.parse((await loading).rows[0]![0]!) as Description);
+  return complete(oid, JSON.parse((await loading).rows[0]![0]!) as TableDefinition);
 }
 
-function complete(oid: number, { keyColumns, ...described }: Description): Table {
+function complete(oid: number, { keyColumns, ...described }: TableDefinition): Table {
   const { schema, relation, outgoing } = described;
   const draft = described as unknown as Table;
   const mentioned = (...expressions: (string | null)[]): number[] =>

@@ -1,5 +1,5 @@
-import type { Connection } from '../connection.js';
-import { arrayOf } from '../sql.js';
+import type { Connection } from '../wire/connection.js';
+import { arrayOf } from '../wire/sql.js';
 
 export interface RelationStatus {
   readonly oid: number;

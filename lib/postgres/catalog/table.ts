@@ -1,7 +1,7 @@
 import type { Action } from '../../plan/plan.js';
 import { positionsWhere, type ColumnShape, type Row, type TableShape } from '../../plan/table.js';
-import { toIsoTimestamp } from '../../plan/tokens.js';
-import { quote } from '../sql.js';
+import { toIsoTimestamp } from '../../plan/unknowns/tokens.js';
+import { quote } from '../wire/sql.js';
 
 export interface Column extends ColumnShape {
   /** Its `attnum`. */

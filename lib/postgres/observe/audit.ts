@@ -1,10 +1,10 @@
 import { Blocker } from '../../plan/issue.js';
 import { actionOf } from '../../plan/net-changes.js';
 import type { Row } from '../../plan/table.js';
-import { countersOff } from '../errors.js';
-import type { Batch } from '../journal.js';
-import type { Run } from '../run.js';
-import { arrayOf, quote } from '../sql.js';
+import type { Batch } from '../session/journal.js';
+import type { Run } from '../session/run.js';
+import { countersOff } from '../wire/errors.js';
+import { arrayOf, quote } from '../wire/sql.js';
 
 /** A row that moves between partitions counts as a delete and an insert, which changes neither of these sums. */
 const COUNTERS = `
@@ -41,8 +41,8 @@ export class Audit {
 
   /** Runs a statement between two readings of the row counters. Returns its result and a check for them. */
   async count<T>(send: () => Promise<T>): Promise<[T, (accounted: Accounted) => void]> {
-    const { connection, footprint } = this.run;
-    const tables = [arrayOf(footprint)];
+    const { connection, writableTables } = this.run;
+    const tables = [arrayOf(writableTables)];
     const [before, result, after] = await Promise.all([
       connection.query(COUNTERS, tables),
       send(),
@@ -54,11 +54,11 @@ export class Audit {
     ];
   }
 
-  /** The counters cover the tables in the footprint. Write locks give away any other. */
+  /** The counters cover the tables in the writableTables. Write locks give away any other. */
   async finish(): Promise<void> {
-    const { connection, footprint } = this.run;
+    const { connection, writableTables } = this.run;
     const { rows } = await connection.query('SELECT * FROM plannable.others_written($1)', [
-      arrayOf([...footprint, ...this.#declared]),
+      arrayOf([...writableTables, ...this.#declared]),
     ]);
     if (rows[0]) throw unaccounted(rows[0][0]!);
   }

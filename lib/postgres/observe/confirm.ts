@@ -2,10 +2,10 @@ import type { RowChange } from '../../plan/capture.js';
 import { groupBy } from '../../plan/multimap.js';
 import { identify, type Row } from '../../plan/table.js';
 import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
-import type { Connection } from '../connection.js';
-import type { Batch } from '../journal.js';
 import type { Change, PredictedBatch } from '../predict/prediction.js';
-import { arrayOf, parseRows, quote } from '../sql.js';
+import type { Batch } from '../session/journal.js';
+import type { Connection } from '../wire/connection.js';
+import { arrayOf, parseRows, quote } from '../wire/sql.js';
 import { unaccounted } from './audit.js';
 
 /**

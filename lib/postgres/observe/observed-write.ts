@@ -3,19 +3,19 @@ import { Budget, limitExceeded } from '../../plan/limits.js';
 import { actionOf } from '../../plan/net-changes.js';
 import type { Action } from '../../plan/plan.js';
 import { identify, positionsWhere, type Row } from '../../plan/table.js';
+import { PartitionMapping, wholeOf } from '../catalog/partitions.js';
 import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
-import { isPredicted } from '../errors.js';
-import { Journal, type Batch } from '../journal.js';
-import { wholeOf, Widening } from '../partitions.js';
-import type { Result } from '../pipeline.js';
-import type { Consequences } from '../predict/consequences.js';
+import type { Consequences } from '../predict/cascades/consequences.js';
 import { Predictor } from '../predict/predictor.js';
-import { isSelfEvident, mayWriteMore, updatedColumns } from '../predict/reach.js';
-import { recoverable } from '../predict/recoverable.js';
-import type { Call, Run } from '../run.js';
-import { parseRows, quote } from '../sql.js';
+import { recoverable } from '../predict/rewrite/recoverable.js';
+import { isSelfEvident, mayWriteMore, updatedColumns } from '../predict/writes/reach.js';
+import { Journal, type Batch } from '../session/journal.js';
+import type { CheckedStatement, Run } from '../session/run.js';
+import { checkWrite, type TriggerDeclaration } from '../session/triggers.js';
 import { insertedColumns, targetOf, writeNode } from '../syntax/clauses.js';
-import { vetWrite, type TriggerDeclaration } from '../triggers.js';
+import { isPredicted } from '../wire/errors.js';
+import type { Result } from '../wire/pipeline.js';
+import { parseRows, quote } from '../wire/sql.js';
 import { unaccounted, type Audit } from './audit.js';
 import { confirm, findRewritten } from './confirm.js';
 
@@ -23,23 +23,23 @@ import { confirm, findRewritten } from './confirm.js';
 export class ObservedWrite {
   readonly #alias: string;
   readonly #updated: readonly number[];
-  readonly #widening: Widening;
+  readonly #widening: PartitionMapping;
 
   constructor(
     private readonly run: Run,
     private readonly audit: Audit,
-    private readonly call: Call,
+    private readonly call: CheckedStatement,
     private readonly table: Table,
   ) {
     this.#alias = targetOf(call.statement).alias;
     this.#updated = updatedColumns(table, call.statement);
-    this.#widening = new Widening(run.catalog, table);
+    this.#widening = new PartitionMapping(run.catalog, table);
   }
 
   async perform(): Promise<{ result: Result; batches: readonly Batch[] }> {
     const { run, table, audit, call } = this;
     const { oid } = wholeOf(run.catalog, table);
-    run.footprint.add(oid);
+    run.writableTables.add(oid);
     const foreseen = isSelfEvident(table, call.statement) ? undefined : await this.#foresee();
     const send = (): Promise<Result> => this.#send({ withOldRow: !foreseen && this.#updated.length > 0 });
     const [sent, reconcile] = mayWriteMore(run.catalog, table, call)
@@ -85,7 +85,7 @@ export class ObservedWrite {
     const budget = new Budget(this.run.budget.limits);
     const predictor = new Predictor({ ...this.run, budget }, new Journal(budget));
     try {
-      return await recoverable(this.run.connection, () => predictor.foresee(this.call));
+      return await recoverable(this.run.connection, () => predictor.predictRows(this.call));
     } catch (error) {
       if (!isPredicted(error)) throw error;
       // The statement is about to fail, and the app gets the server's own error.
@@ -142,7 +142,7 @@ export class ObservedWrite {
       action: Action,
       assigned: readonly number[],
     ): TriggerDeclaration[] =>
-      vetWrite(this.run, table, {
+      checkWrite(this.run, table, {
         action,
         assigned,
         anyRows: rows.some((row) => action === 'insert' || actionOf(row) === action),

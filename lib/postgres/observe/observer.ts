@@ -1,9 +1,9 @@
-import type { Journal } from '../journal.js';
-import type { Result } from '../pipeline.js';
+import { callsAny } from '../catalog/volatility.js';
 import { writtenTable } from '../predict/predictor.js';
-import type { Call, Engine, Run } from '../run.js';
+import type { Journal } from '../session/journal.js';
+import type { CheckedStatement, Run, StatementRunner } from '../session/run.js';
 import { targetOf } from '../syntax/clauses.js';
-import { callsAny } from '../volatility.js';
+import type { Result } from '../wire/pipeline.js';
 import { Audit } from './audit.js';
 import { ObservedWrite } from './observed-write.js';
 
@@ -12,7 +12,7 @@ const INITIALLY_DEFERRED = `
   FROM pg_constraint WHERE condeferred AND has_schema_privilege(connamespace, 'USAGE')`;
 
 /** Runs statements for real, and learns from the server what each one changed. */
-export class Observer implements Engine {
+export class Observer implements StatementRunner {
   readonly audit: Audit;
   /** Something may be waiting for the end of the app's transaction. */
   #unsettled = false;
@@ -26,12 +26,12 @@ export class Observer implements Engine {
     this.audit = new Audit(run);
   }
 
-  async read({ statement, values, parts }: Call): Promise<Result> {
+  async read({ statement, values, parts }: CheckedStatement): Promise<Result> {
     const send = (): Promise<Result> => this.run.connection.query(statement.text, values);
     return callsAny(this.run.catalog, parts, 'user volatile') ? this.#writingNothing(send) : send();
   }
 
-  async write(call: Call): Promise<Result> {
+  async write(call: CheckedStatement): Promise<Result> {
     const { catalog, connection } = this.run;
     // The server has the right words for a table that does not exist.
     if (!catalog.relation(targetOf(call.statement).name))
@@ -52,11 +52,11 @@ export class Observer implements Engine {
     return result;
   }
 
-  async lockTables({ statement }: Call): Promise<void> {
+  async lockTables({ statement }: CheckedStatement): Promise<void> {
     await this.run.connection.query(statement.text);
   }
 
-  async setConstraints({ statement }: Call): Promise<void> {
+  async setConstraints({ statement }: CheckedStatement): Promise<void> {
     this.#unsettled = true;
     await this.#checkConstraints(statement.text);
   }

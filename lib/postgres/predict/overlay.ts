@@ -1,7 +1,7 @@
+import { unsupported } from '../../plan/issue.js';
 import { entryOf } from '../../plan/multimap.js';
 import type { Row } from '../../plan/table.js';
 import type { Table } from '../catalog/table.js';
-import { unsupported } from '../errors.js';
 import type { Change } from './prediction.js';
 
 /** A row that the run has changed. `original` is the stored row that it hides, if there is one. */
@@ -18,7 +18,7 @@ export interface Filter {
   readonly values: readonly string[];
 }
 
-interface Entry {
+interface LayerWrite {
   readonly layer: Layer;
   readonly changes: readonly Change[];
   readonly firstOrder: number;
@@ -28,7 +28,7 @@ interface Entry {
 
 /** One table's pending rows. They are filed only when asked for, and a run's last write never is. */
 class Layer {
-  readonly entries: Entry[] = [];
+  readonly entries: LayerWrite[] = [];
   readonly #rows = new Map<string, PendingRow>();
   /** For a column, the rows that have ever held each value. Extra candidates are harmless, so nothing is removed. */
   readonly #indexes = new Map<number, Map<string | null, Set<string>>>();
@@ -79,7 +79,7 @@ class Layer {
 /** The rows that a preview would have written, which its later statements read through. */
 export class Overlay {
   readonly #layers = new Map<number, Layer>();
-  readonly #history: Entry[] = [];
+  readonly #history: LayerWrite[] = [];
   #counter = 0;
 
   get isEmpty(): boolean {

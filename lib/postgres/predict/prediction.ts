@@ -1,6 +1,6 @@
 import type { RowChange } from '../../plan/capture.js';
-import type { Batch, Journal } from '../journal.js';
-import type { Run, Selection } from '../run.js';
+import type { Batch, Journal } from '../session/journal.js';
+import type { Run, TakenRows } from '../session/run.js';
 import type { Overlay } from './overlay.js';
 import type { Provisional } from './provisional.js';
 
@@ -10,7 +10,7 @@ export interface Prediction extends Run {
   readonly provisional: Provisional;
   readonly journal: Journal;
   /** Those of the statement in hand. */
-  readonly selections: Selection[];
+  readonly selections: TakenRows[];
 }
 
 export interface Change extends RowChange {

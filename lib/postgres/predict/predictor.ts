@@ -1,32 +1,32 @@
+import { unsupported } from '../../plan/issue.js';
 import { describe, type Description } from '../catalog/describe.js';
 import type { Table } from '../catalog/table.js';
-import { unsupported } from '../errors.js';
-import type { Journal } from '../journal.js';
-import type { Call, Engine, ReadResult, Run, WriteResult } from '../run.js';
+import { callsAny } from '../catalog/volatility.js';
+import type { Journal } from '../session/journal.js';
+import type { CheckedStatement, ReadResult, Run, StatementRunner, WriteResult } from '../session/run.js';
 import { targetOf } from '../syntax/clauses.js';
-import { callsAny } from '../volatility.js';
-import { follow, type Consequences } from './consequences.js';
-import { readCopiedRows } from './copied-rows.js';
-import { Deferrals } from './deferrals.js';
-import { predictInsert } from './insert.js';
-import { runLateChecks } from './late-constraints.js';
-import { predictModify } from './modify.js';
+import { follow, type Consequences } from './cascades/consequences.js';
+import { DeferredChecks } from './constraints/deferred-checks.js';
+import { runLateChecks } from './constraints/late-constraints.js';
 import { Overlay } from './overlay.js';
 import type { Prediction } from './prediction.js';
 import { Provisional } from './provisional.js';
-import { Query } from './query.js';
-import { mayWriteMore } from './reach.js';
-import { Rewriter } from './rewriter.js';
-import { withTriggers } from './triggered.js';
-import { resolveConflicts } from './upsert.js';
-import { WriteStatement, type Outcome } from './write.js';
+import { Rewriter } from './rewrite/rewriter.js';
+import { SelectBuilder } from './rewrite/select-builder.js';
+import { readCopiedRows } from './writes/copied-rows.js';
+import { predictInsert } from './writes/insert.js';
+import { predictModify } from './writes/modify.js';
+import { mayWriteMore } from './writes/reach.js';
+import { withTriggers } from './writes/triggered.js';
+import { resolveConflicts } from './writes/upsert.js';
+import { WriteStatement, type DirectChanges } from './writes/write.js';
 
 /** Answers statements as PostgreSQL would, using only `SELECT`. The server evaluates; this keeps the books. */
-export class Predictor implements Engine {
+export class Predictor implements StatementRunner {
   /** An execution of these statements would rely on the server's row counters. */
   needsCounters = false;
   readonly #prediction: Prediction;
-  readonly #deferrals = new Deferrals();
+  readonly #deferrals = new DeferredChecks();
 
   constructor(run: Run, journal: Journal) {
     this.#prediction = {
@@ -42,17 +42,21 @@ export class Predictor implements Engine {
     return this.#prediction.provisional.values;
   }
 
-  async read(call: Call): Promise<ReadResult> {
+  async read(call: CheckedStatement): Promise<ReadResult> {
     const { statement, values } = call;
     this.needsCounters ||= callsAny(this.#prediction.catalog, call.parts, 'user volatile');
     if (!this.#needsRewriting(call)) return this.#prediction.connection.query(statement.text, values);
     const { parameterTypes, fields } = await this.#describe(call);
-    const rewriter = new Rewriter(new Query(this.#prediction, values, parameterTypes), statement, values);
+    const rewriter = new Rewriter(
+      new SelectBuilder(this.#prediction, values, parameterTypes),
+      statement,
+      values,
+    );
     const result = await rewriter.query.run(rewriter.render(), Infinity);
     return { ...result, fields, sawPending: rewriter.sawPending };
   }
 
-  async write(call: Call): Promise<WriteResult> {
+  async write(call: CheckedStatement): Promise<WriteResult> {
     const write = await this.#statementOf(call);
     const { batch, returned } = await this.#direct(write, true);
     const copied = await readCopiedRows(write);
@@ -72,7 +76,7 @@ export class Predictor implements Engine {
   }
 
   /** The rows that a write will reach if it succeeds. The server is left to say whether it does. */
-  async foresee(call: Call): Promise<Consequences> {
+  async predictRows(call: CheckedStatement): Promise<Consequences> {
     return follow(this.#prediction, (await this.#direct(await this.#statementOf(call), false)).batch);
   }
 
@@ -81,7 +85,11 @@ export class Predictor implements Engine {
     return Promise.resolve();
   }
 
-  async setConstraints({ statement }: Call, names: readonly string[], deferred: boolean): Promise<void> {
+  async setConstraints(
+    { statement }: CheckedStatement,
+    names: readonly string[],
+    deferred: boolean,
+  ): Promise<void> {
     await this.#prediction.connection.query(statement.text);
     await runLateChecks(this.#prediction, this.#deferrals.set(names, deferred));
   }
@@ -95,12 +103,12 @@ export class Predictor implements Engine {
     return () => undos.forEach((undo) => undo());
   }
 
-  async #statementOf(call: Call): Promise<WriteStatement> {
+  async #statementOf(call: CheckedStatement): Promise<WriteStatement> {
     const description = await this.#describe(call, targetOf(call.statement).name);
     return new WriteStatement(this.#prediction, writtenTable(this.#prediction, call), call, description);
   }
 
-  async #direct(write: WriteStatement, checked: boolean): Promise<Outcome> {
+  async #direct(write: WriteStatement, checked: boolean): Promise<DirectChanges> {
     const prediction = this.#prediction;
     if (write.call.statement.type !== 'InsertStmt') {
       const { batch, returned } = await predictModify(write);
@@ -114,7 +122,7 @@ export class Predictor implements Engine {
     return { returned, batch: withTriggers(prediction, batch, batch.updated ? ['update'] : []) };
   }
 
-  #needsRewriting({ parts }: Call): boolean {
+  #needsRewriting({ parts }: CheckedStatement): boolean {
     const { catalog, overlay } = this.#prediction;
     const isChanged = ({ name }: { name: string }): boolean => {
       const table = catalog.relation(name)?.table;
@@ -127,7 +135,7 @@ export class Predictor implements Engine {
     );
   }
 
-  async #describe({ statement, values, parts }: Call, ...others: string[]): Promise<Description> {
+  async #describe({ statement, values, parts }: CheckedStatement, ...others: string[]): Promise<Description> {
     const { catalog, connection } = this.#prediction;
     const stamp = catalog.stampOf(parts, ...others);
     const known = catalog.cache.descriptions.get(statement);
@@ -139,7 +147,7 @@ export class Predictor implements Engine {
   }
 }
 
-export function writtenTable({ catalog }: Run, { statement }: Call): Table {
+export function writtenTable({ catalog }: Run, { statement }: CheckedStatement): Table {
   const { name } = targetOf(statement);
   const table = catalog.relation(name)?.table;
   if (!table) throw unsupported(`A write to ${name}, which is not a table,`, 'Write to the table behind it.');

@@ -1,6 +1,6 @@
 import type { InsertStmt, List, Node, ResTarget, ReturningClause } from 'libpg-query';
-import { unsupported } from '../errors.js';
-import { referenceTo, type Query, type RelationReference } from './references.js';
+import { unsupported } from '../../plan/issue.js';
+import { referenceTo, type QueryNode, type RelationReference } from './references.js';
 import type { Statement } from './statement.js';
 import type { Span, Tokens } from './tokens.js';
 import { unwrap, unwrapAll } from './tree.js';
@@ -30,7 +30,7 @@ export interface Clauses {
   readonly returning: readonly Span[];
 }
 
-export type WriteNode = Query & InsertStmt & Readonly<{ returningClause?: ReturningClause }>;
+export type WriteNode = QueryNode & InsertStmt & Readonly<{ returningClause?: ReturningClause }>;
 
 export function writeNode({ node }: Statement): WriteNode {
   return Object.values(node)[0] as WriteNode;

@@ -1,9 +1,9 @@
 import type { ColumnRef, FuncCall, Node, RangeVar, SelectStmt, WithClause } from 'libpg-query';
-import { quote } from '../sql.js';
+import { quote } from '../wire/sql.js';
 import { unwrap, unwrapAll } from './tree.js';
 
 /** The clauses that a `SELECT`, `UPDATE` and `DELETE` have in common, and those of a `SELECT`. */
-export type Query = SelectStmt & Readonly<{ relation?: RangeVar; usingClause?: Node[] }>;
+export type QueryNode = SelectStmt & Readonly<{ relation?: RangeVar; usingClause?: Node[] }>;
 
 export interface RelationReference {
   readonly range: RangeVar;
@@ -11,7 +11,7 @@ export interface RelationReference {
   readonly name: string;
   readonly alias: string;
   /** The query in whose `FROM` it stands. */
-  readonly query: Query;
+  readonly query: QueryNode;
 }
 
 export interface References {
@@ -26,7 +26,7 @@ export interface References {
   hidesWrite: boolean;
 }
 
-export function referenceTo(range: RangeVar, query: Query): RelationReference {
+export function referenceTo(range: RangeVar, query: QueryNode): RelationReference {
   const alias = range.alias?.aliasname ?? range.relname!;
   return { range, name: quote(range.schemaname, range.relname), alias, query };
 }
@@ -40,7 +40,11 @@ export function findReferences(root: Node): References {
     hidesWrite: false,
   };
 
-  const visitCtes = ({ ctes, recursive }: WithClause, outer: readonly string[], query: Query): string[] => {
+  const visitCtes = (
+    { ctes, recursive }: WithClause,
+    outer: readonly string[],
+    query: QueryNode,
+  ): string[] => {
     const definitions = unwrapAll(ctes, 'CommonTableExpr');
     const names = definitions.map(({ ctename }) => ctename!);
     definitions.forEach(({ ctequery }, at) => {
@@ -50,11 +54,11 @@ export function findReferences(root: Node): References {
     return [...outer, ...names];
   };
 
-  const visit = (value: unknown, outer: readonly string[], enclosing: Query): void => {
+  const visit = (value: unknown, outer: readonly string[], enclosing: QueryNode): void => {
     if (typeof value !== 'object' || value === null) return;
     if (Array.isArray(value)) return value.forEach((item) => visit(item, outer, enclosing));
-    const query = 'fromClause' in value || 'relation' in value ? (value as Query) : enclosing;
-    const { withClause } = value as Query;
+    const query = 'fromClause' in value || 'relation' in value ? (value as QueryNode) : enclosing;
+    const { withClause } = value as QueryNode;
     const ctes = withClause ? visitCtes(withClause, outer, query) : outer;
 
     for (const [key, child] of Object.entries(value)) {

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { loadModule, normalizeSync, parseSync, type Node } from 'libpg-query';
-import { unsupported } from '../errors.js';
+import { unsupported } from '../../plan/issue.js';
 import { findReferences, type References } from './references.js';
 import { Tokens } from './tokens.js';
 import type { NodeType } from './tree.js';

@@ -1,9 +1,9 @@
 import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
-import { type Overrides, validBodies } from './bodies.js';
+import { fieldsOf } from '../../nest/dto/rules.js';
+import { validBodies, type Overrides } from './bodies.js';
 import { Judge } from './judge.js';
 import { nearMisses, unbreakable } from './near-misses.js';
-import { fieldsOf } from '../../nest/dto/rules.js';
 
 export interface ArbitraryForOptions<T> {
   /** `'valid'`, the default, breaks no rule. `'nearly'` breaks exactly one. `'mixed'` gives both, mostly valid. */

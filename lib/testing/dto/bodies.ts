@@ -1,8 +1,8 @@
 import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
+import { fieldsOf, has, keyOf, nameOf, type DtoField, type Rule } from '../../nest/dto/rules.js';
+import { ARRAY_RULES, declaredType, isList, nestedTypesOf, type NestedType } from '../../nest/dto/shape.js';
 import type { Body, Judge } from './judge.js';
-import { type Field, fieldsOf, has, keyOf, nameOf, type Rule } from '../../nest/dto/rules.js';
-import { ARRAY_RULES, declaredType, isList, type NestedType, nestedTypesOf } from '../../nest/dto/shape.js';
 import { probe, satisfying } from './satisfying.js';
 import { Unsatisfiable } from './unsatisfiable.js';
 import { arraysOf, candidatesFor } from './values.js';
@@ -10,7 +10,7 @@ import { arraysOf, candidatesFor } from './values.js';
 type Values = fc.Arbitrary<unknown>;
 export type Overrides = Readonly<Record<string, Values | undefined>>;
 
-export interface Scope {
+export interface BodyContext {
   readonly judge: Judge;
   /** The DTOs that enclose this one. */
   readonly ancestors: readonly Type<object>[];
@@ -22,7 +22,11 @@ export function compact(body: Body): Body {
 }
 
 /** A DTO that contains itself goes one level deep. Gives the failure where there is no way to stop. */
-function nestedValues(field: Field, types: readonly NestedType[], scope: Scope): Values[] | Unsatisfiable {
+function nestedValues(
+  field: DtoField,
+  types: readonly NestedType[],
+  scope: BodyContext,
+): Values[] | Unsatisfiable {
   const ancestors = [...scope.ancestors, field.dto];
   let failure = new Unsatisfiable([field], 'nestedValidation', true);
   const values = types.flatMap(({ dto, tag }) => {
@@ -42,7 +46,7 @@ function nestedValues(field: Field, types: readonly NestedType[], scope: Scope):
 
 /** The values of the candidates that pass the rules, or an error naming the rule that most of them fail. */
 function narrow(
-  field: Field,
+  field: DtoField,
   candidates: Values[],
   rules: readonly Rule[],
   passes: (rules: readonly Rule[], value: unknown) => boolean,
@@ -60,7 +64,7 @@ function narrow(
   return fc.oneof({ withCrossShrink: true }, ...usable);
 }
 
-function presentValues(field: Field, scope: Scope): Values | Unsatisfiable {
+function presentValues(field: DtoField, scope: BodyContext): Values | Unsatisfiable {
   const { rules } = field;
   const accepts = (some: readonly Rule[], value: unknown): boolean => scope.judge.accepts(field, some, value);
   const types = nestedTypesOf(field);
@@ -80,7 +84,7 @@ function presentValues(field: Field, scope: Scope): Values | Unsatisfiable {
   return narrow(field, arraysOf(item, rules), rules, accepts);
 }
 
-function fieldValues(field: Field, scope: Scope): Values {
+function fieldValues(field: DtoField, scope: BodyContext): Values {
   const present = presentValues(field, scope);
   const mayBeAbsent = field.rules.some(({ type }) => type === 'conditionalValidation');
   if (present instanceof Unsatisfiable) {
@@ -97,7 +101,7 @@ function fieldValues(field: Field, scope: Scope): Values {
 }
 
 /** Tries a copy of the property that a failing custom rule names, as `@Match('password')` does. */
-function withConfirmations(body: Body, fields: readonly Field[], judge: Judge): Body {
+function withConfirmations(body: Body, fields: readonly DtoField[], judge: Judge): Body {
   return fields.reduce((current, { dto, key, rules }) => {
     const named = rules.map((rule): unknown => rule.constraints?.[0]);
     const source = named.find(
@@ -109,7 +113,7 @@ function withConfirmations(body: Body, fields: readonly Field[], judge: Judge): 
   }, body);
 }
 
-export function validBodies(dto: Type<object>, overrides: Overrides, scope: Scope): fc.Arbitrary<Body> {
+export function validBodies(dto: Type<object>, overrides: Overrides, scope: BodyContext): fc.Arbitrary<Body> {
   const { judge } = scope;
   const fields = fieldsOf(dto);
   const generated = fields.filter(({ property }) => !overrides[property]);

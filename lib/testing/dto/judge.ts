@@ -1,10 +1,10 @@
 import type { Type } from '@nestjs/common';
 import type { ValidationError } from 'class-validator';
-import { constraintsOf, type Field, peers, type Rule } from '../../nest/dto/rules.js';
+import { constraintsOf, peers, type DtoField, type Rule } from '../../nest/dto/rules.js';
 
 export type Body = Record<string, unknown>;
 
-export interface Violation {
+export interface BrokenRule {
   readonly property: string;
   readonly rule: string;
 }
@@ -26,7 +26,7 @@ export class Judge {
 
   constructor(private readonly transformOptions: object | undefined) {}
 
-  violations(dto: Type<object>, body: Body): Violation[] {
+  violations(dto: Type<object>, body: Body): BrokenRule[] {
     for (const constraint of this.undeclaredAsync) constraint.async = true;
     try {
       return peers
@@ -48,7 +48,7 @@ export class Judge {
   }
 
   /** Judges one property alone. A rule that looks at other properties passes, and waits for the whole body. */
-  accepts(field: Field, rules: readonly Rule[], json: unknown): boolean {
+  accepts(field: DtoField, rules: readonly Rule[], json: unknown): boolean {
     try {
       const value = this.instance(field.dto, { [field.key]: json })[field.property];
       return isStorable(json) && rules.every((rule) => this.passes(field, rule, value));
@@ -57,7 +57,7 @@ export class Judge {
     }
   }
 
-  private passes({ dto, property }: Field, rule: Rule, value: unknown): boolean {
+  private passes({ dto, property }: DtoField, rule: Rule, value: unknown): boolean {
     let needsBody = false;
     const object = new Proxy({ [property]: value } as Body, {
       get(target, key): unknown {

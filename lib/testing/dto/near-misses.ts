@@ -1,13 +1,13 @@
 import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
+import { fieldsOf, type DtoField } from '../../nest/dto/rules.js';
+import { nestedTypesOf } from '../../nest/dto/shape.js';
 import { compact, type Overrides } from './bodies.js';
 import type { Body, Judge } from './judge.js';
-import { type Field, fieldsOf } from '../../nest/dto/rules.js';
-import { nestedTypesOf } from '../../nest/dto/shape.js';
 import { satisfying } from './satisfying.js';
 import { missesOf } from './values.js';
 
-function nestedMisses(field: Field, value: unknown): unknown[] {
+function nestedMisses(field: DtoField, value: unknown): unknown[] {
   if (typeof value !== 'object' || value === null) return [];
   if (Array.isArray(value)) {
     const [first, ...rest] = value as unknown[];
@@ -17,7 +17,7 @@ function nestedMisses(field: Field, value: unknown): unknown[] {
 }
 
 /** Copies of the body that differ from it in one place. */
-function editsOf(fields: readonly Field[], body: Body): Body[] {
+function editsOf(fields: readonly DtoField[], body: Body): Body[] {
   return fields.flatMap((field) =>
     [...missesOf(field.rules, body[field.key]), ...nestedMisses(field, body[field.key])].map((miss) =>
       compact({ ...body, [field.key]: miss }),

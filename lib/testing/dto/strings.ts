@@ -1,7 +1,7 @@
 import fc from 'fast-check';
-import { formatsFor } from './formats.js';
 import type { Rule } from '../../nest/dto/rules.js';
 import { lengthsOf } from '../../nest/dto/shape.js';
+import { formatsFor } from './formats.js';
 
 const LONGEST_EDGE = 10_000;
 

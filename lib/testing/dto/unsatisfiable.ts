@@ -1,11 +1,11 @@
-import type { Field } from '../../nest/dto/rules.js';
+import type { DtoField } from '../../nest/dto/rules.js';
 
 /** No value was found for a property. `path` leads to it from the outermost DTO. */
 export class Unsatisfiable extends Error {
   readonly code = 'dto_unsatisfiable';
 
   constructor(
-    private readonly path: readonly [Field, ...Field[]],
+    private readonly path: readonly [DtoField, ...DtoField[]],
     private readonly rule: string,
     /** The property would nest without end, so an optional ancestor may be left out instead. */
     readonly endless = false,
@@ -28,7 +28,7 @@ export class Unsatisfiable extends Error {
     );
   }
 
-  within(parent: Field): Unsatisfiable {
+  within(parent: DtoField): Unsatisfiable {
     return new Unsatisfiable([parent, ...this.path], this.rule, this.endless);
   }
 }

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
-import { dateLimits, datesFor } from './formats.js';
-import { numbersFor, numbersNear } from './numbers.js';
 import { argumentsOf, has, type Rule } from '../../nest/dto/rules.js';
 import { choicesOf, NUMERIC, sizesOf } from '../../nest/dto/shape.js';
+import { dateLimits, datesFor } from './formats.js';
+import { numbersFor, numbersNear } from './numbers.js';
 import { formattedStringsFor, stringsFor, stringsNear } from './strings.js';
 
 type Values = fc.Arbitrary<unknown>;

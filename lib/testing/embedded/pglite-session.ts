@@ -1,5 +1,5 @@
-import type { PGlite } from '@electric-sql/pglite';
 import { setImmediate } from 'node:timers/promises';
+import type { PGlite } from '@electric-sql/pglite';
 import { endsIdle, simpleQuery, SYNC } from './wire-protocol.js';
 
 /**

@@ -1,0 +1,48 @@
+import { Agent, type ClientRequest, type RequestOptions } from 'node:http';
+import { runInThisContext } from 'node:vm';
+import { patch } from '../patch.js';
+import { guardingScope } from './exemptions.js';
+import { peerOfUrl } from './peer.js';
+import { undeclaredEffect } from './undeclared-effect.js';
+
+type AddRequest = (this: Agent, request: ClientRequest, options: RequestOptions, ...rest: unknown[]) => void;
+type OnSocket = (this: ClientRequest, socket: undefined, error: Error) => void;
+type Dispatch = (this: object, options: { origin: string | URL }, handler: unknown) => boolean;
+
+/** Stops `http` and `https` requests before they are given a socket, which may be one kept alive. */
+export function guardAgents(): void {
+  patch<AddRequest>(Agent.prototype, 'addRequest', function (addRequest, request, options, ...rest) {
+    const { socketPath, host, port } = options;
+    const refusal = undeclaredEffect('request', () =>
+      socketPath ? { names: [socketPath], port: undefined } : { names: [host], port },
+    );
+    if (!refusal) return addRequest.call(this, request, options, ...rest);
+    request.on('error', () => {});
+    (request.onSocket as unknown as OnSocket).call(request, undefined, refusal);
+  });
+}
+
+/** Only here is the caller of `fetch` still on the stack. */
+export function guardFetch(): void {
+  patch<typeof fetch>(globalThis, 'fetch', (send, input, init) => {
+    const url =
+      guardingScope() && URL.parse((input as Partial<Request> | undefined)?.url ?? (input as string));
+    const refusal = url?.protocol.startsWith('http') && undeclaredEffect('request', () => peerOfUrl(url));
+    return refusal ? Promise.reject(new TypeError('fetch failed', { cause: refusal })) : send(input, init);
+  });
+}
+
+/** Covers undici, and a reference to `fetch` that was taken before it was guarded. */
+export function guardDispatchers(): void {
+  // Under jest the dispatcher is on the real global object. Node makes it when a fetch class is first used.
+  const realGlobal = runInThisContext('new Headers(), globalThis') as Record<symbol, object | undefined>;
+  for (const version of [1, 2]) {
+    const dispatcher = realGlobal[Symbol.for(`undici.globalDispatcher.${version}`)];
+    if (!dispatcher) continue;
+    patch<Dispatch>(dispatcher, 'dispatch', function (dispatch, options, handler) {
+      const refusal = undeclaredEffect('request', () => peerOfUrl(new URL(options.origin)));
+      if (refusal) throw refusal;
+      return dispatch.call(this, options, handler);
+    });
+  }
+}

@@ -1,0 +1,68 @@
+import { AsyncResource } from 'node:async_hooks';
+import pg, { type Client, type PoolClient } from 'pg';
+import { Blocker } from '../plan/issue.js';
+import { noteStatement } from '../postgres/session/connection-state.js';
+import { answerAsPg, asQuery, type PgQuery } from '../postgres/wire/pg-queries.js';
+import { outsideScope } from '../scope/context.js';
+import type { Scope } from '../scope/scope.js';
+import { guardingScope, isExempt } from './network/exemptions.js';
+import { queryOtherDatabase } from './other-database.js';
+import { patch } from './patch.js';
+
+type Callback = (error: unknown, ...results: unknown[]) => void;
+type Connect = (this: object, callback?: Callback) => unknown;
+type QueryMethod = (this: Client, config: string | PgQuery, ...rest: unknown[]) => unknown;
+
+/**
+ * In a scope, an app's own `pg` pool or client is a second data source: it may connect and read, and never write.
+ * Outside one, the settings that it changes are noted, since a run may have to take them on.
+ */
+export function guardPgClients(): void {
+  // A pool serves its waiting callers in the context of whoever connects or releases, which must not be a scope's.
+  patch<Connect>(pg.Pool.prototype, 'connect', function (connect, callback) {
+    const scope = guardingScope();
+    if (!scope) return connect.call(this, callback);
+    const lent = scope
+      .track(() => outsideScope(() => connect.call(this) as Promise<PoolClient>))
+      .then((client) => {
+        const release = client.release.bind(client);
+        client.release = (error) => outsideScope(() => release(error));
+        return client;
+      });
+    if (!callback) return lent;
+    return void lent.then((client) => callback(undefined, client, client.release.bind(client)), callback);
+  });
+
+  for (const method of ['connect', 'end']) {
+    patch<Connect>(pg.Client.prototype, method, function (original, callback) {
+      if (!guardingScope()) return original.call(this, callback);
+      const bound = callback && AsyncResource.bind(callback);
+      return outsideScope(() => original.call(this, bound));
+    });
+  }
+
+  patch<QueryMethod>(pg.Client.prototype, 'query', function (query, config, ...rest) {
+    const scope = guardingScope();
+    if (!scope || isExempt(this)) {
+      const { text, values } = asQuery(config ?? '', rest[0]);
+      if (typeof text === 'string') noteStatement(this, text, values ?? []);
+      return query.call(this, config, ...rest);
+    }
+    const answer = scope.closed
+      ? failLate(scope)
+      : scope.track(() => queryOtherDatabase(scope, this, asQuery(config, rest[0])));
+    return answerAsPg(answer, config, rest);
+  });
+}
+
+/** Left unanswered, the caller would never give its client back to the pool. */
+function failLate(scope: Scope): Promise<never> {
+  void scope.refuseLate('A query');
+  return Promise.reject(
+    new Blocker(
+      'unsupported_statement',
+      'The query came after the run had ended.',
+      'Await it in the handler.',
+    ),
+  );
+}

@@ -1,0 +1,129 @@
+import { EntityManager, SelectQueryBuilder, type DataSource, type QueryRunner } from 'typeorm';
+import { currentContext, currentScope, inContext, outsideScope } from '../../scope/context.js';
+import { RequestConnections } from '../../scope/request-connections.js';
+import { patch } from '../patch.js';
+import { guardPgClients } from '../pg.js';
+import { recordingClient } from './recording-client.js';
+import { ScopedPool } from './scoped-pool.js';
+
+type Connect = (this: QueryRunner) => Promise<unknown>;
+type TransactionMethod = (this: EntityManager, ...args: unknown[]) => Promise<unknown>;
+type Load = (this: SelectQueryBuilder<object>, ...args: unknown[]) => Promise<unknown>;
+type Evict = (this: object, identifiers?: unknown) => Promise<void>;
+type Release = (this: QueryRunner) => Promise<void>;
+type Broadcast = (this: { queryRunner: QueryRunner }, event: string, ...args: unknown[]) => Promise<void>;
+
+/**
+ * Routes TypeORM's statements to the active scope. A runner asks for its connection before every statement, so
+ * this also covers runners made before the scope began. Outside a scope each patch is one context lookup.
+ */
+export function interceptQueryRunners(dataSource: DataSource): void {
+  const runner = dataSource.createQueryRunner();
+
+  guardPgClients();
+
+  patch<Connect>(Object.getPrototypeOf(runner) as object, 'connect', function (connect) {
+    const { scope, outbound, connections, recorder } = currentContext() ?? {};
+    // A runner that the driver makes for itself has no manager.
+    const source = this.manager?.connection;
+    if (recorder && !scope)
+      return connect
+        .call(this)
+        .then((client) => recordingClient(recorder, client, source === recorder.app.dataSource));
+    if (!scope) {
+      const isNew = connections && !Reflect.get(this, 'databaseConnectionPromise');
+      return isNew
+        ? connections.waitForShare(this, source).then(() => connect.call(this))
+        : connect.call(this);
+    }
+    if (!source || (outbound && source !== scope.app.dataSource))
+      return outsideScope(() => connect.call(this));
+    return ScopedPool.of(scope).clientOf(this, () => connect.call(this));
+  });
+
+  patch<Release>(Object.getPrototypeOf(runner) as object, 'release', function (release) {
+    const scope = currentScope();
+    RequestConnections.noteReleased(this);
+    // A pool serves its next caller in the context of the one that releases.
+    const released = outsideScope(() => release.call(this));
+    return scope && !scope.closed ? released.then(() => ScopedPool.of(scope).release(this)) : released;
+  });
+
+  bypassQueryCache(dataSource);
+
+  patch<TransactionMethod>(EntityManager.prototype, 'transaction', function (transaction, ...args) {
+    const context = currentContext();
+    // DataSource passes on both of its parameters, so the last may be undefined.
+    const at = args.findIndex((argument) => typeof argument === 'function');
+    const callback = args[at];
+    if (!context?.scope || typeof callback !== 'function') return transaction.apply(this, args);
+    // A nested callback covers only a part of the transaction around it.
+    const nested = this.queryRunner?.isTransactionActive;
+    return transaction.call(this, ...args.slice(0, at), (manager: EntityManager): unknown => {
+      if (!nested) context.scope!.session.enclose(manager.queryRunner!);
+      return inContext(
+        { ...context, transactionOwner: manager.queryRunner },
+        () => callback(manager) as unknown,
+      );
+    });
+  });
+
+  patch<Broadcast>(
+    Object.getPrototypeOf(runner.broadcaster) as object,
+    'broadcast',
+    function (broadcast, event, ...args) {
+      const scope = event === 'AfterTransactionCommit' ? currentScope() : undefined;
+      if (!scope) return broadcast.call(this, event, ...args);
+      const { queryRunner } = this;
+      if (
+        !queryRunner.manager.connection.subscribers.some(
+          (subscriber) => 'afterTransactionCommit' in subscriber,
+        )
+      )
+        return Promise.resolve();
+      scope.findings.assume(
+        'after-commit',
+        'What afterTransactionCommit subscribers do after the commit is not in this plan.',
+      );
+      if (!queryRunner.isTransactionActive)
+        scope.afterCommit.push(() => revived(queryRunner, () => broadcast.call(this, event)));
+      return Promise.resolve();
+    },
+  );
+}
+
+/** A cached result would hide a read from the manifest, and storing one is a write. Evictions wait for the commit. */
+function bypassQueryCache({ queryResultCache }: DataSource): void {
+  patch<Load>(SelectQueryBuilder.prototype, 'loadRawResults', function (load, ...args) {
+    const { scope, recorder } = currentContext() ?? {};
+    if (!scope && !recorder) return load.apply(this, args);
+    const { cache } = this.expressionMap;
+    // TypeORM reads this before its first await.
+    this.expressionMap.cache = false;
+    const loading = load.apply(this, args);
+    this.expressionMap.cache = cache;
+    return loading;
+  });
+
+  if (!queryResultCache) return;
+  for (const method of ['remove', 'clear']) {
+    patch<Evict>(queryResultCache, method, function (evict, ...args) {
+      const scope = currentScope();
+      if (!scope) return evict.apply(this, args);
+      // The query runner that either may be given will have been released by then.
+      scope.afterCommit.push(() => evict.call(this, method === 'remove' ? args[0] : undefined));
+      return Promise.resolve();
+    });
+  }
+}
+
+/** Subscribers keep their state on the runner and may query through it, so they get that same one, reopened. */
+async function revived(runner: QueryRunner, work: () => Promise<void>): Promise<void> {
+  if (!runner.isReleased) return work();
+  Object.assign(runner, {
+    isReleased: false,
+    databaseConnection: undefined,
+    databaseConnectionPromise: undefined,
+  });
+  await work().finally(() => runner.release());
+}

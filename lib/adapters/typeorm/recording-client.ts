@@ -1,0 +1,51 @@
+import type { ClientBase } from 'pg';
+import pgUtils from 'pg/lib/utils.js';
+import { classifyStatement } from '../../postgres/reads/live-reads.js';
+import {
+  readConnectionState,
+  revisionOf,
+  type ConnectionState,
+} from '../../postgres/session/connection-state.js';
+import { toObjects } from '../../postgres/wire/connection.js';
+import type { Result } from '../../postgres/wire/pipeline.js';
+import type { ReadRecorder } from '../../scope/read-recorder.js';
+
+const AS_TEXT = { getTypeParser: () => (text: string) => text };
+
+type QueryMethod = (config: unknown, values?: readonly unknown[]) => unknown;
+
+/** The state of each connection as a recorder last read it, good until the connection's revision changes. */
+const knownStates = new WeakMap<
+  ReadRecorder,
+  Map<ClientBase, Readonly<{ revision: number; state: ConnectionState }>>
+>();
+
+/** The same client, with its reads noted in the recorder. `isMain` says that it is of the app's own data source. */
+export function recordingClient(recorder: ReadRecorder, real: unknown, isMain: boolean): unknown {
+  const client = real as ClientBase;
+  if (!knownStates.has(recorder)) knownStates.set(recorder, new Map());
+  const states = knownStates.get(recorder)!;
+
+  const read = async (text: string, given: readonly unknown[]): Promise<unknown> => {
+    const values = given.map((value) => pgUtils.prepareValue(value));
+    const at = Date.now();
+    const result = (await client.query({ text, values, rowMode: 'array', types: AS_TEXT })) as Result;
+    // A query that names no table may have been sent to change a setting.
+    if (result.fields.every(({ tableID }) => tableID === 0)) states.delete(client);
+    const [known, revision] = [states.get(client), revisionOf(client)];
+    const state = known?.revision === revision ? known.state : await readConnectionState(client);
+    states.set(client, { revision, state });
+    recorder.reads.push({ text, values, result, at, isMain, state });
+    return { ...result, rows: toObjects(result, client) };
+  };
+
+  const query: QueryMethod = (config, values) => {
+    const kind = typeof config === 'string' ? classifyStatement(config) : 'unrecordable';
+    if (kind === 'read') return read(config as string, values ?? []);
+    if (kind === 'unrecordable')
+      recorder.unrecorded.push('It reads through a stream, a write or a call with several statements.');
+    states.delete(client);
+    return (client.query as QueryMethod)(config, values);
+  };
+  return Object.create(client, { query: { value: query } });
+}

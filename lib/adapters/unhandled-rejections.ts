@@ -1,0 +1,29 @@
+import { runInThisContext } from 'node:vm';
+import { currentScope } from '../scope/context.js';
+import { isCausedByRefusal } from '../scope/refusal-cause.js';
+
+type Emit = (this: object, event: string, ...args: unknown[]) => boolean;
+
+let absorbing: Emit | undefined;
+
+/**
+ * A refused call that nobody awaits is an unhandled rejection, which would end the process. It is already on the
+ * plan or in the log, so it counts as handled. A listener would not do: it would hide every other rejection too.
+ */
+export function absorbRefusals(): void {
+  // Under jest, `process` is a copy.
+  const realProcess = runInThisContext('process') as { emit: Emit };
+  const { emit } = realProcess;
+  // Packages such as signal-exit put back the method that they found at start-up, so this is checked for each run.
+  if (emit === absorbing) return;
+  realProcess.emit = absorbing = function (event, ...args) {
+    const absorbed = event === 'unhandledRejection' && (isCausedByRefusal(args[0]) || followsRefusal());
+    return absorbed || emit.call(this, event, ...args);
+  };
+}
+
+/** The app may have thrown an error of its own in place of the refusal. Node reports it in the promise's context. */
+function followsRefusal(): boolean {
+  const scope = currentScope();
+  return scope !== undefined && (scope.escapes.size > 0 || scope.findings.refusal !== undefined);
+}

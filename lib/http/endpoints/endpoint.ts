@@ -1,0 +1,29 @@
+import { identifyCaller } from '../../lifecycle/caller.js';
+import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
+import { rawResponse, type PlatformRequest, type PlatformResponse } from '../platform.js';
+import { sendFailure, sendJson } from '../responses.js';
+import { Undocumented } from './undocumented.js';
+
+/**
+ * What the library's own controllers have in common. They write the response themselves, past any envelope, and
+ * only `withPlans` describes them.
+ */
+@Undocumented
+export class Endpoint {
+  constructor(protected readonly holder: HttpRuntimeHolder) {}
+
+  protected async answer(
+    request: PlatformRequest,
+    response: PlatformResponse,
+    work: (http: HttpRuntime, caller: string) => unknown,
+  ): Promise<void> {
+    const http = this.holder.http!;
+    try {
+      const body = await work(http, identifyCaller(await http.callerOf(request)));
+      if (!rawResponse(response).writableEnded)
+        sendJson(rawResponse(response), 200, body, response.getHeaders());
+    } catch (error) {
+      sendFailure(rawResponse(response), error, 'execution_failed', response.getHeaders());
+    }
+  }
+}

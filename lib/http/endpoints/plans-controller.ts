@@ -1,0 +1,244 @@
+import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
+import { approve, awaitingApproval } from '../../lifecycle/approval/approval.js';
+import { identifyCaller } from '../../lifecycle/caller.js';
+import { execute } from '../../lifecycle/execute/execute.js';
+import type { Services } from '../../lifecycle/services.js';
+import {
+  listChanges,
+  listEffects,
+  pageOfChanges,
+  pageOfEffects,
+} from '../../lifecycle/stored-plans/listings.js';
+import { manifestOf } from '../../lifecycle/stored-plans/manifest.js';
+import { currentPlan, findPlan, revoke } from '../../lifecycle/stored-plans/status.js';
+import { isRecord } from '../../plan/json.js';
+import { cut, itemsOf, linkTo, parseCursor } from '../../plan/paging/first-pages.js';
+import { PlanError, refusal } from '../../plan/problem.js';
+import type { Database, StoredPlan } from '../../postgres/index.js';
+import { HTTP_RUNTIME, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
+import {
+  announcesBody,
+  appendHeader,
+  rawRequest,
+  rawResponse,
+  type PlatformRequest,
+  type PlatformResponse,
+} from '../platform.js';
+import { replay } from '../replay/replay.js';
+import type { StoredRequest } from '../replay/stored-request.js';
+import { sendFailure } from '../responses.js';
+import { sendToBrowser, wantsPage, type BrowserAnswer } from '../review/browser.js';
+import { groupPage } from '../review/group-page.js';
+import { planPage } from '../review/plan-page.js';
+import { refusalPage } from '../review/refusal-page.js';
+import type { Group } from '../review/tables.js';
+import { waitingPage } from '../review/waiting-page.js';
+import { withDefaultPath } from './cookies.js';
+import { Endpoint } from './endpoint.js';
+import { withLinksFor } from './links.js';
+import { PlansGuard } from './plans-guard.js';
+import { assertSameOrigin } from './same-origin.js';
+
+type Request = PlatformRequest & Readonly<{ params: Readonly<{ planId: string }> }>;
+
+type Awaitable<T> = T | Promise<T>;
+
+/** A plan that the caller may see. */
+type Found = Readonly<{ services: Services; stored: StoredPlan; caller: string }>;
+
+/** The endpoints under `/plans`. Parameters are read from the request, out of reach of the app's global pipes. */
+@Controller({ path: 'plans', version: VERSION_NEUTRAL })
+@UseGuards(PlansGuard)
+export class PlansController extends Endpoint {
+  constructor(@Inject(HTTP_RUNTIME) holder: HttpRuntimeHolder) {
+    super(holder);
+  }
+
+  @Post(':planId/execute')
+  execute(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.answer(request, response, async (http, caller) => {
+      if (hasBody(request)) {
+        throw refusal(
+          'unexpected_body',
+          'Execute takes no body, since the plan holds the request.',
+          'Send no body. To change the request, preview it again.',
+        );
+      }
+      let cookies = (): string[] => [];
+      const execution = await execute(
+        http.services,
+        request.params.planId,
+        caller,
+        async (_operation, input) => {
+          if (!isRecord(input)) {
+            throw refusal(
+              'operation_not_found',
+              "The plan is for a provider's method, which has no route.",
+              'Execute it through Planner.',
+            );
+          }
+          const stored = input as StoredRequest;
+          const held = await replay(http, stored, rawRequest(request));
+          cookies = () => held.cookies.map((cookie) => withDefaultPath(cookie, stored.url));
+          return held;
+        },
+      );
+      for (const cookie of cookies()) appendHeader(response, 'set-cookie', cookie);
+      return execution;
+    });
+  }
+
+  @Get()
+  awaiting(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#answerEither(
+      request,
+      response,
+      ({ services, canApprove }, caller) =>
+        awaitingApproval(
+          withLinksFor(services, request.params),
+          caller,
+          (plan, proposer) => canApprove(request, plan, proposer),
+          cursorOf(request),
+        ),
+      waitingPage,
+    );
+  }
+
+  @Post(':planId/approve')
+  approve(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#decide(request, response, approve);
+  }
+
+  /** The same as `DELETE`, for a form, which cannot send one. */
+  @Post(':planId/reject')
+  reject(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#decide(request, response, revoke);
+  }
+
+  @Get(':planId')
+  get(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, ({ stored }) => currentPlan(stored), review);
+  }
+
+  @Delete(':planId')
+  revoke(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, ({ services, stored, caller }) =>
+      revoke(services, stored, caller),
+    );
+  }
+
+  @Get(':planId/changes')
+  changes(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#groups(request, response, (_database, stored) => listChanges(stored), pageOfChanges);
+  }
+
+  @Get(':planId/effects')
+  effects(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#groups(request, response, listEffects, pageOfEffects);
+  }
+
+  @Get(':planId/manifest')
+  manifest(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
+    return this.#withPlan(request, response, ({ services, stored }) =>
+      manifestOf(services.database, stored, cursorOf(request)),
+    );
+  }
+
+  #decide(request: Request, response: PlatformResponse, decide: typeof approve): Promise<void> {
+    return this.#withPlan(
+      request,
+      response,
+      ({ services, stored, caller }) => {
+        assertSameOrigin(rawRequest(request));
+        return decide(services, stored, caller);
+      },
+      (_found, { links }) => ({ redirect: links!.self }),
+    );
+  }
+
+  #groups(
+    request: Request,
+    response: PlatformResponse,
+    list: (database: Database, stored: StoredPlan) => unknown,
+    page: (database: Database, stored: StoredPlan, cursor: string) => Promise<Group>,
+  ): Promise<void> {
+    const cursor = cursorOf(request);
+    if (cursor === undefined)
+      return this.#withPlan(
+        request,
+        response,
+        ({ services, stored }) => list(services.database, stored),
+        review,
+      );
+    return this.#withPlan(
+      request,
+      response,
+      ({ services, stored }) => page(services.database, stored, cursor),
+      ({ stored }, group) => groupPage(stored.plan, group, cursor),
+    );
+  }
+
+  /** Without `show`, a browser gets JSON too. */
+  #withPlan<Body>(
+    request: Request,
+    response: PlatformResponse,
+    use: (found: Found) => Awaitable<Body>,
+    show?: (found: Found, body: Body) => Awaitable<BrowserAnswer>,
+  ): Promise<void> {
+    let found: Found;
+    const work = async ({ services, canApprove }: HttpRuntime, caller: string): Promise<Body> => {
+      const stored = await findPlan(services.database, request.params.planId, caller, (plan, proposer) =>
+        canApprove(request, plan, proposer),
+      );
+      found = { services, stored, caller };
+      return use(found);
+    };
+    return this.#answerEither(request, response, work, show && ((body) => show(found, body)));
+  }
+
+  /** A browser and an agent go through the same work, and only the form of the answer differs. */
+  async #answerEither<Body>(
+    request: Request,
+    response: PlatformResponse,
+    work: (http: HttpRuntime, caller: string) => Promise<Body>,
+    show: ((body: Body) => Awaitable<BrowserAnswer>) | undefined,
+  ): Promise<void> {
+    if (!show || !wantsPage(request)) return this.answer(request, response, work);
+    const http = this.holder.http!;
+    try {
+      const body = await work(http, identifyCaller(await http.callerOf(request)));
+      sendToBrowser(response, await show(body));
+    } catch (error) {
+      if (error instanceof PlanError) sendToBrowser(response, refusalPage(error.problem), error.status);
+      else sendFailure(rawResponse(response), error, 'execution_failed', response.getHeaders());
+    }
+  }
+}
+
+async function review({ services, stored, caller }: Found): Promise<BrowserAnswer> {
+  const { effects } = await listEffects(services.database, stored);
+  const groups = [...listChanges(stored).changes, ...effects].map((group) =>
+    withAnItem(services.database, stored, group),
+  );
+  return planPage(stored, await Promise.all(groups), caller);
+}
+
+/** An item may be too large for the plan to hold, and an approver must still see one. */
+async function withAnItem(database: Database, stored: StoredPlan, group: Group): Promise<Group> {
+  if (itemsOf(group).length > 0 || group.next === null) return group;
+  const page = await ('rows' in group ? pageOfChanges : pageOfEffects)(database, stored, group.next);
+  const second = { ...parseCursor(group.next)!, offset: 1 };
+  const next = linkTo(stored.plan.links!.self, 'rows' in group ? 'changes' : 'effects', second);
+  return cut(page, 1, page.count > 1 ? next : null);
+}
+
+function cursorOf(request: Request): string | undefined {
+  return new URLSearchParams(rawRequest(request).url!.split('?')[1]).get('cursor') || undefined;
+}
+
+/** Many clients send `{}` when they have nothing to send. */
+function hasBody(request: Request): boolean {
+  const raw = rawRequest(request);
+  const isEmptyObject = isRecord(request.body) && Object.keys(request.body).length === 0;
+  return announcesBody(raw) && !(isEmptyObject && /json/i.test(raw.headers['content-type'] ?? ''));
+}

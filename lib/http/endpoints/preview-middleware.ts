@@ -1,0 +1,77 @@
+import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { preview } from '../../lifecycle/preview/preview.js';
+import { inContext } from '../../scope/context.js';
+import { RequestConnections } from '../../scope/request-connections.js';
+import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
+import { announcesBody, headerOf } from '../platform.js';
+import { PendingReplay } from '../replay/pending-replay.js';
+import { replay } from '../replay/replay.js';
+import { storeRequest, toPreviewRequest } from '../replay/stored-request.js';
+import { sendFailure, sendJson } from '../responses.js';
+import { withLinksFor } from './links.js';
+
+type Middleware = (request: IncomingMessage, response: ServerResponse, next: () => void) => void;
+
+/**
+ * Answers `VERB <route>/plan` ahead of all routing and body parsing. The app's pipeline then runs once, for the
+ * replay, and no route with a parameter in that place can take the request.
+ */
+export function previewMiddleware(holder: HttpRuntimeHolder): Middleware {
+  return (request, response, next) => {
+    const { http } = holder;
+    const { method = '', url = '' } = request;
+    if (!http || PendingReplay.of(request.socket)) return next();
+    const isOurs = http.routes.isPlanEndpoint(method, url);
+    if (isOurs) {
+      response.setHeader('cache-control', 'no-store');
+      // Many clients name a content type on every request, and Fastify refuses one that has no body.
+      if (!announcesBody(request)) delete request.headers['content-type'];
+    }
+    const asked = http.routes.planRequestOf(method, url);
+    if (!asked && !isOurs) return next();
+
+    const connections = new RequestConnections(http.connectionQuota);
+    response.once('close', () => connections.end());
+    inContext({ connections }, () => {
+      if (!asked) next();
+      else if ('url' in asked) void answer(http, request, response, asked.url);
+      else sendFailure(response, asked.refusal, 'preview_failed');
+    });
+  };
+}
+
+async function answer(
+  http: HttpRuntime,
+  request: IncomingMessage,
+  response: ServerResponse,
+  url: string,
+): Promise<void> {
+  let headers: OutgoingHttpHeaders = {};
+  try {
+    const stored = await storeRequest(request, url, http.storedHeaders, http.services.limits);
+    const held = await replay(http, stored, request);
+    headers = Object.fromEntries(
+      Object.entries(held.headers).filter(
+        ([name]) => !/^(content-(type|disposition|encoding)|location|etag)$/.test(name),
+      ),
+    );
+    sendJson(
+      response,
+      200,
+      await preview(
+        withLinksFor(http.services, held.input.params),
+        held,
+        toPreviewRequest(stored, held.request),
+        {
+          decisionId: headerOf(request, 'decision-id'),
+          idempotencyKey: headerOf(request, 'idempotency-key'),
+        },
+      ),
+      headers,
+    );
+  } catch (error) {
+    // A client that hangs up while it sends its body is no failure of the app.
+    if (error === request.errored) return;
+    sendFailure(response, error, 'preview_failed', headers);
+  }
+}

@@ -1,0 +1,185 @@
+import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
+import type { ExecutionContext } from '@nestjs/common';
+import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
+import type { HandlerAnswer, HeldRequest, Operation } from '../../lifecycle/operation.js';
+import { requestIssues, thrownBody } from '../../lifecycle/request-issues.js';
+import { within } from '../../outbox/outbox-worker.js';
+import type { OperationInput } from '../../plan/isolation.js';
+import type { Reply } from '../../plan/plan.js';
+import { inContext } from '../../scope/context.js';
+import type { Scope } from '../../scope/scope.js';
+import {
+  inputOf,
+  rawRequest,
+  rawResponse,
+  type PlatformRequest,
+  type PlatformResponse,
+} from '../platform.js';
+import { PassedThrough, toReply, type RawResponse } from '../responses.js';
+import { notPlannable } from '../routes.js';
+import { BufferedResponse } from './buffered-response.js';
+import { checkpoint } from './checkpoint.js';
+import { fieldErrorsOf } from './field-errors.js';
+import type { Exchange, Loopback } from './loopback.js';
+import { PendingReplay, type Arrival } from './pending-replay.js';
+import { redispatch } from './redispatch.js';
+import { replayHeaders, type StoredRequest } from './stored-request.js';
+
+/** How long middleware gets to send an answer on, as when it saves a session first. */
+const MIDDLEWARE_WAIT = 10_000;
+
+export interface ReplayOptions {
+  readonly loopback: Loopback;
+  /** The headers that are stored with a plan. */
+  readonly storedHeaders: readonly string[];
+  readonly callerOf: (request: unknown) => unknown;
+  readonly operationAt: (context: ExecutionContext) => Operation | undefined;
+  /** The request-scoped providers and async stores that belong to a request. */
+  readonly stateOf: (request: object) => unknown[];
+  readonly isEntity: (instance: object) => boolean;
+}
+
+/** Sends a request through the app's own middleware and guards, and holds it just short of its handler. */
+export async function replay(
+  options: ReplayOptions,
+  stored: StoredRequest,
+  live: IncomingMessage,
+): Promise<HeldHttpRequest> {
+  const pending = new PendingReplay();
+  const body = Buffer.from(stored.body, 'base64');
+  const headers = replayHeaders(stored, live, options.storedHeaders, body.length);
+  const exchange = inContext(pending.context, () =>
+    options.loopback.send({ method: stored.method, path: stored.url, headers }, body, live),
+  );
+  pending.attach(exchange.socket);
+
+  const arrival = await Promise.race([pending.arrival, exchange.response.then(turnedAway)]).catch(
+    (error: unknown) => {
+      exchange.close();
+      throw error;
+    },
+  );
+  const held = new HeldHttpRequest(options, pending, exchange, arrival);
+  try {
+    await held.identify();
+    return held;
+  } catch (error) {
+    await held.close();
+    throw error;
+  }
+}
+
+function turnedAway(response: RawResponse): never {
+  throw response.status >= 300 ? new PassedThrough(response) : notPlannable();
+}
+
+export class HeldHttpRequest implements HeldRequest {
+  operation!: Operation;
+  caller!: string;
+  callerId!: CallerId;
+  readonly request: PlatformRequest;
+  /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
+  readonly headers: OutgoingHttpHeaders;
+  /** The cookies of the answer that counted. They are never part of a `Reply`, which is stored and shown. */
+  cookies: readonly string[] = [];
+  readonly #response: BufferedResponse;
+  #answer: RawResponse | undefined;
+  #restore: (() => void) | undefined;
+
+  constructor(
+    private readonly options: ReplayOptions,
+    private readonly pending: PendingReplay,
+    private readonly exchange: Exchange,
+    private readonly arrival: Arrival,
+  ) {
+    const response = arrival.context.getArgByIndex<PlatformResponse>(1);
+    this.request = arrival.context.getArgByIndex<PlatformRequest>(0);
+    this.headers = structuredClone({ ...response.getHeaders() });
+    this.#response = new BufferedResponse(rawResponse(response));
+  }
+
+  get input(): OperationInput {
+    return inputOf(this.request);
+  }
+
+  async identify(): Promise<void> {
+    const operation = this.options.operationAt(this.arrival.context);
+    if (!operation) throw notPlannable();
+    this.operation = operation;
+    this.callerId = (await this.options.callerOf(this.request)) as CallerId;
+    this.caller = identifyCaller(this.callerId);
+  }
+
+  /** An execution may run the handler several times, each on the request as the guards left it. */
+  async run(scope: Scope): Promise<HandlerAnswer> {
+    const { pending, exchange, arrival } = this;
+    const isRepeat = pending.hasRun;
+    if (scope.mode === 'execute')
+      this.#restore ??= arrival.resource.runInAsyncScope(() => this.#checkpoint());
+    this.#answer = undefined;
+    const collected = this.#response.collect();
+    pending.start(scope);
+    const repeated = isRepeat && arrival.resource.runInAsyncScope(() => redispatch(arrival.context));
+    // The exchange ends early only if the handler breaks the connection, or middleware answers in its place.
+    this.#answer = await Promise.race([
+      collected,
+      exchange.response,
+      ...(repeated ? [repeated.then(() => collected)] : []),
+    ]);
+    return this.#answerOf(this.#answer, scope);
+  }
+
+  reset(): void {
+    this.#restore?.();
+  }
+
+  async close({ counts = false } = {}): Promise<Reply | undefined> {
+    const answer = this.#answer;
+    if (!counts) this.reset();
+    // Middleware must not take a request for a success when nothing came of it.
+    this.#response.send(answer && (counts || answer.status >= 400) ? answer : { status: 409 });
+    let sent = answer;
+    await within(
+      MIDDLEWARE_WAIT,
+      this.exchange.response.then(
+        (response) => void (sent = response),
+        () => {},
+      ),
+    );
+    this.exchange.close();
+    if (!counts || !sent) return undefined;
+    this.cookies = sent.headers['set-cookie'] ?? [];
+    return toReply(sent);
+  }
+
+  #checkpoint(): () => void {
+    const { request, options } = this;
+    const response = this.arrival.context.getArgByIndex<PlatformResponse>(1);
+    const holders = [
+      ...new Set<unknown>([request, rawRequest(request), Reflect.get(request, 'session')]),
+      'raw' in response ? response : Reflect.get(response, 'locals'),
+      ...options.stateOf(request),
+    ];
+    return checkpoint(
+      holders.filter((holder) => typeof holder === 'object' && holder !== null),
+      options.isEntity,
+    );
+  }
+
+  #answerOf(response: RawResponse, scope: Scope): HandlerAnswer {
+    const reply = toReply(response);
+    const issues = requestIssues(
+      reply.status,
+      thrownBody(this.pending.exception),
+      reply.body,
+      fieldErrorsOf(scope),
+    );
+    // Nothing is committed with a refusal, so the handler's cookies stay behind.
+    const headers = { ...response.headers, 'set-cookie': this.headers['set-cookie'] as string[] | undefined };
+    return {
+      reply,
+      issues,
+      failure: reply.status >= 400 ? new PassedThrough({ ...response, headers }) : undefined,
+    };
+  }
+}

@@ -1,0 +1,104 @@
+import type { ServerResponse } from 'node:http';
+import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
+import type { ApplicationConfig } from '@nestjs/core';
+import { catchError, from, mergeMap, Observable } from 'rxjs';
+import { checkDirectRequest } from '../../lifecycle/direct-calls.js';
+import type { Scope } from '../../scope/scope.js';
+import { serveDecisionRead } from '../endpoints/decision-reads.js';
+import { Endpoint } from '../endpoints/endpoint.js';
+import { asHttpException } from '../escaped-refusals.js';
+import { knownCaller, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
+import {
+  headerOf,
+  inputOf,
+  rawRequest,
+  rawResponse,
+  type PlatformRequest,
+  type PlatformResponse,
+} from '../platform.js';
+import { shieldSession } from './cookie-session.js';
+import { PendingReplay } from './pending-replay.js';
+
+/** Stands outside all other interceptors. It holds a replayed request until there is a scope, and runs the rest in it. */
+export class ScopeInterceptor implements NestInterceptor {
+  constructor(
+    private readonly holder: HttpRuntimeHolder,
+    private readonly config: ApplicationConfig,
+  ) {}
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    if (context.getType() !== 'http') return next.handle();
+    return this.#serve(context, next).pipe(
+      catchError((error: unknown) => {
+        throw asHttpException(error, context, this.config);
+      }),
+    );
+  }
+
+  #serve(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    const pending = PendingReplay.of(rawRequest(context.getArgByIndex<PlatformRequest>(0)).socket);
+    if (!pending) return serveDirectly(this.holder.http, context, next);
+
+    const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
+    return from(pending.arrive(context)).pipe(
+      mergeMap((scope) => {
+        shieldSession(
+          context.getArgByIndex<PlatformRequest>(0),
+          context.getArgByIndex<PlatformResponse>(1),
+          scope,
+        );
+        return inScope(scope, pending, next, response);
+      }),
+    );
+  }
+}
+
+function serveDirectly(
+  http: HttpRuntime | undefined,
+  context: ExecutionContext,
+  next: CallHandler,
+): Observable<unknown> {
+  if (!http) return next.handle();
+  const request = context.getArgByIndex<PlatformRequest>(0);
+  const decisionId =
+    rawRequest(request).method === 'GET' ? headerOf(rawRequest(request), 'decision-id') : undefined;
+  const serve = (): Observable<unknown> =>
+    decisionId && !(context.getClass().prototype instanceof Endpoint)
+      ? serveDecisionRead(http, decisionId, request, context.getArgByIndex<PlatformResponse>(1), next)
+      : next.handle();
+
+  const operation = http.restrictsDirectCalls ? http.operationAt(context) : undefined;
+  if (!operation) return serve();
+  return from(knownCaller(http, request)).pipe(
+    mergeMap((caller) =>
+      checkDirectRequest(http.services.policy, operation, { request, caller, input: inputOf(request) }),
+    ),
+    mergeMap(serve),
+  );
+}
+
+function inScope(
+  scope: Scope,
+  pending: PendingReplay,
+  next: CallHandler,
+  response: ServerResponse,
+): Observable<unknown> {
+  return new Observable((subscriber) =>
+    scope.enter(() =>
+      next.handle().subscribe({
+        next: (value: unknown) => subscriber.next(value),
+        complete: () => subscriber.complete(),
+        error: (exception: unknown) => {
+          pending.exception = exception;
+          // Nest would log such an exception with the statement's values in it.
+          if (scope.accountsFor(exception)) {
+            response.statusCode = 500;
+            return void response.end();
+          }
+          pending.context.scope = scope;
+          subscriber.error(exception);
+        },
+      }),
+    ),
+  );
+}

@@ -1,0 +1,102 @@
+import type { InlineCallLedger } from '../../outbox/inline-call-ledger.js';
+import type { Capture } from '../../plan/capture.js';
+import { stale } from '../../plan/compare/explain.js';
+import { isAtLeast } from '../../plan/isolation.js';
+import { firstPages } from '../../plan/paging/first-pages.js';
+import { paginate } from '../../plan/paging/pages.js';
+import type { Execution, Plan, Reply } from '../../plan/plan.js';
+import { PlanError, type Conflict } from '../../plan/problem.js';
+import { Redactor } from '../../plan/redact/redactor.js';
+import { maskedValues } from '../../plan/unknowns/stand-ins.js';
+import type { Database, ExecutedOutcome, ExecutionInputs, StoredPlan } from '../../postgres/index.js';
+import type { Scope } from '../../scope/scope.js';
+import { StableValues } from '../../scope/stable-values.js';
+import { authorize } from '../authorize.js';
+import { agedInputs, changedVersions, movedSources } from '../freshness.js';
+import { newId } from '../ids.js';
+import type { HeldRequest } from '../operation.js';
+import type { Policy } from '../policy.js';
+import { prepare, runHandler } from '../run-handler.js';
+import type { Services } from '../services.js';
+import type { AttemptLog } from './attempt-log.js';
+import { assertAsPlanned } from './verdict.js';
+
+/** A plan that is ready, with what stays the same from one attempt at it to the next. */
+export interface ReadyPlan {
+  readonly stored: StoredPlan;
+  readonly inputs: ExecutionInputs;
+  readonly ledger: InlineCallLedger;
+}
+
+export interface Committed {
+  readonly executed: ExecutedOutcome;
+  readonly scope: Scope;
+}
+
+/** One try at a plan, in one transaction. If it throws, nothing was committed. */
+export async function attempt(
+  services: Services,
+  { stored, inputs, ledger }: ReadyPlan,
+  held: HeldRequest,
+  log: AttemptLog,
+): Promise<Committed> {
+  const { app, database, policy } = services;
+  const { operation } = held;
+  const redactor = new Redactor(maskedValues(inputs.capture), database.digest);
+  const verifiesAll = isAtLeast(inputs.isolation, 'serializable');
+  // Sources are asked before the transaction opens, and judged once the caller is known to be allowed.
+  const moved = verifiesAll ? await movedSources(services, held, inputs.sources) : [];
+  await ledger.declare();
+
+  return database.execute(
+    operation,
+    { planId: stored.id, inputs, isRetry: log.isRetry },
+    async (transaction) => {
+      const run = { app, held, transaction };
+      if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
+      await transaction.claim();
+      await prepare(run);
+      await transaction.takeHandlerLocks();
+      if (operation.options.authorize) await log.check('authorization', () => authorize(run));
+      await log.check('policy', () => rejectIfAny(policyConflicts(stored.plan, policy)));
+      await log.check('inputs', async () => {
+        rejectIfAny([...agedInputs(inputs, inputs.isolation), ...moved]);
+        await transaction.verifyReads(
+          inputs.reads.filter(({ selection }) => selection || verifiesAll),
+          redactor,
+        );
+      });
+      const [stable, inline] = [new StableValues(inputs.stable), ledger.forAttempt()];
+      const result = await runHandler(run, { mode: 'execute', format: inputs.format, stable, inline });
+      const { scope, capture } = result;
+      const reply = await log.check('outcome', async () => {
+        if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
+        const planned = assertAsPlanned(operation, inputs.capture, result, redactor);
+        await transaction.audit();
+        return planned;
+      });
+      const executed = { execution: executionOf(stored, capture, reply, database), attempt: log.committed() };
+      await transaction.commit(executed, paginate(capture, 'executed').pages, scope.effects.calls);
+      return { executed, scope };
+    },
+  );
+}
+
+function executionOf(
+  { id, plan }: StoredPlan,
+  capture: Capture,
+  result: Reply,
+  { digest }: Database,
+): Execution {
+  const groups = firstPages(capture, new Redactor({}, digest), 'executed', plan.links!.self);
+  return { mode: 'execute', plan_id: id, execution_id: newId('exec'), replayed: false, result, ...groups };
+}
+
+function policyConflicts({ policy_version: then }: Plan, { version: now }: Policy): Conflict[] {
+  const message = `The policy is now version ${now}, not ${then}.`;
+  return then === now ? [] : [{ resource: 'policy', reason: 'changed', message }];
+}
+
+function rejectIfAny(conflicts: readonly Conflict[]): void {
+  if (conflicts.length > 0) throw new PlanError(stale(conflicts));
+}

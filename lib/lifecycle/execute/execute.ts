@@ -1,0 +1,96 @@
+import { InlineCallLedger } from '../../outbox/inline-call-ledger.js';
+import { Blocker } from '../../plan/issue.js';
+import type { Json } from '../../plan/json.js';
+import type { Execution } from '../../plan/plan.js';
+import { busy, refusal } from '../../plan/problem.js';
+import { AlreadyDecided, isTransient, type StoredPlan } from '../../postgres/index.js';
+import { traced } from '../../scope/tracing.js';
+import { findOpenDecision } from '../decisions/decisions.js';
+import type { HeldRequest, Operation } from '../operation.js';
+import type { Services } from '../services.js';
+import { findPlan, planNotFound } from '../stored-plans/status.js';
+import { afterCommit } from './after-commit.js';
+import { AttemptLog } from './attempt-log.js';
+import { attempt, type ReadyPlan } from './attempt.js';
+import { earlierOutcome, settleFailure } from './outcome.js';
+import { divergence } from './verdict.js';
+
+const ATTEMPTS = 15;
+
+/** Takes the stored request through the app's guards again, with the executing caller's credentials. */
+export type HoldRequest = (operation: string, input: Json) => Promise<HeldRequest>;
+
+/** Does the plan once. Every repeat, and every loser of a race, gets the outcome of the one that counted. */
+export function execute(
+  services: Services,
+  id: string,
+  caller: string,
+  hold: HoldRequest,
+): Promise<Execution> {
+  return traced('execute', {}, (span) =>
+    services.inFlight
+      .track(async () => {
+        const stored = await findPlan(services.database, id, caller);
+        span.setAttributes({ 'plannable.operation': stored.plan.operation, 'plannable.plan_id': id });
+        return (
+          earlierOutcome(stored) ?? attemptUntilDecided(services, await loadReady(services, stored), hold)
+        );
+      })
+      .catch(asBusy),
+  );
+}
+
+async function attemptUntilDecided(
+  services: Services,
+  ready: ReadyPlan,
+  hold: HoldRequest,
+): Promise<Execution> {
+  const { id, caller, plan } = ready.stored;
+  // The request passes its middleware and guards once, however many tries its transaction takes.
+  let holding: Promise<HeldRequest> | undefined;
+  let held: HeldRequest | undefined;
+  try {
+    for (let tries = 0; tries < ATTEMPTS; tries++) {
+      const log = new AttemptLog(tries > 0);
+      try {
+        held = await log.check('guards', () => (holding ??= hold(plan.operation, ready.inputs.input)));
+        if (held.caller !== caller || held.operation.name !== plan.operation) throw planNotFound();
+        held.reset();
+        const committed = await attempt(services, ready, held, log).catch(asDivergence(held.operation));
+        const reply = await held.close({ counts: true });
+        held = undefined;
+        return await afterCommit(services, ready, committed, reply);
+      } catch (error) {
+        if (!(error instanceof AlreadyDecided)) {
+          await services.database.outcomes.noteAttempt(id, log.failed(error));
+          await settleFailure(services, ready, error, tries);
+        }
+      }
+      const outcome = earlierOutcome(await findPlan(services.database, id, caller));
+      if (outcome) return outcome;
+    }
+    throw busy('The database was too contended to commit.');
+  } finally {
+    await held?.close();
+    await ready.ledger.close();
+  }
+}
+
+async function loadReady({ database, outboxWorker }: Services, stored: StoredPlan): Promise<ReadyPlan> {
+  const inputs = await database.plans.inputs(stored.id, { withPages: true });
+  if (!inputs) throw planNotFound();
+  if (inputs.decisionId) await findOpenDecision(database, inputs.decisionId, stored.caller);
+  return { stored, inputs, ledger: new InlineCallLedger(database, outboxWorker, stored.id, inputs.capture) };
+}
+
+function asDivergence(operation: Operation): (error: unknown) => never {
+  return (error) => {
+    throw error instanceof Blocker ? divergence(operation, error) : error;
+  };
+}
+
+function asBusy(error: unknown): never {
+  if (!isTransient(error)) throw error;
+  const repair = 'Execute the same plan again. It is never done twice.';
+  throw refusal('busy', 'The database could not be reached, so the outcome is unknown.', repair);
+}

@@ -1,0 +1,49 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Execution } from '../../plan/plan.js';
+import { busy, PlanError, refusal } from '../../plan/problem.js';
+import { isTimeout, isTransient, type StoredPlan } from '../../postgres/index.js';
+import { abortDecision, START_ANEW } from '../decisions/decisions.js';
+import type { Services } from '../services.js';
+import { isExpired, planExpired } from '../stored-plans/status.js';
+import type { ReadyPlan } from './attempt.js';
+
+/** The plan's execution, if it has had one. Throws if the plan cannot be executed now, and is undefined if it can. */
+export function earlierOutcome({ outcome, plan, approval }: StoredPlan): Execution | undefined {
+  if (outcome?.status === 'executed') {
+    // An execution in format 1 was stored with its cookies.
+    const { result } = outcome.execution;
+    const { 'set-cookie': _cookies, ...headers } = result.headers;
+    return { ...outcome.execution, replayed: true, result: { ...result, headers } };
+  }
+  if (outcome) throw new PlanError(outcome.problem);
+  if (isExpired(plan)) throw planExpired(plan);
+  if (plan.approval.required && !approval) {
+    const repair = `Ask an approver to open ${plan.links!.self}, and execute the plan once its status is ready.`;
+    throw refusal('approval_required', `The plan needs approval. ${plan.approval.reasons.join(' ')}`, repair);
+  }
+  return undefined;
+}
+
+/** Returns if the plan should be looked at again, and throws if this error is the answer. */
+export async function settleFailure(
+  services: Services,
+  { stored, inputs: { decisionId } }: ReadyPlan,
+  error: unknown,
+  tries: number,
+): Promise<void> {
+  const { id, plan, caller } = stored;
+  // This includes a COMMIT whose answer was lost: the next claim waits for it, and so finds out.
+  if (isTransient(error)) return sleep(Math.random() * Math.min(10 * 2 ** tries, 500));
+  if (isTimeout(error)) throw busy('The execution ran out of time.');
+  if (error instanceof PlanError && (error.code === 'plan_stale' || error.code === 'plan_diverged')) {
+    const problem =
+      decisionId && error.code === 'plan_stale' ? { ...error.problem, repair: START_ANEW } : error.problem;
+    const status = error.code === 'plan_stale' ? 'stale' : 'failed';
+    if ((await services.database.outcomes.refuse(id, { status, problem })) !== status) return;
+    services.events.emit('plan.refused', { planId: id, operation: plan.operation, caller, problem });
+    if (decisionId) await abortDecision(services, { id: decisionId, caller }, problem.conflicts!);
+    return;
+  }
+  // A guard may have refused only because a twin of this request has just done the plan.
+  if (!(await services.database.plans.find(id))?.outcome) throw error;
+}

@@ -1,0 +1,59 @@
+import type { Capture } from '../../plan/capture.js';
+import { compare } from '../../plan/compare/compare.js';
+import { diverged, explain, stale } from '../../plan/compare/explain.js';
+import type { Blocker } from '../../plan/issue.js';
+import type { Reply } from '../../plan/plan.js';
+import { busy, PlanError, problem, type Problem } from '../../plan/problem.js';
+import type { Redactor } from '../../plan/redact/redactor.js';
+import { deniesAccess, type Operation } from '../operation.js';
+import type { HandlerResult } from '../run-handler.js';
+
+/** Returns the handler's reply if it succeeded and did just what was planned. Otherwise throws the refusal. */
+export function assertAsPlanned(
+  operation: Operation,
+  planned: Capture,
+  { answer, scope, capture }: HandlerResult,
+  redactor: Redactor,
+): Reply {
+  if (!answer) throw busy('The execution ran out of time.');
+  const { reply, issues, failure } = answer;
+  if (deniesAccess(reply)) throw failure;
+  if (scope.findings.refusal) throw divergence(operation, scope.findings.refusal);
+
+  if (reply.status >= 400) {
+    const violation = scope.session.violation;
+    const reasons = reply.status < 500 ? issues : violation ? [violation] : [];
+    if (reasons.length === 0) {
+      const detail = `The handler failed with status ${reply.status}. Nothing was committed.`;
+      throw new PlanError(
+        problem('execution_failed', detail, "See the server's log, then execute the plan again."),
+        { cause: failure },
+      );
+    }
+    throw new PlanError(
+      stale(
+        reasons.map(({ code, message }) => ({
+          resource: operation.name,
+          reason: 'changed',
+          message: `The request is now refused (${code}): ${message}`,
+        })),
+      ),
+    );
+  }
+
+  const mismatches = compare(planned, capture);
+  if (mismatches.length === 0) return reply;
+  throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
+}
+
+/** The usual repair, `volatile`, would commit a branch that was taken on a deferred effect's missing result. */
+function withResultHint(refused: Problem, { effects }: Capture): Problem {
+  const deferred = effects.filter(({ kind }) => kind === 'deferred').map(({ type }) => type);
+  if (refused.code !== 'plan_diverged' || deferred.length === 0) return refused;
+  const hint = `If the handler tests the result of ${deferred.join(' or ')}, make that effect inline instead.`;
+  return { ...refused, repair: `${refused.repair} ${hint}` };
+}
+
+export function divergence({ name }: Operation, { message, repair }: Blocker): PlanError {
+  return new PlanError(diverged([{ resource: name, reason: 'differs', message }], repair));
+}

@@ -1,0 +1,49 @@
+import {
+  classOf,
+  isIsolation,
+  resolveIsolation,
+  strictest,
+  type Isolation,
+  type ResolvedIsolation,
+} from '../plan/isolation.js';
+import type { CallerId } from './caller.js';
+import type { HeldRequest, Operation } from './operation.js';
+
+export interface Policy {
+  /** Change it with the rules. A plan made under another version is stale. */
+  readonly version: string;
+  /** The least isolation for this operation and caller. It can tighten an operation's own, and never loosen it. */
+  readonly isolation?: (operation: string, caller: CallerId) => Isolation | undefined;
+}
+
+export const DEFAULT_POLICY: Policy = { version: '1' };
+
+export const ISOLATION_FORMS =
+  "'serializable', 'snapshot', { class: 'bounded-staleness', maxAge } or { class: 'coordinated', locks: (input) => [...] }";
+
+/** The strictest of the operation, the policy and the decision. */
+export function isolationFor(
+  policy: Policy,
+  { operation, callerId, input }: HeldRequest,
+  decision?: ResolvedIsolation,
+): ResolvedIsolation {
+  const asked = [operation.options.isolation ?? 'serializable', required(policy, operation, callerId)];
+  return strictest([
+    ...asked.flatMap((isolation) => (isolation ? resolveIsolation(isolation, input) : [])),
+    ...(decision ? [decision] : []),
+  ]);
+}
+
+/** A direct call takes no named lock, so by default it would get round them. */
+export function isCoordinated(policy: Policy, operation: Operation, caller: CallerId | undefined): boolean {
+  const imposed = caller === undefined ? undefined : required(policy, operation, caller);
+  return [operation.options.isolation, imposed].some((isolation) => classOf(isolation) === 'coordinated');
+}
+
+function required(policy: Policy, { name }: Operation, caller: CallerId): Isolation | undefined {
+  const isolation = policy.isolation?.(name, caller) ?? undefined;
+  if (isolation === undefined || isIsolation(isolation)) return isolation;
+  throw new TypeError(
+    `policy.isolation returned ${JSON.stringify(isolation)} for ${name}. Return undefined, ${ISOLATION_FORMS}.`,
+  );
+}

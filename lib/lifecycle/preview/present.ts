@@ -1,0 +1,80 @@
+import { reasonsOf } from '../../plan/approval-rules.js';
+import { issue, type Issue } from '../../plan/issue.js';
+import { firstPages } from '../../plan/paging/first-pages.js';
+import type { Plan } from '../../plan/plan.js';
+import { summarize } from '../../plan/render/summary.js';
+import type { Operation } from '../operation.js';
+import { firstRevisions } from '../revisions.js';
+import type { Services } from '../services.js';
+import type { PreviewResult } from './predict.js';
+
+const DEFAULT_TTL = 5 * 60_000;
+const APPROVAL_TTL = 60 * 60_000;
+
+/** A forecast as its caller sees it. A blocked one has no id. */
+export function present(
+  { plansPath, policy }: Services,
+  operation: Operation,
+  result: PreviewResult,
+  id: string | null,
+  requestDigest: string,
+): Plan {
+  const { inputs, redactor, assumptions } = result;
+  const { ttl, approval, summary = summarize } = operation.options;
+  const expiry = (usual: number): string => new Date(Date.now() + (ttl ?? usual)).toISOString();
+  const self = id && `${plansPath}/${id}`;
+  const issues = [...result.issues, ...hiddenTables(operation, result)];
+  const plan: Plan = {
+    mode: 'preview',
+    plan_id: id,
+    operation: operation.name,
+    status: id ? 'ready' : 'blocked',
+    executable: id !== null,
+    expires_at: id && expiry(DEFAULT_TTL),
+    request_digest: requestDigest,
+    summary: '',
+    ...firstPages(inputs.capture, redactor, 'planned', self),
+    validation: issues.map((found) => ({
+      ...found,
+      path: found.path && redactor.text(found.path),
+      message: redactor.text(found.message),
+      repair: found.repair && redactor.text(found.repair),
+    })),
+    assumptions: assumptions.map((assumption) => ({
+      ...assumption,
+      dependency: redactor.text(assumption.dependency),
+      message: redactor.text(assumption.message),
+    })),
+    isolation: inputs.isolation.class,
+    policy_version: policy.version,
+    read_revisions: firstRevisions(inputs),
+    approval: { required: false, reasons: [] },
+    links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
+  };
+  if (!id) return { ...plan, summary: summarize(plan) };
+  // What the app's own rules decide must not depend on how wide the rows are.
+  const uncut =
+    approval || summary !== summarize ? firstPages(inputs.capture, redactor, 'planned', self, Infinity) : {};
+  const reasons = approval ? reasonsOf(approval, { ...plan, ...uncut }) : [];
+  const held = {
+    status: 'awaiting_approval',
+    executable: false,
+    expires_at: expiry(APPROVAL_TTL),
+    approval: { required: true, reasons },
+  } as const;
+  const decided = reasons.length > 0 ? { ...plan, ...held } : plan;
+  return { ...decided, summary: summary({ ...decided, ...uncut }) };
+}
+
+function hiddenTables({ handler }: Operation, { inputs }: PreviewResult): Issue[] {
+  const tables = new Map(inputs.capture.changes.map(({ table }) => [table.name, table.unlisted]));
+  return [...tables]
+    .filter(([, unlisted]) => unlisted !== null)
+    .map(([name, unlisted]) =>
+      issue('info', {
+        code: 'values_hidden',
+        message: `The values of ${name} are hidden.`,
+        repair: `To show them, add show: [${unlisted}] to @Plannable on ${handler}.`,
+      }),
+    );
+}

@@ -1,0 +1,97 @@
+import { installAdapters } from '../adapters/install.js';
+import type { Capture } from '../plan/capture.js';
+import { Blocker } from '../plan/issue.js';
+import { FORMAT, type RunTransaction, type SharedSession } from '../postgres/index.js';
+import { PlaceholderCalls } from '../scope/inline-calls.js';
+import { Scope, type App, type ScopeMode } from '../scope/scope.js';
+import { StableValues } from '../scope/stable-values.js';
+import type { HandlerAnswer, HeldRequest } from './operation.js';
+
+/** A held request with the transaction that it runs in. A preview and an execute differ only in that transaction. */
+export interface HandlerRun {
+  readonly app: App;
+  readonly held: HeldRequest;
+  readonly transaction: RunTransaction;
+}
+
+export interface HandlerResult {
+  /** Undefined if the handler ran out of time. */
+  readonly answer: HandlerAnswer | undefined;
+  readonly scope: Scope;
+  readonly capture: Capture;
+}
+
+/** Runs the handler in a scope, and captures what it wrote and sent. */
+export async function runHandler(run: HandlerRun, mode: ScopeMode): Promise<HandlerResult> {
+  const { held, transaction } = run;
+  const session = transaction.handlerSession();
+  const scope = await openScope(run, session, mode);
+  const answer = await scope.supervise(() => held.run(scope)).catch(unlessBlocker);
+  if (session.fatalError) throw session.fatalError;
+  const capture: Capture = {
+    changes: transaction.changes(),
+    effects: scope.effects.sets,
+    inlineCalls: mode.inline.calls,
+    traces: session.traces,
+    standIns: {},
+    startedAt: transaction.startedAt,
+    endedAt: Date.now(),
+  };
+  return { answer, scope, capture };
+}
+
+/** Runs code that is no part of the plan, such as `authorize`. Its writes and effects are dropped, and reported. */
+export async function dryRun<T>(
+  run: HandlerRun,
+  work: () => Promise<T> | T,
+): Promise<{ result: T; wrote: boolean; session: SharedSession }> {
+  const session = run.transaction.scratchSession();
+  const scope = await openScope(run, session, previewMode(run));
+  const result = await scope
+    .supervise(() => scope.enter(async () => work()))
+    .catch((error: unknown) => {
+      throw session.fatalError ?? error;
+    });
+  return { result, session, wrote: session.rowsWritten > 0 || scope.effects.sets.length > 0 };
+}
+
+/** Runs the module's `prepare`, for a request that came over HTTP. Whatever it sets lasts for the whole transaction. */
+export async function prepare(run: HandlerRun): Promise<void> {
+  const { app, held, transaction } = run;
+  if (!app.prepare || !held.request) return;
+  const { wrote, session } = await dryRun(run, () =>
+    app.dataSource.transaction(async (manager) => app.prepare!.call(undefined, manager, held.request!)),
+  );
+  transaction.keepSettingsOf(session);
+  const repair = 'Let it only read and change settings.';
+  if (wrote)
+    transaction.findings.refuse(
+      new Blocker('unsupported_statement', "PlannableModule's prepare writes.", repair),
+    );
+}
+
+export function previewMode({ transaction }: HandlerRun): ScopeMode {
+  return {
+    mode: 'preview',
+    format: FORMAT,
+    stable: new StableValues(),
+    inline: new PlaceholderCalls(transaction.findings),
+  };
+}
+
+async function openScope(
+  { app, held, transaction }: HandlerRun,
+  session: SharedSession,
+  mode: ScopeMode,
+): Promise<Scope> {
+  await installAdapters();
+  return new Scope(app, transaction, session, {
+    ...mode,
+    operation: held.operation.name,
+    request: held.request,
+  });
+}
+
+function unlessBlocker(error: unknown): undefined {
+  if (!(error instanceof Blocker)) throw error;
+}

@@ -1,0 +1,99 @@
+import { changeGroup, effectGroup, linkTo, parseCursor } from '../../plan/paging/first-pages.js';
+import { unpack } from '../../plan/paging/packing.js';
+import {
+  PAGE_ITEMS,
+  pageName,
+  type RedactedPage,
+  type Section,
+  type StoredPage,
+} from '../../plan/paging/pages.js';
+import type { ChangeGroup, EffectGroup } from '../../plan/plan.js';
+import { refusal, type PlanError } from '../../plan/problem.js';
+import { Redactor } from '../../plan/redact/redactor.js';
+import type { Database, DeliveryState, StoredPlan } from '../../postgres/index.js';
+
+/** Deferred effects of an executed plan also say how delivery stands: in all, and for each listed item. */
+export interface DeliveredGroup extends EffectGroup {
+  readonly delivery?: Readonly<Record<DeliveryState, number>>;
+  readonly states?: readonly DeliveryState[];
+}
+
+/** Once a plan is executed, its lists hold the real values in place of the unknowns. */
+export function listChanges({ plan, outcome }: StoredPlan): { changes: readonly ChangeGroup[]; next: null } {
+  return { changes: (outcome?.status === 'executed' ? outcome.execution : plan).changes, next: null };
+}
+
+export function pageOfChanges(database: Database, stored: StoredPlan, cursor: string): Promise<ChangeGroup> {
+  return open(database, stored, 'changes', cursor) as Promise<ChangeGroup>;
+}
+
+export async function listEffects(
+  { outbox }: Database,
+  { id, plan, outcome }: StoredPlan,
+): Promise<{ effects: readonly DeliveredGroup[]; next: null }> {
+  if (outcome?.status !== 'executed') return { effects: plan.effects, next: null };
+  const states = await outbox.states(id);
+  return { effects: outcome.execution.effects.map((group) => withDelivery(group, states, 0)), next: null };
+}
+
+export async function pageOfEffects(
+  database: Database,
+  stored: StoredPlan,
+  cursor: string,
+): Promise<DeliveredGroup> {
+  const group = (await open(database, stored, 'effects', cursor)) as EffectGroup;
+  const { phase, offset } = parseCursor(cursor)!;
+  return phase === 'executed' ? withDelivery(group, await database.outbox.states(stored.id), offset) : group;
+}
+
+export function invalidCursor(): PlanError {
+  return refusal(
+    'invalid_cursor',
+    'The cursor belongs to no page of this plan.',
+    'Follow a next link exactly as it was given.',
+  );
+}
+
+export function redactPage(
+  { set: packed, count, standIns }: StoredPage,
+  digest: (text: string) => string,
+): RedactedPage {
+  const set = unpack(packed);
+  const redactor = new Redactor(standIns, digest);
+  return {
+    group: 'table' in set ? changeGroup(set, redactor, count, null) : effectGroup(set, redactor, count, null),
+  };
+}
+
+async function open(
+  { plans, digest }: Database,
+  { id, plan }: StoredPlan,
+  section: Section,
+  text: string,
+): Promise<ChangeGroup | EffectGroup> {
+  const cursor = parseCursor(text);
+  const page =
+    cursor &&
+    ((await plans.page(id, pageName(cursor.phase, section, cursor.group, cursor.offset))) as
+      StoredPage | RedactedPage | undefined);
+  const group = page && ('group' in page ? page : redactPage(page, digest)).group;
+  if (!cursor || !group || cursor.offset >= group.count) throw invalidCursor();
+  const skipped = cursor.offset % PAGE_ITEMS;
+  const offset = cursor.offset - skipped + PAGE_ITEMS;
+  const next = offset < group.count ? linkTo(plan.links!.self, section, { ...cursor, offset }) : null;
+  return 'rows' in group
+    ? { ...group, rows: group.rows.slice(skipped), next }
+    : { ...group, items: group.items.slice(skipped), next };
+}
+
+function withDelivery(
+  group: EffectGroup,
+  byType: ReadonlyMap<string, readonly DeliveryState[]>,
+  offset: number,
+): DeliveredGroup {
+  const states = group.kind === 'deferred' ? byType.get(group.type) : undefined;
+  if (!states) return group;
+  const delivery = { pending: 0, delivered: 0, skipped: 0, dead: 0 };
+  for (const state of states) delivery[state]++;
+  return { ...group, delivery, states: states.slice(offset, offset + group.items.length) };
+}

@@ -1,0 +1,65 @@
+import type { Plan } from '../../plan/plan.js';
+import { problem, refusal, type PlanError } from '../../plan/problem.js';
+import type { Database, StoredPlan } from '../../postgres/index.js';
+import type { CanApprove } from '../approval/approval.js';
+import type { Services } from '../services.js';
+
+export function planNotFound(): PlanError {
+  return refusal(
+    'plan_not_found',
+    'This caller has no such plan.',
+    'Check the plan id and the credentials, or preview the request again.',
+  );
+}
+
+/** Anyone else's plan is not found, so that its existence is no more known than its contents. */
+export async function findPlan(
+  { plans }: Database,
+  id: string,
+  caller: string,
+  canApprove?: CanApprove,
+): Promise<StoredPlan> {
+  const stored = /^plan_[\da-f]{32}$/.test(id) ? await plans.find(id) : undefined;
+  if (stored && (stored.caller === caller || (await mayApprove(stored, canApprove)))) return stored;
+  throw planNotFound();
+}
+
+/** Only `true` allows, since the app's function may return anything. */
+export async function mayApprove(stored: StoredPlan, canApprove: CanApprove | undefined): Promise<boolean> {
+  return (await canApprove?.(currentPlan(stored), stored.caller)) === true;
+}
+
+export function planExpired({ expires_at }: Plan): PlanError {
+  return refusal('plan_expired', `The plan expired at ${expires_at}.`, 'Preview the request again.');
+}
+
+export function isExpired({ expires_at }: Plan): boolean {
+  return Date.parse(expires_at!) <= Date.now();
+}
+
+/** The plan with its present status. Its reads are not checked again. */
+export function currentPlan({ plan, outcome, approval }: StoredPlan): Plan {
+  const status = outcome?.status ?? (isExpired(plan) ? 'expired' : approval ? 'ready' : plan.status);
+  return { ...plan, approval: { ...plan.approval, ...approval }, status, executable: status === 'ready' };
+}
+
+export async function revoke(
+  services: Services,
+  { id, caller, outcome }: StoredPlan,
+  by: string,
+): Promise<Plan> {
+  const revoked = problem(
+    'plan_revoked',
+    by === caller ? 'The plan was revoked.' : `The plan was rejected by ${by}.`,
+    'Preview the request again if it is still wanted.',
+  );
+  await services.database.outcomes.refuse(id, { status: 'revoked', problem: revoked });
+  const plan = currentPlan(await findPlan(services.database, id, caller));
+  if (plan.status === 'revoked' && !outcome) services.events.emit('plan.revoked', { plan, caller });
+  if (plan.status !== 'executed') return plan;
+  throw refusal(
+    'plan_executed',
+    'The plan has been executed, so it cannot be revoked.',
+    'Plan a request that undoes it.',
+  );
+}

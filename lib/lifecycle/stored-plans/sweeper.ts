@@ -1,0 +1,89 @@
+import { Logger } from '@nestjs/common';
+import type { Database } from '../../postgres/index.js';
+import { outsideScope } from '../../scope/context.js';
+import { redactPage } from './listings.js';
+import { LISTING_PAGE, listReads } from './manifest.js';
+
+export interface RetentionOptions {
+  /** Milliseconds after its outcome that a plan's request, hidden values and result are erased. Default 24 hours. */
+  readonly eraseAfter: number;
+  /** Milliseconds after its expiry that a plan with no outcome is deleted. Until then it answers 410. Default 1 hour. */
+  readonly deleteAfter: number;
+  /** Milliseconds between sweeps. Default 1 minute. */
+  readonly interval: number;
+}
+
+export const DEFAULT_RETENTION: RetentionOptions = {
+  eraseAfter: 86_400_000,
+  deleteAfter: 3_600_000,
+  interval: 60_000,
+};
+
+const logger = new Logger('Plannable');
+
+/** Deletes what has expired, erases what is no longer needed, and moves the rest to the newest secret. */
+export class Sweeper {
+  #timer: NodeJS.Timeout | undefined;
+  #sweeping: Promise<void> = Promise.resolve();
+  #stopped = false;
+  #rotated = false;
+
+  constructor(
+    private readonly database: Database,
+    private readonly options: RetentionOptions,
+  ) {}
+
+  start(): void {
+    if (this.#stopped) return;
+    const sweep = (): void => {
+      this.#sweeping = this.sweep()
+        .catch((error: unknown) =>
+          logger.warn(`The sweep of old plans failed, and will be tried again: ${String(error)}`),
+        )
+        .then(() => this.start());
+    };
+    this.#timer = outsideScope(() => setTimeout(sweep, this.options.interval).unref());
+  }
+
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    clearTimeout(this.#timer);
+    await this.#sweeping;
+  }
+
+  /** Any number of instances may sweep at once. */
+  async sweep(): Promise<void> {
+    const { retention, guesses } = this.database;
+    await this.#untilDone(() => retention.deleteExpired(this.options.deleteAfter));
+    await this.#untilDone(() => this.#eraseBatch());
+    await guesses.forget();
+    const batches = retention.reseal();
+    if (!batches || this.#stopped) return;
+    let resealed = 0;
+    for await (const count of batches) {
+      if (this.#stopped) return;
+      resealed += count;
+    }
+    if (resealed === 0 && !this.#rotated)
+      logger.log('Nothing that is kept is encrypted with an older secret any more.');
+    this.#rotated = resealed === 0;
+  }
+
+  async #untilDone(batch: () => Promise<number>): Promise<void> {
+    for (let count = 1; count > 0 && !this.#stopped;) count = await batch();
+  }
+
+  async #eraseBatch(): Promise<number> {
+    const { retention, digest } = this.database;
+    const ids = await retention.dueForErasure(this.options.eraseAfter);
+    for (const id of ids) {
+      if (this.#stopped) break;
+      await retention.erase(
+        id,
+        (inputs) => new Map([[LISTING_PAGE, listReads(inputs, digest)]]),
+        (page) => redactPage(page, digest),
+      );
+    }
+    return ids.length;
+  }
+}

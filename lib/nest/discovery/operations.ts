@@ -1,0 +1,85 @@
+import type { ExecutionContext } from '@nestjs/common';
+import type { DataSource } from 'typeorm';
+import { tableViews } from '../../adapters/typeorm/table-views.js';
+import type { Operation } from '../../lifecycle/operation.js';
+import { snakeCase } from '../../plan/column-names.js';
+import { plannableMethods } from '../decorators/plannable.js';
+import { validateOperationOptions } from '../validation.js';
+import type { Component } from './components.js';
+import { assertSupportedHandler } from './handler-kinds.js';
+import { isRoute } from './route-table.js';
+
+export interface AppOperation extends Operation {
+  readonly component: Component;
+  /** Each provider or controller of its class, since several modules can provide one. */
+  readonly components: Component[];
+  readonly method: string;
+  readonly isRoute: boolean;
+}
+
+/** The app's `@Plannable` methods. Its constructor refuses options that could not work. */
+export class Operations {
+  readonly #byName = new Map<string, AppOperation>();
+
+  constructor(components: readonly Component[], dataSource: DataSource) {
+    for (const component of components) {
+      for (const method of plannableMethods.of(component.type!.prototype as object).keys()) {
+        this.#add(describe(component, method, dataSource));
+      }
+    }
+  }
+
+  get all(): AppOperation[] {
+    return [...this.#byName.values()];
+  }
+
+  named(name: string): AppOperation | undefined {
+    return this.#byName.get(name);
+  }
+
+  /** The operation whose route a request has reached. */
+  at(context: ExecutionContext): AppOperation | undefined {
+    const [type, handler] = [context.getClass(), context.getHandler()];
+    return this.all.find(({ components, method }) =>
+      components.some((component) => component.type === type && component.holder[method] === handler),
+    );
+  }
+
+  #add(operation: AppOperation): void {
+    const rival = this.#byName.get(operation.name);
+    if (rival?.method === operation.method && rival.component.type === operation.component.type)
+      return void rival.components.push(operation.component);
+    if (rival) {
+      throw new Error(
+        `Duplicate operation name "${operation.name}": both ${rival.handler} and ${operation.handler} have it. ` +
+          "Give each a unique one with @Plannable({ operation: '...' }).",
+      );
+    }
+    this.#byName.set(operation.name, operation);
+  }
+}
+
+function describe(component: Component, method: string, dataSource: DataSource): AppOperation {
+  const type = component.type!;
+  const handler = `${type.name}.${method}`;
+  const options = plannableMethods.of(type.prototype as object).get(method)!;
+  try {
+    validateOperationOptions(options);
+    assertSupportedHandler(type, method);
+    const name =
+      options.operation ??
+      snakeCase(`${type.name.replace(/(?<=.)(Controller|Service|Resolver)$/, '')}_${method}`);
+    return {
+      name,
+      handler,
+      options,
+      component,
+      components: [component],
+      method,
+      isRoute: isRoute(type, method),
+      viewOf: tableViews(dataSource, options),
+    };
+  } catch (cause) {
+    throw new Error(`@Plannable on ${handler}: ${(cause as Error).message}`, { cause });
+  }
+}

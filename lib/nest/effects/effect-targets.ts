@@ -1,0 +1,106 @@
+import { isRecord, type Json } from '../../plan/json.js';
+import type { ArgumentCodec } from '../../scope/arguments/argument-codec.js';
+import { inContext } from '../../scope/context.js';
+import { awaitResult, type EffectDefinition } from '../../scope/effect.js';
+import { versionOf } from '../../scope/source.js';
+import type { EffectTargets } from '../../scope/targets.js';
+import { effectMethods } from '../decorators/effect.js';
+import { sourceMethods } from '../decorators/source.js';
+import type { Component } from '../discovery/components.js';
+import { CallContexts, type CallContext } from './call-context.js';
+
+/** A deferred call as the outbox holds it. A compensation, or a call in format 1, is its arguments alone. */
+type StoredCall = Readonly<{ args: Json; context?: CallContext }>;
+
+interface Target {
+  readonly name: string;
+  readonly component: Component;
+  readonly method: string;
+  /** Undefined for a compensation or a source. */
+  readonly definition: EffectDefinition | undefined;
+}
+
+type Callable = Record<string, (...args: unknown[]) => unknown>;
+
+/** Names each effect, compensation and source by its provider's token, and by its module too if that token is not unique. */
+export function findEffectTargets(components: readonly Component[], codec: ArgumentCodec): EffectTargets {
+  const owners = components.filter(
+    ({ holder }) => effectMethods.of(holder).size + sourceMethods.of(holder).size > 0,
+  );
+  const targets = owners.flatMap((component): Target[] => {
+    const namesakes = owners.filter(({ name }) => name === component.name);
+    const inModule = namesakes.filter(({ module }) => module.name === component.module.name);
+    const prefix =
+      namesakes.length === 1
+        ? ''
+        : `${component.module.name}${inModule.length === 1 ? '' : inModule.indexOf(component)}/`;
+    const definitions = effectMethods.of(component.holder);
+    const methods = [
+      ...[...definitions.values()].flatMap((definition) => methodsOf(component, definition)),
+      ...sourceMethods.of(component.holder).keys(),
+    ];
+    return methods.map((method) => ({
+      name: `${prefix}${component.name}.${method}`,
+      component,
+      method,
+      definition: definitions.get(method),
+    }));
+  });
+  const byName = new Map(targets.map((target) => [target.name, target]));
+  const contexts = new CallContexts(components, codec);
+
+  return {
+    codec,
+    names: [...byName.keys()],
+    compensates: targets.some(({ definition }) => definition?.inline?.compensate),
+    nameOf: (instance, method) => {
+      const candidates = targets.filter(
+        (target) => target.method === method && target.component.type === instance.constructor,
+      );
+      return (
+        candidates.find(({ component }) => component.singleton === instance) ??
+        candidates.find(({ component }) => !component.singleton)
+      )?.name;
+    },
+    withContext: (args, instance, request) =>
+      ({ args, context: contexts.save(instance, request) }) as unknown as Json,
+    currentVersion: async ({ target, args }, request) => {
+      const { component, method } = byName.get(target) ?? {};
+      const definition = component && sourceMethods.of(component.holder).get(method!);
+      if (!definition) return null;
+      return versionOf(
+        definition,
+        await awaitResult(await component.call(method!, codec.decode(args) as unknown[], request)),
+      );
+    },
+    deliver: async (name, stored, idempotencyKey, live) => {
+      const target = byName.get(name);
+      if (!target) throw new Error(`This app has no @Effect method ${name}.`);
+      const { component, method, definition } = target;
+      const { args: encoded, context = { stores: {} } } = (isRecord(stored)
+        ? stored
+        : { args: stored }) as unknown as StoredCall;
+      const args = codec.decode(encoded) as unknown[];
+      const instance = (live ?? (await component.instance(contexts.standInRequest(context)))) as Callable;
+      const call = async (): Promise<boolean> => {
+        if (definition?.stillValid && !(await instance[definition.stillValid]!(...args))) return false;
+        await awaitResult(instance[method]!(...args));
+        return true;
+      };
+      return inContext({ idempotencyKey, delivering: definition }, () =>
+        contexts.restore(context, instance, call),
+      );
+    },
+  };
+}
+
+function methodsOf({ holder, name }: Component, { method, stillValid, inline }: EffectDefinition): string[] {
+  const place = `The effect ${name}.${method}`;
+  for (const [option, value] of Object.entries({ stillValid, compensate: inline?.compensate })) {
+    if (value !== undefined && typeof holder[value] !== 'function')
+      throw new Error(`${place} has ${option}: '${value}'. Name a method of ${name}.`);
+  }
+  if (inline && typeof inline.placeholder !== 'function')
+    throw new Error(`${place} is inline, so it needs placeholder: () => ({ ... }).`);
+  return inline?.compensate ? [method, inline.compensate] : [method];
+}

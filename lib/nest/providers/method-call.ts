@@ -1,0 +1,58 @@
+import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
+import type { HandlerAnswer, HeldRequest } from '../../lifecycle/operation.js';
+import { requestIssues, thrownBody } from '../../lifecycle/request-issues.js';
+import { isRecord, toJson, type Json } from '../../plan/json.js';
+import { decode } from '../../plan/plain-data.js';
+import { refusal } from '../../plan/problem.js';
+import { awaitResult } from '../../scope/effect.js';
+import { withoutNoResult } from '../../scope/no-result.js';
+import type { AppOperation, Operations } from '../discovery/operations.js';
+
+/** A call to a `@Plannable` provider method. It gets its arguments as plain data in both runs. */
+export function holdCall(operations: Operations, name: string, args: Json, callerId: CallerId): HeldRequest {
+  const operation = operations.named(name);
+  if (operation?.isRoute) {
+    const detail = `${name} is a route, and Planner would skip its guards.`;
+    throw refusal(
+      'operation_not_found',
+      detail,
+      "Use its /plan route, or put @Plannable on a provider's method.",
+    );
+  }
+  if (!operation) {
+    const known = operations.all.filter(({ isRoute }) => !isRoute).map((other) => other.name);
+    const repair =
+      known.length > 0 ? `Use one of: ${known.join(', ')}.` : "Put @Plannable on a provider's method.";
+    throw refusal('operation_not_found', `There is no operation called ${name}.`, repair);
+  }
+
+  const call = async (): Promise<HandlerAnswer> => {
+    const body = await callMethod(operation, decode(args) as unknown[]);
+    return { reply: { status: 200, headers: {}, body }, issues: [], failure: undefined };
+  };
+  const input = { params: {}, query: {}, body: undefined, args: decode(args) as unknown[] };
+  return {
+    operation,
+    callerId,
+    caller: identifyCaller(callerId),
+    input,
+    run: (scope) => scope.enter(call).catch(failed),
+    reset: () => {},
+    close: () => Promise.resolve(undefined),
+  };
+}
+
+/** What the method returns, as JSON. */
+export async function callMethod({ component, method }: AppOperation, args: unknown[]): Promise<Json> {
+  return toJson(withoutNoResult(await awaitResult(await component.call(method, args))));
+}
+
+function failed(failure: unknown): HandlerAnswer {
+  const status =
+    isRecord(failure) && typeof failure.getStatus === 'function' ? Number(failure.getStatus()) : 500;
+  return {
+    reply: { status, headers: {}, body: null },
+    issues: requestIssues(status, thrownBody(failure)),
+    failure,
+  };
+}

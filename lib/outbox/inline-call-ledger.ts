@@ -1,0 +1,94 @@
+import { Logger } from '@nestjs/common';
+import type { Capture } from '../plan/capture.js';
+import { Matcher } from '../plan/compare/matcher.js';
+import { Blocker } from '../plan/issue.js';
+import type { Compensation, Database } from '../postgres/index.js';
+import { InlineLog, whenKnown, type InlineCalls, type InlineRequest } from '../scope/inline-calls.js';
+import type { OutboxWorker } from './outbox-worker.js';
+
+const logger = new Logger('Plannable');
+
+/** The inline calls that one execute request has made. They outlive an attempt, so that a retry calls nothing again. */
+export class InlineCallLedger {
+  readonly #made = new Map<number, { result?: unknown; settled: boolean }>();
+  #declared = false;
+
+  constructor(
+    private readonly database: Database,
+    private readonly worker: OutboxWorker,
+    private readonly planId: string,
+    private readonly planned: Capture,
+  ) {}
+
+  /** Records, ahead of an attempt, how to undo the calls that it may make. */
+  async declare(): Promise<void> {
+    if (this.#compensations.length === 0) return;
+    await this.database.intents.declare(this.planId, this.#compensations, { joining: !this.#declared });
+    this.#declared = true;
+  }
+
+  /** Compensates the calls unless the plan was committed. If this fails, the intent falls due and any instance does it. */
+  async close(): Promise<void> {
+    if (!this.#declared) return;
+    try {
+      if (this.#made.size === 0) await this.database.intents.withdraw(this.planId);
+      else await this.worker.compensate(this.planId, this.#compensations);
+    } catch (error) {
+      logger.warn(`The inline calls of ${this.planId} will be settled later: ${String(error)}`);
+    }
+  }
+
+  /** For every planned call that can be undone, whether or not it has been made. */
+  get #compensations(): Compensation[] {
+    return this.planned.inlineCalls.flatMap(({ type, compensate: target }, at) =>
+      target
+        ? [
+            {
+              type,
+              target,
+              key: this.#keyOf(at),
+              made: this.#made.has(at),
+              result: this.#made.get(at)?.result,
+            },
+          ]
+        : [],
+    );
+  }
+
+  /** Lets one attempt make the planned calls, and no others. */
+  forAttempt(): InlineCalls {
+    const log = new InlineLog();
+    const { calls } = log;
+    const call = (request: InlineRequest): unknown => {
+      const { type, compared, invoke } = request;
+      const matcher = new Matcher(this.planned, { inlineCalls: calls, endedAt: Date.now() });
+      const at = this.planned.inlineCalls.findIndex(
+        (planned, place) =>
+          !calls[place] &&
+          planned.type === type &&
+          matcher.differences({ cells: [planned.compared] }, [compared]).length === 0,
+      );
+      if (at < 0) {
+        const repair = `Make the handler call ${type} in the same way in every mode, and leave what differs between runs out of its describe option.`;
+        throw new Blocker(
+          'effect_not_planned',
+          `A call of ${type} was not in the plan, so it was not made.`,
+          repair,
+        );
+      }
+      const earlier = this.#made.get(at);
+      if (!earlier) this.#made.set(at, { settled: false });
+      const answer = earlier?.settled ? earlier.result : invoke(this.#keyOf(at));
+      return log.answer(
+        request,
+        whenKnown(answer, (result) => this.#made.set(at, { result, settled: true })),
+        at,
+      );
+    };
+    return { calls, call };
+  }
+
+  #keyOf(position: number): string {
+    return `${this.planId}-inline-${position}`;
+  }
+}

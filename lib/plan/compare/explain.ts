@@ -1,0 +1,80 @@
+import { problem, type Conflict, type Problem } from '../problem.js';
+import type { Redactor } from '../redact/redactor.js';
+import type { Mismatch, RowMismatch } from './compare.js';
+
+const LISTED = 20;
+
+export function stale(conflicts: readonly Conflict[]): Problem {
+  return problem(
+    'plan_stale',
+    `The plan no longer holds. ${conflicts[0]?.message} Nothing was committed.`,
+    'Preview the request again, and review the new plan.',
+    conflicts.slice(0, LISTED),
+  );
+}
+
+export function diverged(conflicts: readonly Conflict[], repair: string): Problem {
+  const detail = `${conflicts[0]?.message} Nothing was committed.`;
+  return problem('plan_diverged', detail, repair, conflicts.slice(0, LISTED));
+}
+
+/** Turns mismatches into a refusal that names them and holds no hidden value. */
+export function explain(mismatches: readonly Mismatch[], redactor: Redactor, handler: string): Problem {
+  const moved = mismatches.filter((mismatch) => mismatch.moved);
+  const conflicts = (moved.length > 0 ? moved : mismatches)
+    .slice(0, LISTED)
+    .map((mismatch) => conflictOf(mismatch, redactor));
+  return moved.length > 0 ? stale(conflicts) : diverged(conflicts, repairOf(mismatches[0]!, handler));
+}
+
+function conflictOf(mismatch: Mismatch, redactor: Redactor): Conflict {
+  if (mismatch.kind === 'statement') {
+    const message = `A write to ${mismatch.table} now has another outcome.`;
+    return { resource: mismatch.table, reason: 'changed', message };
+  }
+  if (mismatch.kind === 'effect') {
+    const { type, planned, observed } = mismatch;
+    const how = !planned ? 'was not in the plan' : !observed ? 'did not happen' : 'differed from the plan';
+    return { resource: type, reason: 'differs', message: `The effect ${type} ${how}.` };
+  }
+  return rowConflict(mismatch, redactor);
+}
+
+function rowConflict(mismatch: RowMismatch, redactor: Redactor): Conflict {
+  const { table, action, row } = mismatch;
+  const resource = action === 'insert' ? table.name : redactor.resource(table, row);
+  switch (mismatch.kind) {
+    case 'missing':
+      return {
+        resource,
+        reason: 'disappeared',
+        message: `The planned ${action} of ${resource} did not happen.`,
+      };
+    case 'unexpected':
+      return { resource, reason: 'appeared', message: `The ${action} of ${resource} was not in the plan.` };
+    case 'before':
+    case 'after': {
+      const columns = mismatch.columns.map((position) => table.columns[position]!.name);
+      const names = columns.map((column) => `${table.name}.${column}`).join(', ');
+      return mismatch.kind === 'before'
+        ? { resource, reason: 'changed', columns, message: `${resource} changed after the preview.` }
+        : {
+            resource,
+            reason: 'differs',
+            columns,
+            message: `${names} differed between preview and execution.`,
+          };
+    }
+  }
+}
+
+function repairOf(mismatch: Mismatch, handler: string): string {
+  if (mismatch.kind === 'after') {
+    const paths = mismatch.columns.map((position) => `'${mismatch.table.columns[position]!.path}'`);
+    return `If it is random by design, add volatile: [${paths.join(', ')}] to @Plannable on ${handler}.`;
+  }
+  if (mismatch.kind === 'effect' && mismatch.planned && mismatch.observed) {
+    return `Leave what differs from run to run, such as a part of a generated id, out of the describe option of the @Effect ${mismatch.type}.`;
+  }
+  return `Make ${handler} do the same in every mode, and compute random choices with PlanContext.stable().`;
+}

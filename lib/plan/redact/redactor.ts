@@ -1,0 +1,96 @@
+import type { ChangeSet, EffectItem, RowChange } from '../capture.js';
+import { isRecord, type Json } from '../json.js';
+import { changesColumn } from '../net-changes.js';
+import type { ChangedRow, Revision, Value, Values } from '../plan.js';
+import type { Cell, Row, TableView } from '../table.js';
+import { StandIns } from '../unknowns/stand-ins.js';
+import { withClaims } from '../unknowns/tokens.js';
+import { HIDDEN, type Mask } from './credentials.js';
+import { hidesCredential, valueAt } from './values.js';
+
+/** The only way from captured data to something that a caller or a log may see. */
+export class Redactor {
+  readonly #standIns: StandIns;
+
+  /** Masking takes any JWT for unknown. One that holds no stand-in is a real credential, so it is left to be found. */
+  readonly #mask: Mask = (text) => {
+    const claims = withClaims(text);
+    return this.text(claims) === claims ? text : this.text(text);
+  };
+
+  constructor(
+    standIns: Readonly<Record<string, string>>,
+    private readonly digest: (text: string) => string,
+  ) {
+    this.#standIns = new StandIns(standIns);
+  }
+
+  row({ table, action, columns }: Omit<ChangeSet, 'items'>, change: RowChange): ChangedRow {
+    const { before, after, unknown } = change;
+    const listed =
+      action === 'update'
+        ? columns.filter((position) => !table.columns[position]!.shown || changesColumn(change, position))
+        : table.unlisted === null
+          ? [...table.columns.keys()]
+          : [...new Set([...table.key, ...columns])];
+    return {
+      key: before ? this.#values(table, table.key, before) : this.#values(table, table.key, after!, unknown),
+      revision: before && this.revision(table, before).revision,
+      before: before && this.#values(table, listed, before),
+      after: after && this.#values(table, listed, after, unknown),
+    };
+  }
+
+  effect({ compared, shown }: EffectItem): Value {
+    return shown ? this.#json(JSON.parse(compared) as Json) : HIDDEN;
+  }
+
+  /** A message with labels in place of provisional values. */
+  text(message: string): string {
+    return this.#standIns.mask(message);
+  }
+
+  /** `table/key`, or the table alone when the key is hidden. */
+  resource(table: TableView, row: Row): string {
+    const shown = table.key.every(
+      (position) => table.columns[position]!.shown && !hidesCredential(table, row, position, this.#mask),
+    );
+    const key = shown ? table.key.map((position) => this.text(row[position] ?? '')) : [];
+    return [table.name, ...key].join('/');
+  }
+
+  revision(table: TableView, row: Row): Revision {
+    const version = row[table.columns.findIndex((column) => column.role === 'version')];
+    const watched = (): Cell[] => row.filter((_cell, position) => !table.columns[position]!.ignored);
+    const revision = version ?? this.digest(JSON.stringify([table.name, watched()]));
+    return { resource: this.resource(table, row), revision };
+  }
+
+  #values(table: TableView, positions: readonly number[], row: Row, unknown?: readonly number[]): Values {
+    return Object.fromEntries(
+      positions.map((position): [string, Value] => {
+        const column = table.columns[position]!;
+        const cell = row[position] ?? null;
+        if (!column.shown) return [column.name, HIDDEN];
+        const label = cell === null ? undefined : this.#standIns.labelOf(cell);
+        if (label !== undefined || unknown?.includes(position)) {
+          return [column.name, { $unknown: label ?? `${table.name}.${column.name}` }];
+        }
+        return [column.name, this.#json(valueAt(table, row, position, this.#mask))];
+      }),
+    );
+  }
+
+  #json(value: Json): Value {
+    if (this.#standIns.size === 0 || value === null || typeof value === 'boolean') return value;
+    if (Array.isArray(value)) return value.map((item: Json) => this.#json(item));
+    if (isRecord(value)) {
+      return Object.fromEntries(
+        Object.entries(value).map(([key, item]) => [this.text(key), this.#json(item)]),
+      );
+    }
+    const text = String(value as string | number);
+    const masked = this.#standIns.labelOf(text) ?? this.text(text);
+    return masked === text ? value : { $unknown: masked };
+  }
+}

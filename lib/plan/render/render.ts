@@ -1,0 +1,126 @@
+import type { Issue } from '../issue.js';
+import { isFields, markerOf } from '../markers.js';
+import type {
+  Action,
+  ChangedRow,
+  ChangeGroup,
+  EffectGroup,
+  Execution,
+  Plan,
+  Value,
+  Values,
+} from '../plan.js';
+import { FORMATS, type Entry, type Format, type Quote } from './formats.js';
+import { plural } from './summary.js';
+
+export interface RenderOptions {
+  /** How many rows or items to print for each group. Default 5. */
+  readonly items?: number;
+  /** `'text'`, the default, is for a terminal. `'markdown'` is for chat and pull requests. */
+  readonly format?: 'text' | 'markdown';
+}
+
+const SIGN: Record<Action, string> = { insert: '+', update: '~', delete: '-' };
+
+/** A plan or an execution for people, in the manner of `terraform plan`. Its values stay text in either format. */
+export function renderPlan(
+  plan: Plan | Execution,
+  { items = 5, format = 'text' }: RenderOptions = {},
+): string {
+  if (!Object.hasOwn(FORMATS, format))
+    throw new TypeError(`renderPlan has no format ${JSON.stringify(format)}. Use 'text' or 'markdown'.`);
+  const { quote, entry } = FORMATS[format];
+  const sections = [
+    ...(plan.mode === 'preview' ? cautions(plan, quote) : []),
+    ...plan.changes.map((group) => [changeEntry(group, items, quote)]),
+    ...plan.effects.map((group) => [effectEntry(group, items, quote)]),
+  ];
+  return [
+    heading(plan, FORMATS[format]),
+    ...sections.map((entries) => entries.flatMap(entry)),
+    [totals(plan)],
+  ]
+    .filter((lines) => lines.length > 0)
+    .map((lines) => lines.join('\n'))
+    .join('\n\n');
+}
+
+function heading(plan: Plan | Execution, { quote, title }: Format): string[] {
+  if (plan.mode === 'execute')
+    return [title(`Executed ${quote(plan.plan_id)}${plan.replayed ? ' (replayed)' : ''}`)];
+  const identity =
+    plan.plan_id === null ? [] : [`${quote(plan.plan_id)}, expires ${quote(`${plan.expires_at}`)}`];
+  return [title(`${quote(plan.operation)} (${plan.status}): ${quote(plan.summary)}`), ...identity];
+}
+
+function cautions({ approval, validation, assumptions }: Plan, quote: Quote): Entry[][] {
+  const { required, reasons, approved_by, approved_at = '' } = approval;
+  const verdict =
+    approved_by === undefined
+      ? 'needs approval'
+      : `approved by ${quote(approved_by)} at ${quote(approved_at)}`;
+  return [
+    required ? [{ sign: '!', text: verdict, details: reasons }] : [],
+    validation.map((issue) => issueEntry(issue, quote)),
+    assumptions.map(({ dependency, message }) => ({
+      sign: '?',
+      text: `assumes ${quote(dependency)}: ${quote(message)}`,
+    })),
+  ];
+}
+
+function issueEntry({ severity, code, path, message, repair }: Issue, quote: Quote): Entry {
+  const text = `${severity} ${quote(code)}${path ? ` at ${quote(path)}` : ''}: ${quote(message)}`;
+  return { sign: '!', text, details: repair ? [repair] : [] };
+}
+
+function changeEntry(group: ChangeGroup, limit: number, quote: Quote): Entry {
+  const { table, action, soft_delete, cause, count, rows } = group;
+  const why = cause.type === 'cascade' ? `, by cascade from ${quote(cause.from)}` : '';
+  const text = `${quote(table)}: ${soft_delete ? 'soft-delete' : action} ${plural(count, 'row')}${why}`;
+  const details = rows.slice(0, limit).map((row) => `${SIGN[action]} ${rowText(row)}`);
+  return { sign: SIGN[action], text, details, omitted: count - details.length };
+}
+
+function effectEntry(group: EffectGroup, limit: number, quote: Quote): Entry {
+  const { type, kind, cause, irreversible, count, items } = group;
+  const traits = [
+    kind,
+    ...(irreversible ? ['irreversible'] : []),
+    ...(cause ? [`cause: ${quote(cause)}`] : []),
+  ];
+  const text = `${quote(type)} x ${count} (${traits.join(', ')})`;
+  const details = items.slice(0, limit).map((item) => (isFields(item) ? fields(item) : valueText(item)));
+  return { sign: '>', text, details, omitted: count - details.length };
+}
+
+function rowText({ key, before, after }: ChangedRow): string {
+  if (!before || !after) return fields({ ...key, ...before, ...after });
+  const changes = Object.keys(after).map(
+    (name) => `${name}: ${valueText(before[name])} -> ${valueText(after[name])}`,
+  );
+  return `[${fields(key)}] ${changes.join(', ')}`;
+}
+
+function fields(values: Values): string {
+  return Object.entries(values)
+    .map(([name, value]) => `${name} = ${valueText(value)}`)
+    .join(', ');
+}
+
+function valueText(value: Value | undefined): string {
+  if (markerOf(value) === '$hidden') return '(hidden)';
+  if (markerOf(value) === '$unknown') return '(known after execute)';
+  return JSON.stringify(value);
+}
+
+function totals({ mode, changes, effects }: Plan | Execution): string {
+  const sum = (groups: readonly { count: number }[]): number => groups.reduce((n, { count }) => n + count, 0);
+  const [inserts, updates, deletes] = Object.keys(SIGN).map((action) =>
+    sum(changes.filter((group) => group.action === action)),
+  );
+  const sent = plural(sum(effects.filter(({ kind }) => kind !== 'derived')), 'effect');
+  return mode === 'preview'
+    ? `Plan: ${inserts} to insert, ${updates} to update, ${deletes} to delete, ${sent} to send.`
+    : `Done: ${inserts} inserted, ${updates} updated, ${deletes} deleted, ${sent} queued.`;
+}

@@ -1,0 +1,85 @@
+import type { Capture, ChangeSet } from '../capture.js';
+import type { Row } from '../table.js';
+import { phraseReplacer } from './placeholders.js';
+import { bare, isDistinctive, isPasswordHash, isRandomUuid, tokenize, withClaims } from './tokens.js';
+
+export interface Origins {
+  /** The values given out in place of sequence values. */
+  readonly provisional: ReadonlySet<string>;
+  /** Whether the app sent this UUID to the database without having received it from anywhere. */
+  readonly isMadeUp: (uuid: string) => boolean;
+}
+
+/** Labels the values of a preview that execution will generate anew: `order#1`, `order#1.token`. */
+export function findStandIns(changes: readonly ChangeSet[], origins: Origins): Record<string, string> {
+  const labels = new Map<string, string>();
+  const ordinals = new Map<string, number>();
+
+  for (const { table, action, items } of changes) {
+    if (action === 'delete') continue;
+    for (const { before, after, unknown } of items) {
+      const ordinal = (ordinals.get(table.name) ?? 0) + 1;
+      ordinals.set(table.name, ordinal);
+      (after as Row).forEach((cell, position) => {
+        if (cell === null || cell === before?.[position] || labels.has(cell)) return;
+        const { name, serial, references } = table.columns[position]!;
+        const ownKey = action === 'insert' && !references && table.key.includes(position);
+        const generated =
+          (serial && origins.provisional.has(cell)) ||
+          (ownKey && isRandomUuid(cell) && origins.isMadeUp(cell)) ||
+          (unknown?.includes(position) ? isDistinctive(cell) : cell[0] === '$' && isPasswordHash(cell));
+        if (generated) labels.set(cell, `${table.name}#${ordinal}${ownKey ? '' : `.${name}`}`);
+      });
+    }
+  }
+  let spare = 0;
+  for (const value of origins.provisional) if (!labels.has(value)) labels.set(value, `sequence#${++spare}`);
+  return Object.fromEntries(labels);
+}
+
+/** What a plan must not show as known: its stand-ins, and the texts of its inline calls' placeholders. */
+export function maskedValues({
+  standIns,
+  inlineCalls,
+}: Pick<Capture, 'standIns' | 'inlineCalls'>): Record<string, string> {
+  const placeholders = inlineCalls.flatMap(({ type, leaves }, at) =>
+    Object.entries(leaves).map(([path, text]) => [text, `${type}#${at + 1}${path}`] as const),
+  );
+  return placeholders.length === 0
+    ? standIns
+    : { ...Object.fromEntries(placeholders.toReversed()), ...standIns };
+}
+
+export class StandIns {
+  #maskPhrases: ((text: string) => string) | undefined;
+  readonly #labels: ReadonlyMap<string, string>;
+
+  constructor(labels: Readonly<Record<string, string>>) {
+    this.#labels = new Map(Object.entries(labels).map(([token, label]) => [bare(token), label]));
+  }
+
+  get size(): number {
+    return this.#labels.size;
+  }
+
+  labelOf(token: string): string | undefined {
+    return this.#labels.get(bare(token));
+  }
+
+  /** The text with `{label}` in place of each stand-in. */
+  mask(text: string): string {
+    if (this.size === 0) return text;
+    this.#maskPhrases ??= phraseReplacer(
+      new Map(
+        [...this.#labels]
+          .filter(([phrase]) => !/^\d+$/.test(phrase) && !isDistinctive(phrase))
+          .map(([phrase, label]) => [phrase, `{${label}}`]),
+      ),
+    );
+    // A token signed over a provisional id is no more real than the id.
+    if (withClaims(text) !== text) return '{token}';
+    return tokenize(this.#maskPhrases(text))
+      .map((part) => (this.labelOf(part) === undefined ? part : `{${this.labelOf(part)}}`))
+      .join('');
+  }
+}

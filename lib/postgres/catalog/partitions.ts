@@ -1,0 +1,61 @@
+import type { RowChange } from '../../plan/capture.js';
+import type { Row } from '../../plan/table.js';
+import type { Batch } from '../session/journal.js';
+import type { Catalog } from './catalog.js';
+import type { Table } from './table.js';
+
+/** The table under which a partition's changes are kept, so that a row has one story however it is reached. */
+export function wholeOf(catalog: Catalog, table: Table): Table {
+  const root = catalog.relation(table.root)?.table;
+  return root?.partitions && !root.obstacle ? root : table;
+}
+
+/** Converts a partition's rows and column positions to those of the whole table, whose order may differ. */
+export class PartitionMapping {
+  readonly #whole: Table;
+  readonly #places: readonly number[];
+  readonly #origins: readonly number[];
+
+  constructor(
+    catalog: Catalog,
+    private readonly part: Table,
+  ) {
+    this.#whole = wholeOf(catalog, part);
+    this.#places = placesIn(this.#whole, part);
+    this.#origins = placesIn(part, this.#whole);
+  }
+
+  get isNeeded(): boolean {
+    return this.#whole.oid !== this.part.oid;
+  }
+
+  row(row: Row): Row {
+    return this.isNeeded ? this.#origins.map((at) => row[at] ?? null) : row;
+  }
+
+  positions(positions: readonly number[] | undefined): number[] | undefined {
+    return positions?.map((at) => this.#places[at]!);
+  }
+
+  batch<Change extends RowChange>(batch: Batch<Change>): Batch<Change> {
+    if (!this.isNeeded) return batch;
+    const { cause, rows, inserted, updated, sources = [] } = batch;
+    return {
+      table: this.#whole,
+      cause,
+      inserted: this.positions(inserted),
+      updated: this.positions(updated),
+      sources: new Map([...sources].map(([at, from]) => [this.#places[at]!, this.positions(from)!])),
+      rows: rows.map((row) => ({
+        ...row,
+        before: row.before && this.row(row.before),
+        after: row.after && this.row(row.after),
+        unknown: this.positions(row.unknown),
+      })),
+    };
+  }
+}
+
+function placesIn(table: Table, { columns }: Table): number[] {
+  return columns.map(({ name }) => table.columns.findIndex((column) => column.name === name));
+}

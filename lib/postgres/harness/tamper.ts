@@ -1,0 +1,117 @@
+import { isAtLeast } from '../../plan/isolation.js';
+import type { Row, ViewOf } from '../../plan/table.js';
+import { digestOf, rerun, type Read } from '../reads/read-log.js';
+import type { ExecutionInputs } from '../store/execution-inputs.js';
+import type { Connection } from '../wire/connection.js';
+import { sqlState } from '../wire/errors.js';
+import { quote } from '../wire/sql.js';
+import type { Dump, DumpedTable, Dumper } from './dump.js';
+
+/** How many rows of a table are tried in looking for one that a read depends on. */
+const ROWS_TRIED = 12;
+
+/** How to give a cell of each type another value. */
+const NUDGES: readonly [type: RegExp, expression: string][] = [
+  [/^boolean$/, 'NOT %'],
+  [/^(smallint|integer|bigint|numeric|real|double)[^[]*$/, '% + 1'],
+  [/^timestamp[^[]*$/, `% + interval '1 second'`],
+  [/^(text|character)[^[]*$/, `CASE WHEN left(%, 1) = 'x' THEN 'y' ELSE 'x' END || substr(%, 2)`],
+];
+
+interface Edit {
+  readonly text: string;
+  readonly values: readonly (string | null)[];
+  readonly description: string;
+}
+
+/** Changes, as someone else might, one row that a plan writes or has read. Says what it did, unless it found no such row. */
+export async function tamper(
+  dumper: Dumper,
+  arranged: Dump,
+  { capture, reads, isolation }: ExecutionInputs,
+  viewOf: ViewOf,
+  choice: number,
+): Promise<string | undefined> {
+  const tableNamed = (name: string): DumpedTable | undefined =>
+    dumper.tables.find((table) => table.name === name);
+  const editsOf = (table: DumpedTable, row: Row): Edit[] =>
+    edits(table, row, (at) => !viewOf(table).columns[at]!.ignored);
+
+  const ofWrites = capture.changes
+    .filter(({ action }) => action !== 'insert')
+    .map(
+      ({ table, items }) =>
+        (connection: Connection) =>
+          firstThatWorks(connection, editsOf(tableNamed(table.name)!, items[choice % items.length]!.before!)),
+    );
+  const ofReads = reads
+    .filter(({ digest }) => digest !== null && isAtLeast(isolation, 'serializable'))
+    .map((read) => async (connection: Connection) => {
+      const [result] = await rerun(connection, [read]);
+      const returned = new Set(result!.rows.flat());
+      const candidates = read.tables.flatMap((name) => {
+        const table = tableNamed(name);
+        const likelihood = (row: Row): number => row.filter((cell) => returned.has(cell)).length;
+        const rows = table
+          ? arranged.tables.get(table)!.toSorted((a, b) => likelihood(b) - likelihood(a))
+          : [];
+        return rows.slice(0, ROWS_TRIED).flatMap((row) => editsOf(table!, row));
+      });
+      return firstThatWorks(connection, candidates, read);
+    });
+
+  const ways = [...ofWrites, ...ofReads];
+  return dumper.unchecked(async (connection) => {
+    for (let tried = 0; tried < ways.length; tried++) {
+      const description = await ways[(choice + tried) % ways.length]!(connection);
+      if (description) return description;
+    }
+    return undefined;
+  });
+}
+
+/** A change to one of the row's ordinary columns, or failing all of those its removal. */
+function edits(table: DumpedTable, row: Row, isWatched: (position: number) => boolean): Edit[] {
+  const key = table.key.length > 0 ? table.key : [...table.columns.keys()];
+  const where = key
+    .map(
+      (at, place) =>
+        `${quote(table.columns[at]!.name)}::text IS NOT DISTINCT FROM $${place + 1}::${table.columns[at]!.type}::text`,
+    )
+    .join(' AND ');
+  const values = key.map((at) => row[at] ?? null);
+  const name = `${table.name} (${values.join(', ')})`;
+  const updates = table.columns.flatMap(({ name: column, stored, type }, at) => {
+    const nudge = NUDGES.find(([kind]) => kind.test(type))?.[1];
+    if (!nudge || !stored || row[at] === null || table.key.includes(at) || !isWatched(at)) return [];
+    const text = `UPDATE ${table.sql} SET ${quote(column)} = ${nudge.replaceAll('%', () => quote(column))} WHERE ${where}`;
+    return [{ text, values, description: `${column} of ${name} was changed` }];
+  });
+  // The last columns are the least likely to say who owns the row, which would get the caller turned away instead.
+  return [
+    ...updates.toReversed(),
+    { text: `DELETE FROM ${table.sql} WHERE ${where}`, values, description: `${name} was deleted` },
+  ];
+}
+
+/** Keeps the first edit that the database accepts, and that changes the result of `read` if there is one. */
+async function firstThatWorks(
+  connection: Connection,
+  candidates: readonly Edit[],
+  read?: Read,
+): Promise<string | undefined> {
+  for (const { text, values, description } of candidates) {
+    connection.defer('SAVEPOINT tamper');
+    try {
+      const [{ rowCount }, [result]] = await Promise.all([
+        connection.query(text, values),
+        read ? rerun(connection, [read]) : [],
+      ]);
+      if (rowCount && (!read || digestOf(result!, read.ignoredFields) !== read.digest)) return description;
+    } catch (error) {
+      if (sqlState(error) === undefined) throw error;
+    }
+    connection.defer('ROLLBACK TO tamper');
+  }
+  return undefined;
+}

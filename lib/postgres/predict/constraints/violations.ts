@@ -1,0 +1,113 @@
+import type { DatabaseError } from 'pg';
+import type { RowChange } from '../../../plan/capture.js';
+import { pick, type Row } from '../../../plan/table.js';
+import type { Check, Column, Index, KeyAction, Partition, Table } from '../../catalog/table.js';
+import { databaseError } from '../../wire/errors.js';
+import type { Reference } from '../cascades/reference.js';
+import type { Prediction } from '../prediction.js';
+import { movesPartition, partitionsOf } from './routing.js';
+
+/** Where a row is stored. For a partitioned table, errors name the partition. */
+type Place = Pick<Partition, 'schema' | 'relation'> & Partial<Partition>;
+
+export type Violation = (place: Place) => DatabaseError;
+
+export async function raise(
+  prediction: Prediction,
+  table: Table,
+  row: Row,
+  violation: Violation,
+): Promise<never> {
+  const [partition] = await partitionsOf(prediction, table, [row]);
+  throw violation(partition ?? { schema: table.schema, relation: table.relation });
+}
+
+export function notNull({ name }: Column): Violation {
+  return ({ schema, relation }) =>
+    databaseError(
+      '23502',
+      `null value in column "${name}" of relation "${relation}" violates not-null constraint`,
+      { schema, table: relation, column: name },
+    );
+}
+
+export function failedCheck({ name }: Check): Violation {
+  return ({ schema, relation }) =>
+    databaseError('23514', `new row for relation "${relation}" violates check constraint "${name}"`, {
+      schema,
+      table: relation,
+      constraint: name,
+    });
+}
+
+export function outOfBounds({ schema, relation, partitions }: Table): Violation {
+  const message = partitions
+    ? `no partition of relation "${relation}" found for row`
+    : `new row for relation "${relation}" violates partition constraint`;
+  return () => databaseError('23514', message, { schema, table: relation });
+}
+
+export function duplicate({ name, keys, exclusion }: Index, row: Row): Violation {
+  const values = keys.map(({ column }) => (column === null ? '...' : (row[column] ?? 'null')));
+  const key = `Key (${keys.map(({ label }) => label).join(', ')})=(${values.join(', ')})`;
+  return ({ schema, relation, indexes }) => {
+    const details = { schema, table: relation, constraint: indexes?.[name] ?? name };
+    return exclusion
+      ? databaseError(
+          '23P01',
+          `conflicting key value violates exclusion constraint "${details.constraint}"`,
+          { ...details, detail: `${key} conflicts with existing key.` },
+        )
+      : databaseError('23505', `duplicate key value violates unique constraint "${details.constraint}"`, {
+          ...details,
+          detail: `${key} already exists.`,
+        });
+  };
+}
+
+export function missingParent({ key: { name }, parent, child }: Reference, row: Row): Violation {
+  const detail = `${keyText(child, row)} is not present in table "${parent.table.relation}".`;
+  return ({ schema, relation }) =>
+    databaseError(
+      '23503',
+      `insert or update on table "${relation}" violates foreign key constraint "${name}"`,
+      { schema, table: relation, constraint: name, detail },
+    );
+}
+
+export async function stillReferenced(
+  prediction: Prediction,
+  { key, parent, child }: Reference,
+  change: RowChange,
+  action: KeyAction = 'no action',
+): Promise<Violation> {
+  const code = action === 'restrict' && prediction.catalog.cache.serverVersion >= 180_000 ? '23001' : '23503';
+  const { schema, relation: table } = child.table;
+  const detail = `${keyText(parent, change.before!)} is still referenced from table "${table}".`;
+  const moved = await movesPartition(prediction, parent.table, change);
+  return (place) => {
+    const { relation } = moved ? parent.table : place;
+    const constraint = key.partitionNames[relation] ?? key.name;
+    const message = `update or delete on table "${relation}" violates foreign key constraint "${constraint}" on table "${table}"`;
+    return databaseError(code, message, { schema, table, constraint, detail });
+  };
+}
+
+function keyText({ table, columns }: Reference['parent'], row: Row): string {
+  return `Key (${columns.map((at) => table.columns[at]!.name).join(', ')})=(${pick(row, columns).join(', ')})`;
+}
+
+export function deferrableArbiter({ name }: Index): Violation {
+  const message =
+    'ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters';
+  return ({ schema, relation, indexes }) =>
+    databaseError('55000', message, { schema, table: relation, constraint: indexes?.[name] ?? name });
+}
+
+export const affectedTwice: Violation = () =>
+  databaseError('21000', 'ON CONFLICT DO UPDATE command cannot affect row a second time');
+
+export const movedByUpsert: Violation = () =>
+  databaseError('0A000', 'invalid ON UPDATE specification', {
+    detail: 'The result tuple would appear in a different partition than the original tuple.',
+  });

@@ -1,0 +1,17 @@
+import type { Connection } from '../../wire/connection.js';
+import { asPredicted, isPredicted, violationOf } from '../../wire/errors.js';
+
+/** Evaluates something that the data may make fail, so that the predictor can go on to look for an earlier fault. */
+export async function recoverable<T>(connection: Connection, evaluate: () => Promise<T>): Promise<T> {
+  connection.defer('SAVEPOINT plannable_evaluation');
+  try {
+    const result = await evaluate();
+    connection.defer('RELEASE plannable_evaluation');
+    return result;
+  } catch (error) {
+    if (!violationOf(error) && !isPredicted(error)) throw error;
+    connection.defer('ROLLBACK TO plannable_evaluation');
+    connection.defer('RELEASE plannable_evaluation');
+    throw asPredicted(error as Error);
+  }
+}

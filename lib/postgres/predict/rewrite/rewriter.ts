@@ -1,0 +1,157 @@
+import type { FuncCall } from 'libpg-query';
+import { unsupported } from '../../../plan/issue.js';
+import { functionName } from '../../catalog/functions.js';
+import { wholeOf } from '../../catalog/partitions.js';
+import { columnList, rowId, type Table } from '../../catalog/table.js';
+import { varyingCalls } from '../../catalog/volatility.js';
+import { assumeRowSecurity } from '../../session/triggers.js';
+import type { RelationReference } from '../../syntax/references.js';
+import type { Statement } from '../../syntax/statement.js';
+import type { Edits, Span } from '../../syntax/tokens.js';
+import { namesOf } from '../../syntax/tree.js';
+import type { Parameter } from '../../wire/pipeline.js';
+import { quote } from '../../wire/sql.js';
+import { filtersOf } from './filters.js';
+import { completeGrouping } from './grouping.js';
+import { ID, type SelectBuilder } from './select-builder.js';
+
+/** Renders parts of a statement so that they read through the overlay, take no lock and use no sequence. */
+export class Rewriter {
+  #edits: Edits | undefined;
+  #sawPending = false;
+
+  constructor(
+    readonly query: SelectBuilder,
+    private readonly statement: Statement,
+    private readonly values: readonly Parameter[] = [],
+    /** Makes the text give the same values each time: the clock reads this instant, and chance gives NULL. */
+    private readonly frozenAt?: string,
+  ) {}
+
+  get sawPending(): boolean {
+    return this.#sawPending;
+  }
+
+  render(span: Span = this.statement.tokens.all): string {
+    return this.statement.tokens.render(span, (this.#edits ??= this.#findEdits()));
+  }
+
+  /** The table being written, as an item of `FROM`, with SQL for the id of each of its rows. */
+  target(reference: RelationReference, table: Table): { from: string; id: string } {
+    const changed = this.#asChanged(reference, table);
+    if (!changed)
+      return { from: `${table.sql} AS ${quote(reference.alias)}`, id: rowId(table, reference.alias) };
+    return { from: exposed(table, changed, '#target', reference.alias), id: `"#target".${ID}` };
+  }
+
+  /** A subquery of each row's id and columns, unless no pending row can matter here. */
+  #asChanged(reference: RelationReference, table: Table): string | undefined {
+    const { prediction } = this.query;
+    const { overlay, catalog } = prediction;
+    if (!reference.range.inh && table.partitions) throw unsupported(`ONLY ${table.name}`);
+    if (!overlay.changedThrough(table)) return undefined;
+    const whole = wholeOf(catalog, table);
+    const pending = overlay.rows(whole, filtersOf(reference, whole, this.values));
+    if (pending.length === 0) return undefined;
+    assumeRowSecurity(prediction, table);
+    this.#sawPending = true;
+    const rows = this.query.through(whole, pending);
+    return whole.oid === table.oid
+      ? rows
+      : `(SELECT ${ID}, ${columnList(table)} FROM ${rows} AS t WHERE ${table.bound ?? 'true'})`;
+  }
+
+  #findEdits(): Edits {
+    const { tokens, references } = this.statement;
+    const edits: Edits = new Map();
+    const replace = (start: number, end: number, text: () => string): void =>
+      void edits.set(start, { end, text });
+    const replaced = new Set<string>();
+
+    for (const reference of references.relations) {
+      const source = this.#sourceOf(reference);
+      if (!source) continue;
+      const name = tokens.at(reference.range.location);
+      const alias = reference.range.alias ? '' : ` AS ${quote(reference.alias)}`;
+      replace(tokens.is(name - 1, 'only') ? name - 1 : name, tokens.afterName(name), () => source + alias);
+      replaced.add(reference.alias);
+      const table = this.query.prediction.catalog.relation(reference.name)?.table;
+      if (table) completeGrouping(tokens, reference, table, edits);
+    }
+    // A subquery has no schema to be qualified by, and the table being written may have become one.
+    for (const { fields, location } of references.qualifiedColumns) {
+      if (this.statement.type === 'SelectStmt' && !replaced.has(namesOf(fields).at(-2)!)) continue;
+      replace(tokens.at(location), tokens.at(location) + 2 * (fields!.length - 2), () => '');
+    }
+    for (const call of references.calls) {
+      const standIn = this.#standIn(call);
+      if (standIn) replace(...this.#spanOfCall(call.location), standIn);
+    }
+    if (this.frozenAt) {
+      for (const [location, behaviour] of varyingCalls(this.query.prediction.catalog, this.statement.node)) {
+        const value = behaviour === 'clock' ? `'${this.frozenAt}'` : 'NULL';
+        // The branch that is never taken gives the value its type.
+        replace(
+          ...this.#spanOfCall(location),
+          () => `CASE WHEN false THEN ${this.#original(location)} ELSE ${value} END`,
+        );
+      }
+    }
+    if (references.locksRows)
+      for (const [start, end] of tokens.lockingClauses()) replace(start, end, () => '');
+    return edits;
+  }
+
+  /** A keyword such as `CURRENT_DATE` has no brackets. */
+  #spanOfCall(location: number | undefined): Span {
+    const { tokens } = this.statement;
+    const afterName = tokens.afterName(tokens.at(location));
+    return [tokens.at(location), tokens.is(afterName, '(') ? tokens.after(afterName) : afterName];
+  }
+
+  #original(callLocation: number | undefined): string {
+    return this.statement.tokens.render(this.#spanOfCall(callLocation));
+  }
+
+  /** What to read in place of a relation, if the run has changed any rows behind it. */
+  #sourceOf(reference: RelationReference): string | undefined {
+    const { catalog } = this.query.prediction;
+    const { table, view } = catalog.relation(reference.name) ?? {};
+    if (view) {
+      const inner = new Rewriter(this.query, view, [], this.frozenAt);
+      const text = inner.render();
+      this.#sawPending ||= inner.sawPending;
+      return inner.#edits!.size > 0 ? `(${text})` : undefined;
+    }
+    const changed = table && this.#asChanged(reference, table);
+    return changed && `(SELECT ${columnList(table)} FROM ${changed} AS t)`;
+  }
+
+  #standIn(call: FuncCall): (() => string) | undefined {
+    const { catalog, overlay, findings } = this.query.prediction;
+    const behaviour = catalog.behaviourOf(call);
+    if (behaviour === 'user stable' && !overlay.isEmpty) {
+      const name = functionName(call);
+      findings.assume(
+        `function:${name}`,
+        `The function ${name}() reads no row that this request has changed.`,
+      );
+    }
+    if (this.frozenAt && catalog.routine(call)?.mentionsClock)
+      return () => `CASE WHEN false THEN ${this.#original(call.location)} END`;
+    if (behaviour === 'nextval') return () => (this.frozenAt ? 'NULL::int8' : this.query.draw('usual'));
+    if (behaviour === 'lock') return () => 'pg_catalog.pg_sleep(0)';
+    return behaviour === 'try lock' ? () => 'pg_catalog.bool(1)' : undefined;
+  }
+}
+
+/**
+ * Puts a subquery of one leading column and a table's columns into `FROM` twice: as `inner`, for that leading
+ * column, and as `alias`, with the table's columns alone, so that `alias.*` is what the app expects.
+ */
+export function exposed(table: Table, subquery: string, inner: string, alias: string): string {
+  const renamed = table.columns.map((_column, at) => `"#${at}"`);
+  const restored = table.columns.map(({ name }, at) => `${quote(inner)}.${renamed[at]} AS ${quote(name)}`);
+  return `${subquery} AS ${quote(inner)}(${ID}, ${renamed.join(', ')})
+    CROSS JOIN LATERAL (SELECT ${restored.join(', ')}) AS ${quote(alias)}`;
+}

@@ -1,0 +1,117 @@
+import { unsupported } from '../../../plan/issue.js';
+import { limitExceeded } from '../../../plan/limits.js';
+import type { Cell, Row } from '../../../plan/table.js';
+import { columnList, rowId, type Column, type Table } from '../../catalog/table.js';
+import { sqlState } from '../../wire/errors.js';
+import type { Parameter, Result, Sql } from '../../wire/pipeline.js';
+import { arrayOf, quote } from '../../wire/sql.js';
+import type { PendingRow } from '../overlay.js';
+import type { Prediction } from '../prediction.js';
+import { counterOf, type Range } from '../provisional.js';
+
+const TEXT_ARRAY = 1009;
+const MAX_PARAMETERS = 65_535;
+
+/** The library's own columns start with "#", which no ordinary column does. */
+export const ID = '"#id"';
+export const ORDINAL = '"#n"';
+
+export function collated({ collation }: Column, sql: string): string {
+  return collation ? `${sql} COLLATE ${collation}` : sql;
+}
+
+/** One `SELECT` that the predictor is composing, with its parameters. */
+export class SelectBuilder {
+  readonly #values: Parameter[];
+  readonly #types: number[];
+  readonly #ranges = new Set<Range>();
+
+  /** Starts from the parameters of the app's statement, typed as the server typed them there. */
+  constructor(
+    readonly prediction: Prediction,
+    values: readonly Parameter[] = [],
+    types: readonly number[] = [],
+  ) {
+    this.#values = [...values];
+    this.#types = [...types];
+  }
+
+  array(cells: Iterable<Cell>): string {
+    this.#types[this.#values.length] = TEXT_ARRAY;
+    return `$${this.#values.push(arrayOf(cells))}`;
+  }
+
+  /** An expression that gives the next provisional id each time it is evaluated. */
+  draw(range: Range): string {
+    this.#ranges.add(range);
+    const counter = `'${counterOf(range)}'`;
+    return `pg_catalog.set_config(${counter}, (pg_catalog.current_setting(${counter})::int8 + 1)::text, true)::int8`;
+  }
+
+  /** A subquery of rows held in memory: their ordinal from zero, then the given columns under their own names. */
+  rows(table: Table, rows: readonly Row[], positions: readonly number[] = [...table.columns.keys()]): string {
+    const arrays = positions.map((at) => this.array(rows.map((row) => row[at] ?? null)));
+    const columns = positions.map((at) => {
+      const column = table.columns[at]!;
+      return `, ${collated(column, `c${at}::${column.type}`)} AS ${quote(column.name)}`;
+    });
+    const source = arrays.length > 0 ? `unnest(${arrays.join(', ')})` : `generate_series(1, ${rows.length})`;
+    const names = arrays.length > 0 ? positions.map((at) => `c${at}`).join(', ') : 'c';
+    return `(SELECT n - 1 AS ${ORDINAL}${columns.join('')} FROM ${source} WITH ORDINALITY AS u(${names}, n))`;
+  }
+
+  /** A subquery of a table as these pending rows leave it: each row's id, then its columns. */
+  through(table: Table, pending: readonly PendingRow[]): string {
+    const columns = columnList(table);
+    const live = pending.filter(({ current }) => current);
+    const hidden = pending.filter(({ original }) => original);
+    const stored = `SELECT ${rowId(table)} AS ${ID}, false AS "#pending", ${columns} FROM ${table.sql}`;
+    // The filter outside the union and OFFSET 0 let the planner push join keys into the real table.
+    const added =
+      live.length === 0
+        ? ''
+        : `UNION ALL (
+            SELECT (${this.array(live.map(({ id }) => id))})[${ORDINAL} + 1], true, ${columns}
+            FROM ${this.rows(
+              table,
+              live.map(({ current }) => current!),
+            )} AS r OFFSET 0)`;
+    const visible =
+      hidden.length === 0
+        ? ''
+        : `WHERE "#pending" OR (${ID} = ANY (${this.array(hidden.map(({ id }) => id))})) IS NOT TRUE`;
+    return `(SELECT ${ID}, ${columns} FROM (${stored} ${added}) AS u ${visible})`;
+  }
+
+  toSql(text: string): Sql {
+    return { text, values: [...this.#values], types: [...this.#types] };
+  }
+
+  /** `maxBytes` bounds rows that the library keeps. Those that the app asked for are its own affair. */
+  async run(text: string, maxBytes = this.prediction.budget.limits.bytes): Promise<Result> {
+    const { connection, provisional, budget, catalog } = this.prediction;
+    if (this.#values.length > MAX_PARAMETERS) {
+      throw unsupported(
+        'A statement with so many parameters',
+        "Send it in smaller parts, as with save's chunk option.",
+      );
+    }
+    const ranges = [...this.#ranges];
+    for (const range of ranges)
+      connection.defer(`SET LOCAL ${counterOf(range)} = '${provisional.last(range)}'`);
+    try {
+      const [result, ...counters] = await Promise.all([
+        connection.query({ ...this.toSql(text), maxBytes }),
+        ...ranges.map((range) => connection.query(`SHOW ${counterOf(range)}`)),
+      ]);
+      if (result.truncated) throw limitExceeded(budget.limits, 'bytes');
+      ranges.forEach((range, at) => provisional.advance(range, Number(counters[at]!.rows[0]![0])));
+      return result;
+    } catch (error) {
+      // The server has accepted the app's own statement, so a complaint about the text is about the rewrite.
+      if (!/^(42|0A|XX)/.test(sqlState(error) ?? '')) throw error;
+      catalog.cache.clear();
+      throw unsupported(`A statement whose read-only form fails (${(error as Error).message})`);
+    }
+  }
+}

@@ -1,0 +1,142 @@
+import type { Node } from 'libpg-query';
+import { positionsWhere } from '../../../plan/table.js';
+import { inUtc, type Column } from '../../catalog/table.js';
+import { yieldsVaryingValue } from '../../catalog/volatility.js';
+import type { Expression } from '../../syntax/clauses.js';
+import { columnNames, unwrap, unwrapAll } from '../../syntax/tree.js';
+import type { Rewriter } from '../rewrite/rewriter.js';
+import { assign, checkDefaults, defaultOf, defaultVaries, givenColumns, newRows } from './new-row.js';
+import { fitsArrays, parameterGridOf, selectFromArrays } from './parameter-rows.js';
+import type { DirectChanges, WriteStatement } from './write.js';
+
+/** How a listed column gets its value in one row. */
+type Supply = 'default' | 'known' | 'varying';
+
+/** Where an `INSERT` takes its rows from. */
+interface RowSource {
+  /** For each row of `VALUES`, or once for a query. */
+  readonly supplies: readonly (readonly Supply[])[];
+  /** It needs none of the statement's parameters as such. */
+  readonly standsAlone?: boolean;
+  /** A query for the value of each of `givenColumns`. */
+  readonly select: (rewriter: Rewriter) => string;
+}
+
+/** The rows that an `INSERT` proposes. With `ON CONFLICT`, what becomes of them is decided afterwards. */
+export async function predictInsert(write: WriteStatement): Promise<DirectChanges> {
+  const { prediction, table, target, node } = write;
+  const listed = listedColumns(write);
+  const ignoresIdentity = node.override === 'OVERRIDING_USER_VALUE';
+  const placeOf = (column: Column): number =>
+    ignoresIdentity && column.identity ? -1 : listed.indexOf(column);
+  const { supplies, standsAlone, select } = sourceOf(write, listed, givenColumns(table).map(placeOf));
+  const places = table.columns.map(placeOf);
+  const takesDefault = (row: readonly Supply[], at: number): boolean =>
+    (row[places[at]!] ?? 'default') === 'default';
+
+  const defaulted = table.columns.filter(
+    ({ generated }, at) => !generated && supplies.some((row) => takesDefault(row, at)),
+  );
+  await checkDefaults(prediction, defaulted);
+  const evaluatesReturning = !node.onConflictClause && !write.returnsColumns;
+  const rewriter = write.rewriter({ bare: standsAlone === true && !evaluatesReturning });
+  const returning = evaluatesReturning ? write.returning(rewriter) : undefined;
+  const { rows } = await write.select(rewriter, newRows(table, select(rewriter), target.alias, returning));
+
+  const varies = table.columns.map(
+    (column) => defaulted.includes(column) && defaultVaries(prediction, column),
+  );
+  const anyUnknown = varies.includes(true) || supplies.some((row) => row.includes('varying'));
+  const unknowns = anyUnknown
+    ? supplies.map((row) =>
+        positionsWhere(table, (_column, at) =>
+          takesDefault(row, at) ? varies[at] : row[places[at]!] === 'varying',
+        ),
+      )
+    : [];
+  const inserted = positionsWhere(table, (_column, at) => supplies.some((row) => !takesDefault(row, at)));
+  return {
+    returned: node.onConflictClause ? [] : rows.map((row) => write.returned(row, returning && row.at(-1)!)),
+    batch: {
+      table,
+      cause: { type: 'direct' },
+      ordered: true,
+      inserted,
+      fresh: positionsWhere(table, ({ serial }, at) => serial && !inserted.includes(at)),
+      rows: rows.map((row, at) => ({
+        id: prediction.overlay.newId(),
+        before: null,
+        after: inUtc(table, returning ? row.slice(0, -1) : row),
+        unknown: unknowns[at] ?? unknowns[0],
+      })),
+    },
+  };
+}
+
+function listedColumns({ table, node }: WriteStatement): readonly Column[] {
+  const names = unwrapAll(node.cols, 'ResTarget').map(({ name }) => name);
+  return node.cols
+    ? names.map((name) => table.columns.find((column) => column.name === name)!)
+    : table.columns;
+}
+
+/** `places` gives, for each of `givenColumns`, its place among the listed ones. */
+function sourceOf(write: WriteStatement, listed: readonly Column[], places: readonly number[]): RowSource {
+  const { table, node, call, prediction } = write;
+  const columns = givenColumns(table);
+  const grid = parameterGridOf(node);
+  if (grid && grid.length > 1 && fitsArrays(listed, grid, call.values)) {
+    return {
+      supplies: grid.map((row) => row.map((source) => (source === null ? 'default' : 'known'))),
+      standsAlone: true,
+      select: ({ query }) => selectFromArrays(query, columns, places, grid, call.values),
+    };
+  }
+
+  const supplyOf = (value: Node | undefined): Supply =>
+    value && 'SetToDefault' in value
+      ? 'default'
+      : yieldsVaryingValue(prediction.catalog, value)
+        ? 'varying'
+        : 'known';
+  const list = ({ query }: Rewriter, valueAt: (place: number) => string | undefined): string =>
+    columns.map((column, at) => assign(column, valueAt(places[at]!) ?? defaultOf(query, column))).join(', ');
+  const { source } = write.clauses;
+  if (Array.isArray(source)) {
+    const render = (rewriter: Rewriter, value: Expression | undefined): string | undefined =>
+      value && !('SetToDefault' in value.node) ? rewriter.render(value.span) : undefined;
+    return {
+      supplies: source.map((row) => row.map((value) => supplyOf(value.node))),
+      select: (rewriter) => {
+        const lists = source.map((row) => list(rewriter, (place) => render(rewriter, row[place])));
+        return lists.length === 1
+          ? `SELECT ${lists[0]}`
+          : `SELECT * FROM (VALUES (${lists.join('), (')})) AS "#values"`;
+      },
+    };
+  }
+
+  const branches = outputsOf(source.node);
+  const names = Array.from(
+    { length: (node.cols ?? branches[0] ?? table.columns).length },
+    (_output, at) => `"#${at}"`,
+  );
+  return {
+    supplies: [
+      names.map((_name, at) =>
+        branches.some((branch) => supplyOf(branch[at]) === 'varying') ? 'varying' : 'known',
+      ),
+    ],
+    select: (rewriter) =>
+      `SELECT ${list(rewriter, (place) => names[place])} FROM (${rewriter.render(source.span)}) AS "#source"(${names.join(', ')})`,
+  };
+}
+
+/** The output expressions of each branch of a query. A branch with a star is left out, as its width is unknown. */
+function outputsOf(node: Node): Node[][] {
+  const { larg, rarg, targetList = [], valuesLists } = unwrap(node, 'SelectStmt')!;
+  if (larg && rarg) return [larg, rarg].flatMap((branch) => outputsOf({ SelectStmt: branch }));
+  if (valuesLists) return unwrapAll(valuesLists, 'List').map(({ items }) => items!);
+  const outputs = unwrapAll(targetList, 'ResTarget').map(({ val }) => val!);
+  return outputs.some((output) => 'ColumnRef' in output && columnNames(output).has('*')) ? [] : [outputs];
+}

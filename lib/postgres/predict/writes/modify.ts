@@ -1,0 +1,86 @@
+import { unsupported } from '../../../plan/issue.js';
+import type { Row } from '../../../plan/table.js';
+import { wholeOf } from '../../catalog/partitions.js';
+import { columnList, inUtc } from '../../catalog/table.js';
+import { callsAny } from '../../catalog/volatility.js';
+import type { Change } from '../prediction.js';
+import { returnedText } from './new-row.js';
+import { setClauseOf } from './set-clause.js';
+import type { DirectChanges, WriteStatement } from './write.js';
+
+type MatchedRow = Change & Readonly<{ returned: Row }>;
+
+/** The rows that an `UPDATE` or a `DELETE` takes, and what it makes of them. */
+export async function predictModify(write: WriteStatement): Promise<DirectChanges> {
+  const { table, target, clauses, prediction } = write;
+  const set = clauses.set.length > 0 ? await setClauseOf(write) : undefined;
+  const rewriter = write.rewriter();
+  const { from, id } = rewriter.target(target, table);
+  const returning = write.returnsColumns ? undefined : write.returning(rewriter);
+  const change = set?.evaluate(rewriter, returning);
+  const outputs = change?.outputs ?? (returning ? [returnedText(returning)] : []);
+  const [others, where] = [rewriter.render(clauses.from), rewriter.render(clauses.where)];
+  const [columns, source] = [
+    columnList(table, target.alias),
+    `FROM ${from}${others && `, ${others}`} ${where && `WHERE ${where}`}`,
+  ];
+  const result = await write.select(rewriter, `SELECT ${[columns, id, ...outputs].join(', ')} ${source}`);
+
+  const width = table.columns.length;
+  const oldRows = result.rows.map((row) => row.slice(0, width));
+  if (
+    !rewriter.sawPending &&
+    !callsAny(prediction.catalog, write.call.parts, 'random', 'user volatile', 'nextval')
+  ) {
+    const sql = rewriter.query.toSql(`${rewriter.render(clauses.with)} SELECT ${columns} ${source}`);
+    prediction.selections.push({
+      sql,
+      table,
+      result: { ...result, fields: result.fields.slice(0, width), rows: oldRows },
+      incidentalFields: [],
+    });
+  }
+
+  const whole = wholeOf(prediction.catalog, table);
+  const matches = result.rows.map((row, at): MatchedRow => {
+    const [before, rowId] = [oldRows[at]!, row[width]!];
+    const { after, returned } = change?.read(before, row, width + 1) ?? {
+      after: null,
+      returned: row[width + 1] ?? undefined,
+    };
+    return {
+      id: rowId,
+      before: inUtc(table, before),
+      after: after && inUtc(table, after),
+      rewritten: rewriter.sawPending && prediction.overlay.get(whole, rowId) !== undefined,
+      unknown: set?.unknown,
+      returned: write.returned(after ?? before, returned),
+    };
+  });
+  const rows = others ? distinct(matches, table.name) : matches;
+  return {
+    batch: { table, cause: { type: 'direct' }, rows, updated: set?.updated, sources: set?.sources },
+    returned: rows.map(({ returned }) => returned),
+  };
+}
+
+/** A join can match a row several times, and PostgreSQL then takes any one match. */
+function distinct(matches: readonly MatchedRow[], table: string): MatchedRow[] {
+  const taken = new Map<string, MatchedRow>();
+  for (const match of matches) {
+    const first = taken.get(match.id);
+    if (!first) taken.set(match.id, match);
+    else if (!isSameOutcome(first, match)) {
+      throw unsupported(
+        `A join that matches one row of ${table} with several different rows`,
+        'PostgreSQL would pick one at will. Make the join unique.',
+      );
+    }
+  }
+  return [...taken.values()];
+}
+
+function isSameOutcome(a: MatchedRow, b: MatchedRow): boolean {
+  const sameRow = a.after?.every((cell, at) => cell === b.after![at] || a.unknown?.includes(at)) ?? true;
+  return sameRow && (a.unknown?.length ? true : a.returned.every((cell, at) => cell === b.returned[at]));
+}

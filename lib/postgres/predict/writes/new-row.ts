@@ -1,0 +1,62 @@
+import type { Column, Table } from '../../catalog/table.js';
+import { yieldsVaryingValue } from '../../catalog/volatility.js';
+import { checkStatement } from '../../session/check-statement.js';
+import { parseExpression } from '../../syntax/statement.js';
+import { quote } from '../../wire/sql.js';
+import type { Prediction } from '../prediction.js';
+import { rangeFor } from '../provisional.js';
+import { Rewriter } from '../rewrite/rewriter.js';
+import { collated, type SelectBuilder } from '../rewrite/select-builder.js';
+
+/** Converts a value as storing it would. A cast differs only in truncating what an assignment refuses. */
+export function assign(column: Column, value: string): string {
+  const { type, baseType, length, array } = column;
+  if (!length)
+    return collated(column, type === baseType ? `(${value})::${type}` : `(${value})::${baseType}::${type}`);
+  const checked = array
+    ? `(SELECT v FROM json_to_record(json_build_object('v', (${value})::${baseType}::text)) AS x(v ${type}))`
+    : `pg_catalog.${quote(length.type)}((${value})::${baseType}, ${length.modifier}, false)::${type}`;
+  return collated(column, checked);
+}
+
+/** Looks up and allows the functions in these columns' defaults. */
+export async function checkDefaults(prediction: Prediction, columns: readonly Column[]): Promise<void> {
+  for (const column of columns) {
+    if (column.default && !column.serial) await checkStatement(prediction, parseExpression(column.default));
+  }
+}
+
+export function defaultOf(query: SelectBuilder, column: Column): string {
+  if (column.serial) return query.draw(rangeFor(column));
+  if (!column.default) return 'NULL';
+  const statement = parseExpression(column.default);
+  return new Rewriter(query, statement).render([1, statement.tokens.all[1]]);
+}
+
+export function defaultVaries({ catalog }: Prediction, column: Column): boolean {
+  return column.default !== null && yieldsVaryingValue(catalog, parseExpression(column.default).node);
+}
+
+/** The columns that are stored as given, which is all but the generated ones. */
+export function givenColumns(table: Table): Column[] {
+  return table.columns.filter(({ generated }) => !generated);
+}
+
+/**
+ * A query for the columns of new rows, followed by the text of what `RETURNING` makes of each.
+ * `given` yields the value of each of `givenColumns`, in order.
+ */
+export function newRows(table: Table, given: string, alias: string, returning?: string): string {
+  const names = givenColumns(table).map(({ name }) => quote(name));
+  if (!returning && names.length === table.columns.length) return given;
+  const columns = table.columns.map((column) =>
+    column.generated ? `${assign(column, column.generated)} AS ${quote(column.name)}` : quote(column.name),
+  );
+  // OFFSET 0 makes a volatile value be computed once, however often it is used.
+  return `SELECT *${returning ? `, ${returnedText(returning)}` : ''}
+    FROM (SELECT ${columns.join(', ')} FROM (${given} OFFSET 0) AS g(${names.join(', ')})) AS ${quote(alias)}`;
+}
+
+export function returnedText(returning: string): string {
+  return `(SELECT "#returned"::text FROM (SELECT ${returning}) AS "#returned")`;
+}

@@ -1,0 +1,203 @@
+import { createHash } from 'node:crypto';
+import type { Write } from '../../plan/capture.js';
+import type { Revision } from '../../plan/plan.js';
+import type { Redactor } from '../../plan/redact/redactor.js';
+import type { Cell, Row, TableView, ViewOf } from '../../plan/table.js';
+import type { ClockTimes } from '../../plan/unknowns/clock-times.js';
+import type { Catalog } from '../catalog/catalog.js';
+import { callsAny, isRepeatable, readsRows } from '../catalog/volatility.js';
+import type { CheckedStatement, ReadResult, Run, WriteResult } from '../session/run.js';
+import { applySettings, readSettings, type SettingValues } from '../session/settings.js';
+import type { Statement } from '../syntax/statement.js';
+import type { Connection } from '../wire/connection.js';
+import type { Parameter, Result, Sql } from '../wire/pipeline.js';
+import { ValueOrigins } from './value-origins.js';
+
+const SAMPLED_ROWS = 20;
+
+/** A statement that a preview ran, in a form that can be stored and run again. */
+export interface Read {
+  readonly text: string;
+  readonly values: readonly (Cell | Readonly<{ base64: string }>)[];
+  readonly types: readonly number[];
+  readonly settings: SettingValues;
+  readonly tables: readonly string[];
+  /** Null when only the writes that follow from it can be checked. */
+  readonly digest: string | null;
+  readonly ignoredFields: readonly number[];
+  /** The result was small enough for every row of it to be sampled. */
+  readonly fullySampled: boolean;
+  readonly locks: boolean;
+  /** It finds the rows that a write took or copied from, which must be the same in every isolation class. */
+  readonly selection: boolean;
+  readonly at: number;
+}
+
+/** The columns of a stored row that a query returned, among them its key. */
+export interface SampledRow {
+  readonly table: TableView;
+  readonly row: Row;
+}
+
+interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks' | 'selection'> {
+  readonly sql: Sql;
+  /** Given only if running the statement again must give the same. */
+  readonly result: Result | undefined;
+  readonly incidentalFields?: readonly number[];
+}
+
+/** What a preview read, each distinct statement once. */
+export class ReadLog {
+  readonly origins: ValueOrigins;
+  readonly #reads = new Map<string, { read: Read; sample: SampledRow[] }>();
+  readonly #selections: Reading[] = [];
+  readonly #snapshotAt: number;
+
+  constructor(
+    private readonly run: Run,
+    private readonly viewOf: ViewOf,
+    times: ClockTimes,
+    lag: number,
+  ) {
+    this.origins = new ValueOrigins(run.catalog, times);
+    this.#snapshotAt = Date.now() - lag;
+  }
+
+  /** The reads, each with the revisions of the first rows that it gave. */
+  redacted(redactor: Redactor): (Read & { revisions: Revision[] })[] {
+    return [...this.#reads.values()].map(({ read, sample }) => ({
+      ...read,
+      revisions: sample.map(({ table, row }) => redactor.revision(table, row)),
+    }));
+  }
+
+  /** No result means `LOCK TABLE`. */
+  record({ statement, values, parts }: CheckedStatement, settings: SettingValues, result?: ReadResult): void {
+    const { catalog, budget } = this.run;
+    const locks =
+      !result ||
+      parts.some(({ references }) => references.locksRows) ||
+      callsAny(catalog, parts, 'lock', 'try lock');
+    if (!locks && !readsRows(catalog, parts)) return;
+    const size = this.#add({
+      sql: { text: statement.text, values },
+      settings,
+      locks,
+      selection: false,
+      tables: this.#tablesIn(parts),
+      result: !result?.sawPending && isRepeatable(catalog, parts) ? result : undefined,
+    });
+    budget.spend('bytes', size);
+  }
+
+  /** The rows that a write copies from count as a read. Those that it takes are kept for `includeSelections`. */
+  recordWrite(
+    call: CheckedStatement,
+    settings: SettingValues,
+    result: WriteResult,
+    writes: readonly Write[],
+  ): void {
+    const { selections = [], copied } = result;
+    const copiesUnchecked = copied === 'unchecked';
+    this.origins.written(call, writes, { copiesUnchecked });
+    this.origins.read(call, result);
+    if (copied && !copiesUnchecked) {
+      const tables = this.#tablesIn(call.parts);
+      this.run.budget.spend(
+        'bytes',
+        this.#add({ ...copied, settings, tables, locks: false, selection: true }),
+      );
+    }
+    for (const { table, ...selection } of selections)
+      this.#selections.push({ ...selection, settings, tables: [table.name], locks: false, selection: true });
+  }
+
+  /**
+   * Has the rows that writes took checked ahead of the handler too. The comparison after it would catch their
+   * moving, so this is worth its cost only where the handler does something that a rollback does not undo.
+   */
+  includeSelections(): void {
+    for (const selection of this.#selections) this.#add(selection);
+  }
+
+  /** Returns the bytes that it added. */
+  #add({ sql: { text, values = [], types = [] }, result, incidentalFields = [], ...facts }: Reading): number {
+    const stored = values.map((value) =>
+      Buffer.isBuffer(value) ? { base64: value.toString('base64') } : value,
+    );
+    const key = text + JSON.stringify([stored, facts.settings, !result]);
+    if (this.#reads.has(key)) return 0;
+    const ignoredFields = result ? [...incidentalFields, ...this.#ignoredFields(result)] : [];
+    const read: Read = {
+      ...facts,
+      text,
+      values: stored,
+      types,
+      digest: result ? digestOf(result, ignoredFields) : null,
+      ignoredFields,
+      fullySampled: (result?.rows.length ?? 0) < SAMPLED_ROWS,
+      at: this.#snapshotAt,
+    };
+    this.#reads.set(key, { read, sample: result ? sampleOf(this.run.catalog, result, this.viewOf) : [] });
+    return key.length;
+  }
+
+  #tablesIn(parts: readonly Statement[]): string[] {
+    const names = parts.flatMap(({ references }) => references.relations.map(({ name }) => name));
+    return [...new Set(names.flatMap((name) => this.run.catalog.relation(name)?.table?.name ?? []))];
+  }
+
+  #ignoredFields({ fields }: Result): number[] {
+    return fields.flatMap(({ tableID, columnID }, at) => {
+      const table = this.run.catalog.relation(tableID)?.table;
+      const position = table?.columns.findIndex(({ number }) => number === columnID) ?? -1;
+      return table && this.viewOf(table).columns[position]?.ignored ? [at] : [];
+    });
+  }
+}
+
+/** Rows are digested as a multiset, since an unrelated update can reorder a query that asks for no order. */
+export function digestOf({ rows }: Result, ignoredFields: readonly number[]): string {
+  const kept =
+    ignoredFields.length === 0
+      ? rows
+      : rows.map((row) => row.filter((_cell, at) => !ignoredFields.includes(at)));
+  const hash = createHash('sha256');
+  for (const line of kept.map((row) => JSON.stringify(row)).toSorted()) hash.update(line);
+  return hash.digest('base64url');
+}
+
+/** The first rows of each table whose whole key a result holds. */
+export function sampleOf(catalog: Catalog, { fields, rows }: Result, viewOf: ViewOf): SampledRow[] {
+  return [...new Set(fields.map(({ tableID }) => tableID))].flatMap((oid) => {
+    const table = catalog.relation(oid)?.table;
+    if (!table?.key.length) return [];
+    const places = table.columns.map(({ number }) =>
+      fields.findIndex(({ tableID, columnID }) => tableID === oid && columnID === number),
+    );
+    return rows
+      .slice(0, SAMPLED_ROWS)
+      .map((row) => ({ table: viewOf(table), row: places.map((at) => row[at] ?? null) }))
+      .filter(({ row }) => table.key.every((at) => row[at] !== null));
+  });
+}
+
+/** Runs reads again, in one round trip, each under the settings that it had. */
+export async function rerun(connection: Connection, reads: readonly Read[]): Promise<Result[]> {
+  const names = [...new Set(reads.flatMap(({ settings }) => Object.keys(settings)))];
+  const original = names.length > 0 ? await readSettings(connection, names) : {};
+  return Promise.all(
+    reads.map(({ text, values, types, settings }) => {
+      const parameters = values.map((value): Parameter =>
+        typeof value === 'object' && value ? Buffer.from(value.base64, 'base64') : value,
+      );
+      applySettings(connection, settings);
+      const result = connection.query({ text, values: parameters, types });
+      applySettings(
+        connection,
+        Object.fromEntries(Object.keys(settings).map((name) => [name, original[name]!])),
+      );
+      return result;
+    }),
+  );
+}

@@ -1,0 +1,41 @@
+import { unsupported } from '../../plan/issue.js';
+import { functionName } from '../catalog/functions.js';
+import type { Statement } from '../syntax/statement.js';
+import type { Run } from './run.js';
+
+const HINTS: readonly [RegExp, string][] = [
+  [/advisory/, 'Use pg_advisory_xact_lock, which ends with the transaction.'],
+  [/(currval|lastval)$/, 'Read the new id with RETURNING.'],
+  [/pg_notify$/, 'Send the notification from an @Effect method.'],
+];
+
+/**
+ * Looks up what a statement names, and refuses it if it can do more than read and make its own one write.
+ * Returns it with the queries of the views that it reads.
+ */
+export async function checkStatement(
+  { catalog, findings }: Run,
+  statement: Statement,
+  ...others: string[]
+): Promise<Statement[]> {
+  if (statement.references.hidesWrite) {
+    throw unsupported('A write inside WITH, or SELECT INTO,', 'Send each write as a statement of its own.');
+  }
+  const parts = await catalog.resolveStatement(statement, ...others);
+  for (const call of parts.flatMap(({ references }) => references.calls)) {
+    const [name, behaviour] = [functionName(call), catalog.behaviourOf(call)];
+    const isSettable =
+      (behaviour !== 'setting' && !catalog.routine(call)?.sets.length) ||
+      (statement.type === 'SelectStmt' && statement.references.calls.includes(call));
+    if (behaviour === 'refused' || !isSettable) {
+      throw unsupported(`A call to ${name}()`, HINTS.find(([pattern]) => pattern.test(name))?.[1]);
+    }
+    if (behaviour === 'user volatile') {
+      findings.assume(
+        `function:${name}`,
+        `The volatile function ${name}() writes nothing, and nothing else depends on its result.`,
+      );
+    }
+  }
+  return parts;
+}

@@ -1,0 +1,63 @@
+import type { Findings } from '../../plan/issue.js';
+import type { Budget } from '../../plan/limits.js';
+import type { Catalog } from '../catalog/catalog.js';
+import type { Table } from '../catalog/table.js';
+import type { Statement } from '../syntax/statement.js';
+import type { ConnectionPool } from '../wire/connection-pool.js';
+import type { Connection } from '../wire/connection.js';
+import type { Parameter, Result, Sql } from '../wire/pipeline.js';
+import type { TriggerDeclarations } from './triggers.js';
+
+/** What every part of one run shares. */
+export interface Run {
+  readonly connection: Connection;
+  /** Set if the connection is to a replica. */
+  readonly primary?: ConnectionPool;
+  readonly catalog: Catalog;
+  readonly findings: Findings;
+  readonly budget: Budget;
+  readonly triggers: TriggerDeclarations;
+  /** The OIDs of the tables that the run's statements and their cascades may write. */
+  readonly writableTables: Set<number>;
+}
+
+/** A statement that the app sent, with everything it names looked up and allowed. */
+export interface CheckedStatement {
+  readonly statement: Statement;
+  readonly values: readonly Parameter[];
+  /** The statement, and the queries of the views that it reads. */
+  readonly parts: readonly Statement[];
+}
+
+export interface ReadResult extends Result {
+  /** It saw rows that this run has changed, so it cannot be checked ahead of the handler. */
+  readonly sawPending?: boolean;
+}
+
+/** The stored rows that a write or its cascade took, with a query that finds them again. */
+export interface TakenRows {
+  readonly sql: Sql;
+  readonly table: Table;
+  readonly result: Result;
+  /** Fields that say where a row lay, which may change while the row does not. */
+  readonly incidentalFields: readonly number[];
+}
+
+export interface WriteResult extends Result {
+  readonly selections?: readonly TakenRows[];
+  /** What it copied from other rows, or `unchecked` if no query could give that again. */
+  readonly copied?: Pick<TakenRows, 'sql' | 'result'> | 'unchecked' | undefined;
+}
+
+/** How statements are carried out: predicted in a preview, observed in an execution. */
+export interface StatementRunner {
+  read(call: CheckedStatement): Promise<ReadResult>;
+  write(call: CheckedStatement): Promise<WriteResult>;
+  lockTables(call: CheckedStatement): Promise<void>;
+  /** `SET CONSTRAINTS`. No names means all. */
+  setConstraints(call: CheckedStatement, names: readonly string[], deferred: boolean): Promise<void>;
+  /** What `COMMIT` would check and reset, at the end of one of the app's transactions. */
+  settle(): Promise<void>;
+  /** Returns a function that takes the engine's books back to now. */
+  checkpoint(): () => void;
+}

@@ -1,0 +1,269 @@
+import { hasSqlDetails, type TransactionStmt, type VariableSetStmt } from 'libpg-query';
+import type { WriteTrace } from '../../plan/capture.js';
+import { Blocker, unsupported } from '../../plan/issue.js';
+import { MAX_DESCRIBED_PARAMETERS } from '../catalog/describe.js';
+import type { ReadLog } from '../reads/read-log.js';
+import { targetOf, writeNode } from '../syntax/clauses.js';
+import { parse, type Statement } from '../syntax/statement.js';
+import { constantOf, unwrap, unwrapAll } from '../syntax/tree.js';
+import { databaseError, isTransient, sqlState } from '../wire/errors.js';
+import type { Parameter, Result } from '../wire/pipeline.js';
+import { checkStatement } from './check-statement.js';
+import type { Journal } from './journal.js';
+import type { CheckedStatement, Run, StatementRunner } from './run.js';
+import { Savepoints } from './savepoints.js';
+import {
+  changeMadeBy,
+  changesMadeBy,
+  ConnectionSettings,
+  SettingsSwitch,
+  type SettingValues,
+} from './settings.js';
+
+/**
+ * What the app takes for its database connection during a run. Errors, transactions and savepoints mean what
+ * they would on a real one. Calls must not overlap.
+ */
+export class Session {
+  readonly traces: WriteTrace[] = [];
+  /** The app asked for `REPEATABLE READ` or `SERIALIZABLE`. */
+  wantsSnapshot = false;
+  /** The error of the last statement, if it failed. */
+  lastError: unknown;
+  /** An error that the real transaction cannot go on from, even though the handler may catch it. */
+  fatalError: Error | undefined;
+
+  /** The app's connection that the next statement comes from. */
+  sender = new ConnectionSettings();
+
+  readonly settings: SettingsSwitch;
+  /** The connection that each open transaction is on, by its level. */
+  readonly #transactionSenders: ConnectionSettings[] = [];
+  readonly #savepoints: Savepoints;
+  #aborted = false;
+
+  constructor(
+    readonly run: Run,
+    private readonly runner: StatementRunner,
+    private readonly journal: Journal,
+    private readonly reads?: ReadLog,
+    baseSettings: SettingValues = {},
+  ) {
+    this.settings = new SettingsSwitch(run, baseSettings);
+    this.#savepoints = new Savepoints(run.connection, () => {
+      const undos = [runner.checkpoint(), journal.checkpoint(), this.settings.checkpoint(this.sender)];
+      return () => undos.forEach((undo) => undo());
+    });
+  }
+
+  /** Grows with every row that is written, and shrinks with a rollback. */
+  get rowsWritten(): number {
+    return this.journal.rows;
+  }
+
+  /** Runs a statement in the open transaction. */
+  query(text: string, values: readonly Parameter[] = []): Promise<Result> {
+    return this.#guarded(() => this.#dispatch(text, values, true));
+  }
+
+  /** Runs a statement as a transaction of its own, whose failure harms nothing else. */
+  async autocommit(text: string, values: readonly Parameter[] = []): Promise<Result> {
+    const level = this.begin();
+    const result = await this.#guarded(() => this.#dispatch(text, values, false)).catch((error: unknown) => {
+      this.rollback(level);
+      throw error;
+    });
+    await this.commit(level);
+    return result;
+  }
+
+  /** Returns the level to end the transaction by. */
+  begin(): number {
+    if (this.#aborted) {
+      const repair = 'Roll that transaction back first.';
+      throw this.run.findings.refuse(
+        unsupported('A statement beside a failed transaction that is still open', repair),
+      );
+    }
+    this.#transactionSenders[this.#savepoints.depth] = this.sender;
+    return this.#savepoints.push();
+  }
+
+  /** As in PostgreSQL, committing a failed transaction rolls it back. */
+  async commit(level: number): Promise<void> {
+    if (this.#aborted) return this.rollback(level);
+    if (level === 0) {
+      await this.#guarded(() => this.runner.settle()).catch((error: unknown) => {
+        this.rollback(level);
+        throw error;
+      });
+    }
+    this.#transactionSenders[level]!.local = {};
+    this.#savepoints.release(level);
+  }
+
+  rollback(level: number): void {
+    this.#savepoints.rollbackTo(level);
+    this.#savepoints.release(level);
+    this.#aborted = false;
+  }
+
+  async #guarded<T>(work: () => Promise<T>): Promise<T> {
+    if (this.fatalError) throw this.fatalError;
+    try {
+      const result = await work();
+      this.lastError = undefined;
+      return result;
+    } catch (cause) {
+      const state = sqlState(cause);
+      const error =
+        state === '25006'
+          ? unsupported('A function that writes', 'Make the write in a statement of its own.')
+          : cause;
+      if (error instanceof Blocker) this.run.findings.refuse(error);
+      else if (isTransient(error) || state === undefined) this.fatalError = error as Error;
+      if (state !== '25P02') this.lastError = error;
+      this.#aborted = true;
+      throw error;
+    }
+  }
+
+  async #dispatch(text: string, values: readonly Parameter[], inTransaction: boolean): Promise<Result> {
+    const statement = await this.#parse(text, values);
+    const transaction = unwrap(statement.node, 'TransactionStmt');
+    if (this.#aborted && transaction?.kind !== 'TRANS_STMT_ROLLBACK_TO') {
+      throw databaseError(
+        '25P02',
+        'current transaction is aborted, commands ignored until end of transaction block',
+      );
+    }
+    const call: CheckedStatement = { statement, values, parts: [statement] };
+    this.reads?.origins.sent(call);
+    if (!transaction) await this.settings.switchTo(this.sender);
+
+    switch (statement.type) {
+      case 'SelectStmt':
+        return this.#read({ ...call, parts: await checkStatement(this.run, statement) });
+      case 'InsertStmt':
+      case 'UpdateStmt':
+      case 'DeleteStmt':
+        return this.#write({
+          ...call,
+          parts: await checkStatement(this.run, statement, targetOf(statement).name),
+        });
+      case 'TransactionStmt':
+        return this.#savepoint(transaction!, inTransaction);
+      case 'VariableSetStmt':
+        return this.#set(statement, unwrap(statement.node, 'VariableSetStmt')!);
+      case 'DiscardStmt':
+        if (unwrap(statement.node, 'DiscardStmt')!.target === 'DISCARD_ALL')
+          this.sender.reset({ keepRole: false });
+        return done('DISCARD');
+      case 'VariableShowStmt':
+        return this.run.connection.query(statement.text);
+      case 'ConstraintsSetStmt': {
+        const { constraints, deferred = false } = unwrap(statement.node, 'ConstraintsSetStmt')!;
+        await this.runner.setConstraints(
+          call,
+          unwrapAll(constraints, 'RangeVar').map(({ relname }) => relname!),
+          deferred,
+        );
+        return done('SET');
+      }
+      case 'LockStmt':
+        return this.#lock(call, inTransaction);
+      default:
+        throw unsupported(`A ${statement.tokens.render([0, 1]).trim().toUpperCase()} statement`);
+    }
+  }
+
+  async #parse(text: string, values: readonly Parameter[]): Promise<Statement> {
+    try {
+      return parse(text);
+    } catch (error) {
+      if (error instanceof Blocker) throw error;
+      // Either the server rejects it too, or it knows syntax that the parser does not.
+      if (hasSqlDetails(error) && values.length <= MAX_DESCRIBED_PARAMETERS)
+        await this.run.connection.query({ text, describeOnly: true });
+      throw unsupported('A statement that the parser cannot read');
+    }
+  }
+
+  async #read(call: CheckedStatement): Promise<Result> {
+    const settings = this.settings.current;
+    const result = await this.settings.change(this.sender, changesMadeBy(this.run, call), () =>
+      this.runner.read(call),
+    );
+    this.reads?.record(call, settings, result);
+    this.reads?.origins.read(call, result);
+    return result;
+  }
+
+  async #write(call: CheckedStatement): Promise<Result> {
+    const { statement, values } = call;
+    const selects = statement.type !== 'InsertStmt' || writeNode(statement).onConflictClause !== undefined;
+    const readsRows =
+      statement.references.relations.length > 0 || writeNode(statement).onConflictClause !== undefined;
+    const parameters = selects || readsRows ? JSON.stringify(values) : '';
+    const table = this.run.catalog.relation(targetOf(statement).name)?.table?.name ?? '';
+    const trace = (outcome: WriteTrace['outcome']): void => {
+      this.traces.push({ table, statement: statement.fingerprint, parameters, readsRows, outcome });
+    };
+    try {
+      this.run.budget.spend('bytes', parameters.length);
+      const earlier = this.journal.writes.length;
+      const result = await this.runner.write(call);
+      trace(result.rowCount!);
+      this.reads?.recordWrite(call, this.settings.current, result, this.journal.writes.slice(earlier));
+      return result;
+    } catch (error) {
+      if (/^2[13]/.test(sqlState(error) ?? '')) trace('refused');
+      throw error;
+    }
+  }
+
+  #savepoint({ kind, savepoint_name: name }: TransactionStmt, inTransaction: boolean): Result {
+    if (name === undefined) {
+      throw unsupported(
+        'Starting or ending a transaction in raw SQL',
+        'Use dataSource.transaction() or queryRunner.startTransaction().',
+      );
+    }
+    if (!inTransaction) throw databaseError('25P01', 'savepoints can only be used in transaction blocks');
+    if (kind === 'TRANS_STMT_SAVEPOINT') this.#savepoints.push(name);
+    else if (kind === 'TRANS_STMT_RELEASE') this.#savepoints.release(this.#savepoints.levelOf(name));
+    else this.#savepoints.rollbackTo(this.#savepoints.levelOf(name));
+    this.#aborted = false;
+    return done(kind === 'TRANS_STMT_ROLLBACK_TO' ? 'ROLLBACK' : kind!.slice('TRANS_STMT_'.length));
+  }
+
+  async #set({ text }: Statement, set: VariableSetStmt): Promise<Result> {
+    if (set.kind === 'VAR_RESET_ALL') {
+      this.sender.reset({ keepRole: true });
+      return done('RESET');
+    }
+    if (set.name !== 'TRANSACTION')
+      return this.settings.change(this.sender, [changeMadeBy(set)], () => this.run.connection.query(text));
+    for (const { defname, arg } of unwrapAll(set.args, 'DefElem')) {
+      if (defname !== 'transaction_isolation')
+        throw unsupported('SET TRANSACTION, other than for its isolation level,');
+      this.wantsSnapshot ||= !constantOf(arg, [])!.startsWith('read ');
+    }
+    return done('SET');
+  }
+
+  async #lock(call: CheckedStatement, inTransaction: boolean): Promise<Result> {
+    if (!inTransaction) throw databaseError('25P01', 'LOCK TABLE can only be used in transaction blocks');
+    const { catalog, writableTables } = this.run;
+    await catalog.resolveStatement(call.statement);
+    for (const { name } of call.statement.references.relations)
+      writableTables.add(catalog.relation(name)?.oid ?? 0);
+    await this.runner.lockTables(call);
+    this.reads?.record(call, this.settings.current);
+    return done('LOCK');
+  }
+}
+
+export function done(command: string): Result {
+  return { command, rowCount: null, fields: [], rows: [] };
+}

@@ -1,0 +1,191 @@
+import type { WriteTrace } from '../../plan/capture.js';
+import { unsupported, type IssueInput } from '../../plan/issue.js';
+import { violationOf } from '../wire/errors.js';
+import type { Parameter, Result } from '../wire/pipeline.js';
+import type { Run } from './run.js';
+import { done, type Session } from './session.js';
+import type { ConnectionSettings, SettingValues } from './settings.js';
+import { StatementQueue } from './statement-queue.js';
+
+interface Transaction {
+  readonly owner: object;
+  readonly level: number;
+  readonly rowsBefore: number;
+  committed: boolean;
+}
+
+/** Who is sending: a query runner, and the one whose transaction callback it is called from. */
+export interface Sender {
+  readonly owner: object;
+  readonly within: object | undefined;
+  readonly settings: ConnectionSettings;
+}
+
+/** Lets query runners that each believe they have a connection use one session. */
+export class SharedSession {
+  readonly #queue = new StatementQueue();
+  readonly #open: Transaction[] = [];
+  /** Who wrote the journal's rows, up to each count. */
+  readonly #writers: { owner: object; upTo: number }[] = [];
+  #closed = false;
+
+  constructor(private readonly session: Session) {}
+
+  get run(): Run {
+    return this.session.run;
+  }
+
+  get rowsWritten(): number {
+    return this.session.rowsWritten;
+  }
+
+  get traces(): readonly WriteTrace[] {
+    return this.session.traces;
+  }
+
+  get wantsSnapshot(): boolean {
+    return this.session.wantsSnapshot;
+  }
+
+  get assignedSettings(): SettingValues {
+    return this.session.settings.assigned;
+  }
+
+  get fatalError(): Error | undefined {
+    return this.session.fatalError;
+  }
+
+  /** Why the database refused the data of the last statement, if it did. */
+  get violation(): IssueInput | undefined {
+    return violationOf(this.session.lastError);
+  }
+
+  /** Whether this is the session's fatal error or its violation. */
+  hasRaised(error: unknown): boolean {
+    return (
+      error !== undefined &&
+      (error === this.fatalError || (error === this.session.lastError && this.violation !== undefined))
+    );
+  }
+
+  get inTransaction(): boolean {
+    return this.#open.length > 0;
+  }
+
+  /** The rows written so far that no open transaction could still take back. */
+  get committedRows(): number {
+    return this.#open[0]?.rowsBefore ?? this.session.rowsWritten;
+  }
+
+  has(owner: object): boolean {
+    return this.#transactionOf(owner) !== undefined;
+  }
+
+  enclose(owner: object): void {
+    this.#queue.enclose(owner);
+  }
+
+  query(sender: Sender, text: string, values: readonly Parameter[]): Promise<Result> {
+    return this.#inTurn(sender, () =>
+      this.#open.at(-1)?.owner === sender.owner || this.#isOvertaken(sender.owner)
+        ? this.session.query(text, values)
+        : this.session.autocommit(text, values),
+    );
+  }
+
+  /** Gives the library a turn on the real connection, among the app's statements. */
+  inspect<T>(owner: object, within: object | undefined, work: () => Promise<T>): Promise<T> {
+    return this.#queue.enqueue(owner, within, () => (this.#closed ? never() : work()));
+  }
+
+  begin(sender: Sender): Promise<Result> {
+    return this.#inTurn(sender, () => {
+      this.#open.push({
+        owner: sender.owner,
+        level: this.session.begin(),
+        rowsBefore: this.session.rowsWritten,
+        committed: false,
+      });
+      this.#queue.hold(sender.owner);
+      return done('START');
+    });
+  }
+
+  commit(sender: Sender): Promise<Result> {
+    return this.#inTurn(sender, async () => {
+      this.#transactionOf(sender.owner)!.committed = true;
+      await this.#endCommitted();
+      return done('COMMIT');
+    });
+  }
+
+  rollback(sender: Sender): Promise<Result> {
+    return this.#inTurn(sender, async () => {
+      if (this.#isOvertaken(sender.owner)) {
+        const repair = 'End transactions in the reverse of the order that they began in.';
+        throw this.run.findings.refuse(
+          unsupported('Rolling back a transaction while a later one is open', repair),
+        );
+      }
+      this.session.rollback(this.#pop().level);
+      await this.#endCommitted();
+      return done('ROLLBACK');
+    });
+  }
+
+  /** Work that is still waiting never runs. */
+  close(): void {
+    this.#closed = true;
+    this.session.settings.restore();
+  }
+
+  /** A savepoint can be released only from the top, so a commit waits for the transactions begun after it. */
+  async #endCommitted(): Promise<void> {
+    while (this.#open.at(-1)?.committed) await this.session.commit(this.#pop().level);
+  }
+
+  #pop(): Transaction {
+    this.#queue.release();
+    return this.#open.pop()!;
+  }
+
+  #transactionOf(owner: object): Transaction | undefined {
+    return this.#open.findLast((transaction) => transaction.owner === owner && !transaction.committed);
+  }
+
+  #isOvertaken(owner: object): boolean {
+    return this.has(owner) && this.#open.at(-1)!.owner !== owner;
+  }
+
+  #inTurn(sender: Sender, work: () => Promise<Result> | Result): Promise<Result> {
+    return this.#queue.enqueue(sender.owner, sender.within, async () => {
+      if (this.#closed) return never();
+      this.session.sender = sender.settings;
+      try {
+        return await work();
+      } finally {
+        this.#account(sender.owner);
+        if (this.#closed) await never();
+      }
+    });
+  }
+
+  /** On connections of their own, one runner's rollback could not undo another's writes. */
+  #account(owner: object): void {
+    const rows = this.session.rowsWritten;
+    while ((this.#writers.at(-1)?.upTo ?? 0) > rows) {
+      if (this.#writers.pop()!.owner === owner) continue;
+      const repair =
+        "Make that write through the transaction's own manager, or after the transaction has ended.";
+      this.run.findings.refuse(
+        unsupported('A write made beside a transaction that then rolled back', repair),
+      );
+    }
+    if (rows > (this.#writers.at(-1)?.upTo ?? 0)) this.#writers.push({ owner, upTo: rows });
+  }
+}
+
+/** The answer to work that comes too late. A rejection that nobody awaits would end the process. */
+function never(): Promise<never> {
+  return new Promise(() => {});
+}

@@ -1,0 +1,93 @@
+import { unsupported } from '../../plan/issue.js';
+import type { Redactor } from '../../plan/redact/redactor.js';
+import type { ViewOf } from '../../plan/table.js';
+import { Predictor } from '../predict/predictor.js';
+import { logLiveReads, type LiveRead } from '../reads/live-reads.js';
+import { ReadLog } from '../reads/read-log.js';
+import type { Run } from '../session/run.js';
+import type { SharedSession } from '../session/shared-session.js';
+import type { ExecutionInputs, RecordedReads } from '../store/execution-inputs.js';
+import type { Guesser, Guesses } from '../store/guesses.js';
+import type { Connection } from '../wire/connection.js';
+import { countersOff } from '../wire/errors.js';
+import { limitRun } from './run-limits.js';
+import { RunTransaction } from './run-transaction.js';
+
+const FINAL_STATE = `
+  SELECT current_setting('transaction_read_only') = 'on' AND pg_current_xact_id_if_assigned() IS NULL,
+    current_setting('track_counts')`;
+
+/** A READ ONLY transaction, in which the handler's writes are predicted and its reads are logged. */
+export class PreviewTransaction extends RunTransaction {
+  readonly #predictor: Predictor;
+  readonly #reads: ReadLog;
+  #session: SharedSession | undefined;
+
+  /** `lag` is how many milliseconds this connection's server is behind the primary. */
+  constructor(
+    run: Run,
+    viewOf: ViewOf,
+    private readonly guesses: Guesses,
+    lag: number,
+  ) {
+    super(run, viewOf);
+    this.#predictor = new Predictor(run, this.journal);
+    this.#reads = new ReadLog(run, viewOf, this.times, lag);
+    run.connection.defer('BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY');
+    limitRun(run.connection, run.budget.limits);
+  }
+
+  handlerSession(): SharedSession {
+    return (this.#session = this.session(this.#predictor, this.journal, this.#reads));
+  }
+
+  /** The values that stand for those which the database generates only at execute, such as new ids. */
+  get provisionalValues(): ReadonlySet<string> {
+    return this.#predictor.provisionalValues;
+  }
+
+  /** Whether the handler sent this UUID to the database without having read it there. */
+  isMadeUp(uuid: string): boolean {
+    return this.#reads.origins.isMadeUp(uuid);
+  }
+
+  /** What `ExecutionTransaction` will need in order to check and repeat this run. */
+  forExecution(redactor: Redactor): Pick<ExecutionInputs, 'reads' | 'writableTables' | 'wantsSnapshot'> {
+    // A refused execution should use up no sequence value, and make no inline call.
+    if (this.provisionalValues.size > 0 || this.findings.assumptions.length > 0)
+      this.#reads.includeSelections();
+    return {
+      reads: this.#reads.redacted(redactor),
+      writableTables: [...this.run.writableTables],
+      wantsSnapshot: this.#session!.wantsSnapshot,
+    };
+  }
+
+  /** Turns reads that a request has made for real into ones that can be verified later, and ends the transaction. */
+  async recordLiveReads(live: readonly LiveRead[], redactor: Redactor): Promise<RecordedReads['reads']> {
+    const log = new ReadLog(this.run, this.viewOf, this.times, Date.now() - live[0]!.at);
+    await logLiveReads(this.run, log, live);
+    await this.rollback();
+    return log.redacted(redactor).map((read) => ({ ...read, locks: false }));
+  }
+
+  /** Ends the transaction after a handler that ran to its end. READ ONLY is no sandbox, so it checks that nothing got round it. */
+  async finish(): Promise<void> {
+    const { connection } = this.run;
+    const [{ rows }] = await Promise.all([connection.query(FINAL_STATE), connection.query('ROLLBACK')]);
+    const [stillReadOnly, counters] = rows[0]!;
+    if (stillReadOnly !== 't') this.findings.refuse(unsupported('A function that gets round READ ONLY'));
+    if (this.#predictor.needsCounters && counters !== 'on') this.findings.refuse(countersOff());
+  }
+
+  rollback(): Promise<void> {
+    return this.run.connection.rollback();
+  }
+
+  /** See `Guesses.settle`. Called together with `finish` or `rollback`, it shares their round trip. */
+  settleGuess(guesser: Guesser, isGuess: boolean): Promise<number | undefined> {
+    const { primary, connection } = this.run;
+    const settle = (on: Connection): Promise<number | undefined> => this.guesses.settle(on, guesser, isGuess);
+    return primary ? primary.use(settle) : settle(connection);
+  }
+}

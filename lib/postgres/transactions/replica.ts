@@ -1,0 +1,33 @@
+import type { ConnectionPool } from '../wire/connection-pool.js';
+import type { Connection } from '../wire/connection.js';
+import { isTransient } from '../wire/errors.js';
+
+/** The time since the last replayed commit means lag only if the primary has written something since. */
+const LAG = `
+  SELECT CASE WHEN NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn THEN 0
+    ELSE extract(epoch FROM clock_timestamp() - pg_last_xact_replay_timestamp()) * 1000 END`;
+
+/** Runs work on the replica, and tells it the lag in milliseconds. Undefined if the replica is down or too far behind. */
+export async function tryReplica<T>(
+  replica: ConnectionPool,
+  primary: ConnectionPool,
+  maxLag: number,
+  work: (connection: Connection, lag: number) => Promise<T>,
+): Promise<{ result: T } | undefined> {
+  const position = (await primary.query('SELECT pg_current_wal_flush_lsn()')).rows[0]![0]!;
+  let hasRun = false;
+  try {
+    return await replica.use(async (connection) => {
+      const lag = Math.max(
+        0,
+        Math.ceil(Number((await connection.query(LAG, [position])).rows[0]![0] ?? Infinity)),
+      );
+      hasRun = lag < maxLag;
+      return hasRun ? { result: await work(connection, lag) } : undefined;
+    });
+  } catch (error) {
+    // Work that has begun runs a handler, which must not run a second time on the primary.
+    if (hasRun || !isTransient(error)) throw error;
+    return undefined;
+  }
+}

@@ -1,0 +1,64 @@
+import type { ChangeSet } from '../../plan/capture.js';
+import type { Findings } from '../../plan/issue.js';
+import type { Budget } from '../../plan/limits.js';
+import { netChanges } from '../../plan/net-changes.js';
+import type { Redactor } from '../../plan/redact/redactor.js';
+import type { ViewOf } from '../../plan/table.js';
+import { ClockTimes } from '../../plan/unknowns/clock-times.js';
+import { Predictor } from '../predict/predictor.js';
+import type { ReadLog } from '../reads/read-log.js';
+import { verifyReads } from '../reads/verify-reads.js';
+import { Journal } from '../session/journal.js';
+import type { Run, StatementRunner } from '../session/run.js';
+import { Session } from '../session/session.js';
+import type { SettingValues } from '../session/settings.js';
+import { SharedSession } from '../session/shared-session.js';
+import type { RecordedReads } from '../store/execution-inputs.js';
+
+/** The real transaction that one run of a handler takes place in. The app's code reaches it through sessions. */
+export abstract class RunTransaction {
+  readonly startedAt = Date.now();
+  readonly times = new ClockTimes(this.startedAt);
+  readonly findings: Findings;
+  readonly budget: Budget;
+  protected readonly journal: Journal;
+  /** The settings that every later session starts with. */
+  protected baseSettings: SettingValues = {};
+
+  constructor(
+    protected readonly run: Run,
+    protected readonly viewOf: ViewOf,
+  ) {
+    this.findings = run.findings;
+    this.budget = run.budget;
+    this.journal = new Journal(run.budget);
+  }
+
+  /** The session for the handler itself, whose writes are the plan's. */
+  abstract handlerSession(): SharedSession;
+
+  /** A session for code that is no part of the plan. Its writes are only predicted, and then dropped. */
+  scratchSession(): SharedSession {
+    const journal = new Journal(this.budget);
+    return this.session(new Predictor(this.run, journal), journal);
+  }
+
+  /** Makes what a session has set, such as a tenant's schema, last for the rest of the transaction. */
+  keepSettingsOf(session: SharedSession): void {
+    this.baseSettings = session.assignedSettings;
+  }
+
+  /** The net effect of the handler's writes so far. */
+  changes(): ChangeSet[] {
+    return netChanges(this.journal.writes, this.viewOf);
+  }
+
+  /** Throws `plan_stale` unless every read still gives what it gave. */
+  verifyReads(reads: RecordedReads['reads'], redactor: Redactor, viewOf = this.viewOf): Promise<void> {
+    return verifyReads(this.run, reads, redactor, viewOf);
+  }
+
+  protected session(runner: StatementRunner, journal = this.journal, reads?: ReadLog): SharedSession {
+    return new SharedSession(new Session(this.run, runner, journal, reads, this.baseSettings));
+  }
+}

@@ -1,0 +1,91 @@
+import pg, { type DatabaseError } from 'pg';
+import { Blocker, type IssueInput } from '../../plan/issue.js';
+import { isRecord } from '../../plan/json.js';
+
+type ErrorFields = Partial<Pick<DatabaseError, 'schema' | 'table' | 'column' | 'constraint' | 'detail'>>;
+
+const CONDITIONS: Readonly<Record<string, string>> = {
+  '21000': 'cardinality_violation',
+  '22001': 'string_data_right_truncation',
+  '22003': 'numeric_value_out_of_range',
+  '22P02': 'invalid_text_representation',
+  '23001': 'foreign_key_violation',
+  '23502': 'not_null_violation',
+  '23503': 'foreign_key_violation',
+  '23505': 'unique_violation',
+  '23514': 'check_violation',
+  '23P01': 'exclusion_violation',
+};
+
+/** The error that the driver would raise. */
+export function databaseError(code: string, message: string, details: ErrorFields = {}): DatabaseError {
+  return asPredicted(
+    Object.assign(new pg.DatabaseError(message, 0, 'error'), { severity: 'ERROR', code }, details),
+  );
+}
+
+const predicted = new WeakSet<object>();
+
+/** Marks an error as one that the statement would raise, and that has not failed the real transaction. */
+export function asPredicted<Failure extends object>(error: Failure): Failure {
+  predicted.add(error);
+  return error;
+}
+
+export function isPredicted(error: unknown): error is DatabaseError {
+  return predicted.has(error as object);
+}
+
+/** The SQLSTATE of an error from the server. */
+export function sqlState(error: unknown): string | undefined {
+  return isRecord(error) && 'severity' in error && typeof error.code === 'string' ? error.code : undefined;
+}
+
+export class ConnectionLost extends Error {
+  override readonly name = 'ConnectionLost';
+
+  constructor(cause: Error) {
+    super(`The database connection was lost: ${cause.message}`, { cause });
+  }
+}
+
+/** Whether the same transaction may succeed if it is tried again. */
+export function isTransient(error: unknown): boolean {
+  return error instanceof ConnectionLost || /^(40001|40P01|55P03|08(?!P01)|57P)/.test(sqlState(error) ?? '');
+}
+
+export function isTimeout(error: unknown): boolean {
+  return sqlState(error) === '57014';
+}
+
+/** The database's refusal of the data, in words that hold none of it. Undefined for any other error. */
+export function violationOf(error: unknown): IssueInput | undefined {
+  const state = sqlState(error);
+  if (!state || !/^2[123]/.test(state)) return undefined;
+  const { table, column, constraint, detail, message } = error as DatabaseError;
+  const code = CONDITIONS[state] ?? 'data_exception';
+  // TypeORM's constraint names are hashes, so the columns say more. Each pattern stops short of the values.
+  const [, key] = /^Key \((.*?)\)=\(/.exec(detail ?? '') ?? [];
+  const [, type] = /^invalid input (?:value for enum|syntax for type) ([\w .]+):/.exec(message) ?? [];
+  const place = [
+    constraint,
+    table && `on ${table}${column ? `.${column}` : ''}`,
+    key && `for the key ${key}`,
+    type && `for the type ${type}`,
+  ]
+    .filter(Boolean)
+    .join(' ');
+  return {
+    code,
+    message: `The database refuses this request: ${code.replaceAll('_', ' ')}${place && ` (${place})`}.`,
+    repair: 'Change the request so that the data is valid.',
+  };
+}
+
+export function countersOff(): Blocker {
+  return new Blocker(
+    'audit_unavailable',
+    "This request can set off a trigger, a cascade or a function, and PostgreSQL's track_counts is off, so execute could not check what they write.",
+    "Turn it on for the app's role: ALTER ROLE <role> SET track_counts = on.",
+  );
+}

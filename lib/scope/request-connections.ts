@@ -1,0 +1,79 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+
+/** A guard's query that nobody awaits may hold a connection for a moment. */
+const [POLL, PATIENCE] = [5, 2000];
+
+const POOL_TOO_SMALL =
+  "This request's middleware holds every connection of the pool, and a plan needs one more. Raise the data source's poolSize to 3 or more.";
+
+/**
+ * Limits how many plan requests hold pooled connections in their middleware and guards at once. Each also needs one
+ * for its run, so without a limit they could fill the pool and all wait for each other.
+ */
+export class ConnectionQuota {
+  readonly #waiting: (() => void)[] = [];
+  #free: number;
+
+  /** An execute can hold two: one for the request itself, and one for the request that it replays. */
+  constructor(
+    readonly dataSource: object,
+    readonly poolSize: number,
+  ) {
+    this.#free = Math.max(1, Math.floor((poolSize - 1) / 2));
+  }
+
+  take(): Promise<void> {
+    if (this.#free === 0) return new Promise((resolve) => this.#waiting.push(resolve));
+    this.#free--;
+    return Promise.resolve();
+  }
+
+  giveBack(): void {
+    const next = this.#waiting.shift();
+    if (next) next();
+    else this.#free++;
+  }
+}
+
+/** The query runners that one plan request's middleware and guards have connected. */
+export class RequestConnections {
+  static readonly #owners = new WeakMap<object, RequestConnections>();
+  readonly #runners = new Set<object>();
+  #share: Promise<void> | undefined;
+  #ended = false;
+
+  constructor(private readonly quota: ConnectionQuota) {}
+
+  static noteReleased(runner: object): void {
+    const owner = RequestConnections.#owners.get(runner);
+    if (owner && owner.#runners.delete(runner) && owner.#runners.size === 0) owner.#giveBack();
+  }
+
+  /** Rejects if the request keeps the whole pool to itself, since its run would then wait for ever. */
+  async leaveRoom(): Promise<void> {
+    for (let waited = 0; this.#runners.size >= this.quota.poolSize; waited += POLL) {
+      if (waited >= PATIENCE) throw new Error(POOL_TOO_SMALL);
+      await sleep(POLL);
+    }
+  }
+
+  /** Resolves when the runner may take a connection. */
+  async waitForShare(runner: object, dataSource: object): Promise<void> {
+    if (this.#ended || dataSource !== this.quota.dataSource) return;
+    RequestConnections.#owners.set(runner, this);
+    this.#runners.add(runner);
+    await (this.#share ??= this.quota.take());
+  }
+
+  /** A runner that the app keeps for good must not keep the request's share. */
+  end(): void {
+    this.#ended = true;
+    this.#runners.clear();
+    this.#giveBack();
+  }
+
+  #giveBack(): void {
+    void this.#share?.then(() => this.quota.giveBack());
+    this.#share = undefined;
+  }
+}

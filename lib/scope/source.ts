@@ -1,0 +1,75 @@
+import type { SourceRead } from '../plan/capture.js';
+import { Blocker } from '../plan/issue.js';
+import { textOf } from '../plan/json.js';
+import { UnserializableError } from '../plan/plain-data.js';
+import { currentContext, inContext } from './context.js';
+import { asDeclaredType, awaitResult, type EffectDefinition, type Method } from './effect.js';
+import { whenKnown } from './inline-calls.js';
+import type { EffectTargets } from './targets.js';
+
+export interface SourceDefinition extends Pick<EffectDefinition, 'method' | 'returns'> {
+  readonly name: string;
+  readonly version?: ((result: unknown) => unknown) | undefined;
+  readonly maxAge?: number | undefined;
+}
+
+/** In a scope the call may reach the network. There and in a decision's GET, it is recorded. */
+export function wrapSource(original: Method, definition: SourceDefinition): Method {
+  return function (...args) {
+    const context = currentContext();
+    const { scope, recorder, outbound } = context ?? {};
+    const call = (): unknown => original.apply(this, args);
+    const reader = scope ?? recorder;
+    if (!reader || outbound || scope?.closed) return call();
+
+    let located: Pick<SourceRead, 'target' | 'args'>;
+    try {
+      located = locate((scope ?? recorder!).app.targets, this, definition, args);
+    } catch (error) {
+      if (!(error instanceof Blocker)) throw error;
+      if (scope) throw scope.findings.refuse(error);
+      recorder!.unrecorded.push(error.message);
+      return call();
+    }
+    const { name, maxAge = null, returns } = definition;
+    const read = { name, maxAge, at: Date.now(), ...located };
+    const result = inContext(
+      { ...context, outbound: 'source' },
+      returns === 'value' ? call : () => awaitResult(call()),
+    );
+    const noted = whenKnown(result, (value) => {
+      reader.sources.push({ ...read, version: versionOf(definition, value) });
+      scope?.transaction.times.noteKnown(() => textOf(value));
+    });
+    if (returns === 'value') return noted;
+    return asDeclaredType(definition, scope ? scope.track(() => noted as Promise<unknown>) : noted);
+  };
+}
+
+/** Null for a source with no version marker, and for a result that has none. */
+export function versionOf({ version }: SourceDefinition, result: unknown): string | null {
+  const marker = version?.(result) as string | number | Date | null | undefined;
+  if (marker === undefined || marker === null) return null;
+  return typeof marker === 'object' ? JSON.stringify(marker) : String(marker);
+}
+
+function locate(
+  targets: EffectTargets,
+  instance: object,
+  { name, method }: SourceDefinition,
+  args: unknown[],
+): Pick<SourceRead, 'target' | 'args'> {
+  const target = targets.nameOf(instance, method);
+  const unrepeatable = (why: string): Blocker =>
+    new Blocker(
+      'source_not_repeatable',
+      `The source ${name} could not be read again at execute: ${why}.`,
+      'Put it on an injected provider, and pass it plain data.',
+    );
+  if (target === undefined) throw unrepeatable('it is not on a provider');
+  try {
+    return { target, args: targets.codec.encode(args) };
+  } catch (error) {
+    throw error instanceof UnserializableError ? unrepeatable(`an argument holds ${error.message}`) : error;
+  }
+}

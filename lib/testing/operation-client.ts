@@ -1,0 +1,107 @@
+import type { Server } from 'node:http';
+import supertest from 'supertest';
+import type { CallerId } from '../lifecycle/caller.js';
+import { callMethod } from '../nest/providers/method-call.js';
+import { Planner } from '../nest/providers/planner.js';
+import type { Runtime, Started } from '../nest/runtime.js';
+import { copier } from '../plan/copy.js';
+import { isRecord, toJson } from '../plan/json.js';
+import type { Plan } from '../plan/plan.js';
+
+export type Headers = Readonly<Record<string, string>>;
+
+export interface HttpRequest {
+  readonly method: string;
+  /** The route's own path, with any query, and without `/plan`. */
+  readonly path: string;
+  readonly body?: object | string | undefined;
+  readonly headers?: Headers | undefined;
+}
+
+export interface MethodRequest {
+  readonly operation: string;
+  readonly args: readonly unknown[];
+  readonly caller: CallerId;
+}
+
+export type OperationRequest = HttpRequest | MethodRequest;
+
+/** Headers for a route, and a caller's id for a provider's method. */
+export type Credentials = Headers | CallerId;
+
+export interface Response {
+  readonly status: number;
+  readonly body: unknown;
+}
+
+/** The ways in which a caller reaches one request, whether through HTTP or through `Planner`. */
+export interface OperationClient {
+  preview(): Promise<Response>;
+  direct(): Promise<Response>;
+  execute(plan: Plan, as?: Credentials): Promise<Response>;
+  /** Follows one of a plan's links. */
+  read(plan: Plan, link: string, as?: Credentials): Promise<Response>;
+  revoke(plan: Plan, as?: Credentials): Promise<Response>;
+}
+
+export function httpClient(
+  server: Server,
+  { method, path, body, headers = {} }: HttpRequest,
+): OperationClient {
+  const send = async (
+    verb: string,
+    url: string,
+    as: Credentials,
+    payload?: object | string,
+  ): Promise<Response> => {
+    const kept = Object.entries(as as Headers).filter(
+      ([name]) => payload !== undefined || !/^content-/i.test(name),
+    );
+    const answer = await supertest(server)
+      [verb.toLowerCase() as 'get'](url)
+      .set(Object.fromEntries(kept))
+      .send(payload);
+    return { status: answer.status, body: answer.type.includes('json') ? answer.body : answer.text || null };
+  };
+  return {
+    preview: () => send(method, path.replace(/\/?(\?|$)/, '/plan$1'), headers, body),
+    direct: () => send(method, path, headers, body),
+    execute: (plan, as = headers) => send('POST', plan.links!.execute, as),
+    read: (_plan, link, as = headers) => send('GET', link, as),
+    revoke: (plan, as = headers) => send('DELETE', plan.links!.self, as),
+  };
+}
+
+export function methodClient(
+  runtime: Runtime,
+  { operations }: Started,
+  { operation, args, caller }: MethodRequest,
+): OperationClient {
+  const planner = new Planner(runtime);
+  const by = (as: Credentials = caller): { caller: CallerId } => ({ caller: as as CallerId });
+  return {
+    preview: () => respond(planner.preview(operation, args, by())),
+    direct: () => respond(callMethod(operations.named(operation)!, copier()([...args]))),
+    execute: (plan, as) => respond(planner.execute(plan.plan_id!, by(as))),
+    read: (plan, link, as) => {
+      const section = /\/(changes|effects)\?/.exec(link)?.[1] as 'changes' | 'effects' | undefined;
+      return respond(
+        section ? planner[section](plan.plan_id!, link, by(as)) : planner.get(plan.plan_id!, by(as)),
+      );
+    },
+    revoke: (plan, as) => respond(planner.revoke(plan.plan_id!, by(as))),
+  };
+}
+
+function respond(answer: Promise<unknown>): Promise<Response> {
+  return answer.then(
+    (body) => ({ status: 200, body: toJson(body) }),
+    (error: unknown) => {
+      const { status, problem, response } = isRecord(error) ? error : ({} as Record<string, unknown>);
+      return {
+        status: typeof status === 'number' ? status : 500,
+        body: problem ?? response ?? String(error),
+      };
+    },
+  );
+}

@@ -1,0 +1,28 @@
+import { DataSource } from 'typeorm';
+import { createDatabase } from '../../support/database.js';
+import { fuzz } from './differential.js';
+
+const sequences = Number(process.env.FUZZ_SEQUENCES ?? 300);
+const seed = Number(process.env.FUZZ_SEED ?? 20_270_102);
+
+it(
+  `predicts and observes ${sequences} generated sequences exactly as PostgreSQL runs them`,
+  async () => {
+    const database = await createDatabase();
+    const dataSource = await new DataSource(database.options).initialize();
+    try {
+      const tally = await fuzz(await dataSource.createQueryRunner().connect(), sequences, { seed });
+      if (process.env.FUZZ_SEQUENCES)
+        process.stdout.write(`${JSON.stringify({ seed, ...tally }, null, 2)}\n`);
+
+      const refused = Object.values(tally.refused).reduce((sum, count) => sum + count, 0);
+      expect(refused / tally.sequences).toBeLessThan(0.01);
+      expect(tally.changing / tally.sequences).toBeGreaterThan(0.3);
+      expect(Object.keys(tally.errors)).toEqual(expect.arrayContaining(['23502', '23503', '23505', '23514']));
+    } finally {
+      await dataSource.destroy();
+      await database.close();
+    }
+  },
+  sequences * 500,
+);
