@@ -1,3 +1,5 @@
+import { patch } from '../adapters/patch.js';
+
 /** An entry in the stack of an Express router: a route, a mounted router, or other middleware. */
 interface RouterLayer {
   readonly route?: Readonly<{ path: unknown; methods: Readonly<Record<string, boolean>> }>;
@@ -8,11 +10,26 @@ interface RouterLayer {
 }
 
 interface ExpressApp {
+  use: (this: ExpressApp, ...args: unknown[]) => unknown;
   readonly router: Readonly<{ stack: readonly RouterLayer[] }>;
 }
 
 interface FastifyApp {
   findRoute(route: Readonly<{ method: string; url: string }>): Readonly<{ params: object }> | null;
+}
+
+const subApps = new WeakMap<RouterLayer, ExpressApp>();
+
+/** Express hides a mounted app inside a closure, so each is noted as it is mounted. */
+export function watchSubApps(platform: ExpressApp | FastifyApp): void {
+  if ('findRoute' in platform) return;
+  patch<ExpressApp['use']>(platform, 'use', function (use, ...args) {
+    const result = use.apply(this, args);
+    const last = args.at(-1);
+    if (typeof last === 'function' && 'router' in last)
+      subApps.set(this.router.stack.at(-1)!, last as unknown as ExpressApp);
+    return result;
+  });
 }
 
 /** Whether the platform has a route for this path that spells out its last part, as against a parameter or a prefix. */
@@ -28,7 +45,13 @@ function isInStack(stack: readonly RouterLayer[], method: string, path: string, 
     const { route, handle } = layer;
     const matched = matchedPart(layer, path);
     if (matched === undefined) return false;
-    if (!route) return isInStack(handle.stack ?? [], method, path.slice(matched.length), ending);
+    if (!route)
+      return isInStack(
+        handle.stack ?? subApps.get(layer)?.router.stack ?? [],
+        method,
+        path.slice(matched.length),
+        ending,
+      );
     const takesMethod = route.methods[method] ?? route.methods._all;
     return takesMethod && [route.path].flat().some((pattern) => String(pattern).endsWith(`/${ending}`));
   });

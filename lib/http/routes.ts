@@ -39,7 +39,9 @@ export class PlanRoutes {
 
   isPlanEndpoint(method: string, url: string): boolean {
     const [path] = split(url);
-    return path.includes('/plans/') && this.#taking(method, path).some(({ role }) => role === 'library');
+    return (
+      /\/(plans|decisions)\b/i.test(path) && this.#taking(method, path).some(({ role }) => role === 'library')
+    );
   }
 
   /** Undefined for a request that does not ask for a plan. One that does must never reach the app as it is. */

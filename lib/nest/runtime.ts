@@ -13,7 +13,7 @@ import type { DataSource } from 'typeorm';
 import { assertPostgres, poolSizeOf } from '../adapters/typeorm/data-source.js';
 import { previewMiddleware } from '../http/endpoints/preview-middleware.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http/http-runtime.js';
-import { hasLiteralRoute } from '../http/platform-routes.js';
+import { hasLiteralRoute, watchSubApps } from '../http/platform-routes.js';
 import { keepFieldErrors } from '../http/replay/field-errors.js';
 import { Loopback } from '../http/replay/loopback.js';
 import { ScopeInterceptor } from '../http/replay/scope-interceptor.js';
@@ -60,7 +60,11 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
   ) {
     // Both must come before the app's own, which are added after its providers have been made.
     config.getGlobalInterceptors().unshift(new ScopeInterceptor(this, config));
-    host.init$.subscribe(() => host.httpAdapter?.use(previewMiddleware(this)));
+    host.init$.subscribe(() => {
+      if (!host.httpAdapter) return;
+      host.httpAdapter.use(previewMiddleware(this));
+      watchSubApps(host.httpAdapter.getInstance());
+    });
   }
 
   /** Another module's start-up hook may need this before its own has run. */

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomBytes } from 'node:crypto';
 import { Controller, Get, Inject, Post, Req, UseGuards } from '@nestjs/common';
-import { Plannable } from 'nestjs-plannable';
+import { Plannable, Source } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
 import { NameGuard, startApp, type TestApp } from '../support/app.js';
 import { createDatabase, hasServer } from '../support/database.js';
@@ -26,7 +26,7 @@ const CONTENTS = `
   WHERE n > 0`;
 
 const tenants = new AsyncLocalStorage<string>();
-let handler;
+let handler, inSource;
 
 const increment = async (db) => {
   await db.query('SELECT n FROM t FOR UPDATE');
@@ -42,6 +42,11 @@ class Counters {
   @Plannable()
   async count(@Req() request) {
     await handler(request.runner ?? this.dataSource, this.dataSource, request);
+  }
+
+  @Source({ name: 'counted', version: () => 1 })
+  async inSource(): Promise<void> {
+    await inSource();
   }
 
   @Get('count')
@@ -271,6 +276,37 @@ const inPoolListener = {
     await start({ ...inMiddleware(bySchema), orm: { poolSize: 1 } });
     await as('acme').post('/count/plan').expect(500);
     await as('acme').post('/count').expect(201);
+  });
+
+  it('many requests of a decision at once leave the pool enough connections', async () => {
+    await start({ ...inMiddleware(bySchema), orm: { poolSize: 4 } });
+    const many = (send) => Promise.all(Array.from({ length: 12 }, () => send().timeout(10_000).expect(200)));
+    const [{ body }] = await many(() => as('acme').post('/decisions'));
+    await many(() => as('acme').get('/count').set('Decision-Id', body.decision_id));
+    expect((await as('acme').get(`/decisions/${body.decision_id}`)).body.read_count).toBe(12);
+  });
+
+  it.each([
+    ['the statement', 'a', `SELECT current_setting('hidden.a', true)`],
+    ['a view', 'b', 'TABLE shown'],
+    ['a function', 'c', 'SELECT shown()'],
+  ])('a setting is taken on whose name only %s spells out', async (_name, part, query) => {
+    await admin.query(`
+      CREATE VIEW shown AS SELECT current_setting('hidden.b', true);
+      CREATE FUNCTION shown() RETURNS text STABLE RETURN current_setting('hidden.c', true);
+      CREATE PROCEDURE hide(part text) LANGUAGE plpgsql AS $$ BEGIN EXECUTE format('SET hidden.%s TO eu', part); END $$`);
+    await start(inMiddleware((runner) => runner.query(`CALL hide('${part}')`)));
+    handler = (db) => db.query(`INSERT INTO t VALUES (3, (${query}), 1)`);
+    await carryOut('acme');
+    expect(await contents()).toBe('public/eu=1');
+  });
+
+  it("a source's write through a second data source on the same database is planned, and made once", async () => {
+    await start();
+    const second = await new DataSource(database.options).initialize();
+    inSource = () => second.query('UPDATE acme.t SET n = n + 1');
+    handler = () => app.app.get(Counters).inSource();
+    expect(await likeDirectCall().finally(() => second.destroy())).toBe('acme/acme=1');
   });
 
   it('a second data source on the same database joins the run, with its own search path', async () => {

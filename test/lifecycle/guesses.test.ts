@@ -41,6 +41,15 @@ it.each([
   ['a 400', refusing(400), 200],
   ['a 401', refusing(401), 401],
   ['a 403', refusing(403), 403],
+  [
+    'a 400, after a violation that it caught',
+    async (db) => {
+      await db.query(COUNT);
+      await db.query('INSERT INTO code VALUES (1, 0)').catch(() => {});
+      throw new HttpException('Wrong code.', 400);
+    },
+    200,
+  ],
   ['an error of its own', (db) => db.query(COUNT).then(() => Promise.reject(new Error('Wrong code.'))), 500],
   [
     'block()',

@@ -101,6 +101,14 @@ describe.each(['serializable', 'snapshot'])('under %s', (isolation) => {
           new Date(),
         ]),
     ],
+    ...[24 * HOUR, 30 * 24 * HOUR].map((later) => [
+      `a date ${later / HOUR} hours after one that was read`,
+      async (db) => {
+        await db.query('INSERT INTO invoice VALUES (2, 1, NULL)');
+        const [{ due }] = await db.query('SELECT due FROM invoice ORDER BY id');
+        await db.query('INSERT INTO payout (id, due) VALUES (1, $1)', [new Date(+due + later)]);
+      },
+    ]),
     [
       'a date in an effect',
       async (db) => {

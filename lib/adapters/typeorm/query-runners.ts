@@ -36,7 +36,7 @@ export function interceptQueryRunners(dataSource: DataSource): void {
         ? connections.waitForShare(this, source).then(() => connect.call(this))
         : connect.call(this);
     }
-    if (!source || (outbound && source !== scope.app.dataSource))
+    if (!source || (outbound === 'inline' && source !== scope.app.dataSource))
       return outsideScope(() => connect.call(this));
     return ScopedPool.of(scope).clientOf(this, () => connect.call(this));
   });

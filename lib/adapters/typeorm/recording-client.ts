@@ -7,12 +7,14 @@ import {
   type ConnectionState,
 } from '../../postgres/session/connection-state.js';
 import { toObjects } from '../../postgres/wire/connection.js';
+import { answerAsPg, asQuery, type PgQuery } from '../../postgres/wire/pg-queries.js';
 import type { Result } from '../../postgres/wire/pipeline.js';
 import type { ReadRecorder } from '../../scope/read-recorder.js';
+import type { DriverResult } from '../other-database.js';
 
 const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
-type QueryMethod = (config: unknown, values?: readonly unknown[]) => unknown;
+type QueryMethod = (config: string | PgQuery, ...rest: unknown[]) => unknown;
 
 /** The state of each connection as a recorder last read it, good until the connection's revision changes. */
 const knownStates = new WeakMap<
@@ -26,8 +28,8 @@ export function recordingClient(recorder: ReadRecorder, real: unknown, isMain: b
   if (!knownStates.has(recorder)) knownStates.set(recorder, new Map());
   const states = knownStates.get(recorder)!;
 
-  const read = async (text: string, given: readonly unknown[]): Promise<unknown> => {
-    const values = given.map((value) => pgUtils.prepareValue(value));
+  const read = async ({ text, values: given }: PgQuery): Promise<DriverResult> => {
+    const values = (given ?? []).map((value) => pgUtils.prepareValue(value));
     const at = Date.now();
     const result = (await client.query({ text, values, rowMode: 'array', types: AS_TEXT })) as Result;
     // A query that names no table may have been sent to change a setting.
@@ -39,13 +41,13 @@ export function recordingClient(recorder: ReadRecorder, real: unknown, isMain: b
     return { ...result, rows: toObjects(result, client) };
   };
 
-  const query: QueryMethod = (config, values) => {
+  const query: QueryMethod = (config, ...rest) => {
     const kind = typeof config === 'string' ? classifyStatement(config) : 'unrecordable';
-    if (kind === 'read') return read(config as string, values ?? []);
+    if (kind === 'read') return answerAsPg(read(asQuery(config, rest[0])), config, rest);
     if (kind === 'unrecordable')
       recorder.unrecorded.push('It reads through a stream, a write or a call with several statements.');
     states.delete(client);
-    return (client.query as QueryMethod)(config, values);
+    return (client.query as QueryMethod)(config, ...rest);
   };
   return Object.create(client, { query: { value: query } });
 }

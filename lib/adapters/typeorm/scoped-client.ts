@@ -3,6 +3,7 @@ import type { Readable } from 'node:stream';
 import pg, { type ClientBase } from 'pg';
 import pgUtils from 'pg/lib/utils.js';
 import type { QueryRunner } from 'typeorm';
+import { adoptSettingsReadBy } from '../../postgres/session/connection-state.js';
 import { done } from '../../postgres/session/session.js';
 import type { ConnectionSettings } from '../../postgres/session/settings.js';
 import { splitSettings } from '../../postgres/syntax/statement.js';
@@ -32,6 +33,9 @@ export class ScopedClient extends EventEmitter {
     const { text, values } = asQuery(config, rest[0]);
     const within = currentContext()?.transactionOwner;
     const answer = this.scope.track(async (): Promise<DriverResult> => {
+      const adopting =
+        this.real && outsideScope(() => adoptSettingsReadBy(text, values ?? [], this.real!, this.settings));
+      if (adopting) await adopting;
       const statements = values?.length ? [text] : splitSettings(text);
       const results = await Promise.all(
         statements.map((statement) => this.#send(statement, values ?? [], within)),

@@ -4,11 +4,14 @@ import { from, mergeMap, NEVER, Observable } from 'rxjs';
 import { saveDecisionReads } from '../../lifecycle/decisions/decision-read.js';
 import { findOpenDecision } from '../../lifecycle/decisions/decisions.js';
 import { refusal } from '../../plan/problem.js';
-import { currentContext, inContext, outsideScope } from '../../scope/context.js';
+import { inContext, outsideScope, type Context } from '../../scope/context.js';
 import { ReadRecorder } from '../../scope/read-recorder.js';
 import { knownCaller, type HttpRuntime } from '../http-runtime.js';
-import { rawResponse, type PlatformRequest, type PlatformResponse } from '../platform.js';
+import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../platform.js';
 import { sendFailure } from '../responses.js';
+
+/** The async context in which each request for a plan or a decision entered the app. */
+export const requestContexts = new WeakMap<object, Context>();
 
 /** Serves a GET that carries a `Decision-Id` as any other, and adds what it reads to the decision. */
 export function serveDecisionRead(
@@ -31,9 +34,12 @@ export function serveDecisionRead(
       saveBeforeSending(rawResponse(response), recorder, () =>
         saveDecisionReads(services, decision, recorder),
       );
-      return new Observable((subscriber) =>
-        inContext({ ...currentContext(), recorder }, () => next.handle().subscribe(subscriber)),
-      );
+      // The request's own context is changed, so that it also covers a streamed answer, which is read after the handler.
+      const context = Object.assign(requestContexts.get(rawRequest(request)) ?? {}, {
+        recorder,
+        connections: undefined,
+      });
+      return new Observable((subscriber) => inContext(context, () => next.handle().subscribe(subscriber)));
     }),
   );
 }

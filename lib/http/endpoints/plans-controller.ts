@@ -24,6 +24,7 @@ import {
   type PlatformRequest,
   type PlatformResponse,
 } from '../platform.js';
+import { leaveSessionUnsaved } from '../replay/cookie-session.js';
 import { replay } from '../replay/replay.js';
 import type { StoredRequest } from '../replay/stored-request.js';
 import { sendFailure } from '../responses.js';
@@ -79,6 +80,7 @@ export class PlansController extends Endpoint {
           }
           const stored = input as StoredRequest;
           const held = await replay(http, stored, rawRequest(request));
+          leaveSessionUnsaved(request);
           cookies = () => held.cookies.map((cookie) => withDefaultPath(cookie, stored.url));
           return held;
         },

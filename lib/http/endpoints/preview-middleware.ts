@@ -5,10 +5,14 @@ import { RequestConnections } from '../../scope/request-connections.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
 import { announcesBody, headerOf } from '../platform.js';
 import { PendingReplay } from '../replay/pending-replay.js';
-import { replay } from '../replay/replay.js';
+import { replayForPreview } from '../replay/replay.js';
 import { storeRequest, toPreviewRequest } from '../replay/stored-request.js';
 import { sendFailure, sendJson } from '../responses.js';
+import { requestContexts } from './decision-reads.js';
 import { withLinksFor } from './links.js';
+
+/** Headers that describe what the handler would send, and so are wrong for a plan. */
+const OF_THE_HANDLERS_ANSWER = /^(content-(type|disposition|encoding)|location|etag)$/;
 
 type Middleware = (request: IncomingMessage, response: ServerResponse, next: () => void) => void;
 
@@ -28,11 +32,13 @@ export function previewMiddleware(holder: HttpRuntimeHolder): Middleware {
       if (!announcesBody(request)) delete request.headers['content-type'];
     }
     const asked = http.routes.planRequestOf(method, url);
-    if (!asked && !isOurs) return next();
+    if (!asked && !isOurs && !(method === 'GET' && 'decision-id' in request.headers)) return next();
 
     const connections = new RequestConnections(http.connectionQuota);
     response.once('close', () => connections.end());
-    inContext({ connections }, () => {
+    const context = { connections };
+    requestContexts.set(request, context);
+    inContext(context, () => {
       if (!asked) next();
       else if ('url' in asked) void answer(http, request, response, asked.url);
       else sendFailure(response, asked.refusal, 'preview_failed');
@@ -49,26 +55,22 @@ async function answer(
   let headers: OutgoingHttpHeaders = {};
   try {
     const stored = await storeRequest(request, url, http.storedHeaders, http.services.limits);
-    const held = await replay(http, stored, request);
+    const receivedAt = Date.now();
+    const held = await replayForPreview(http, stored, request);
     headers = Object.fromEntries(
-      Object.entries(held.headers).filter(
-        ([name]) => !/^(content-(type|disposition|encoding)|location|etag)$/.test(name),
-      ),
+      Object.entries(held.headers).filter(([name]) => !OF_THE_HANDLERS_ANSWER.test(name)),
     );
-    sendJson(
-      response,
-      200,
-      await preview(
-        withLinksFor(http.services, held.input.params),
-        held,
-        toPreviewRequest(stored, held.request),
-        {
-          decisionId: headerOf(request, 'decision-id'),
-          idempotencyKey: headerOf(request, 'idempotency-key'),
-        },
-      ),
-      headers,
+    const services = withLinksFor(http.services, held.input.params);
+    const plan = await preview(
+      services,
+      held,
+      { ...toPreviewRequest(stored, held.request), receivedAt },
+      {
+        decisionId: headerOf(request, 'decision-id'),
+        idempotencyKey: headerOf(request, 'idempotency-key'),
+      },
     );
+    sendJson(response, 200, plan, headers);
   } catch (error) {
     // A client that hangs up while it sends its body is no failure of the app.
     if (error === request.errored) return;

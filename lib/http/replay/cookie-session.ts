@@ -43,3 +43,11 @@ function restore(session: SessionData, before: ReadonlyMap<string, string | unde
     else session[key] = JSON.parse(json);
   }
 }
+
+/**
+ * For an execute request, whose replay has saved the session already. Without an id, express-session neither saves
+ * this request's older copy over that one, nor sends a cookie for it.
+ */
+export function leaveSessionUnsaved(request: PlatformRequest): void {
+  if ('sessionID' in request) request.sessionID = undefined;
+}

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
 import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
@@ -69,6 +70,27 @@ export async function replay(
   }
 }
 
+/**
+ * Middleware and guards run for real in a preview, and may reserve an `Idempotency-Key` or keep the answer under it.
+ * So they get a throwaway key, and only the code that runs in the scope gets the caller's.
+ */
+export async function replayForPreview(
+  options: ReplayOptions,
+  stored: StoredRequest,
+  live: IncomingMessage,
+): Promise<HeldHttpRequest> {
+  const key = stored.headers['idempotency-key'];
+  if (typeof key !== 'string' || !key) return replay(options, stored, live);
+  const throwaway = randomUUID();
+  const held = await replay(
+    options,
+    { ...stored, headers: { ...stored.headers, 'idempotency-key': throwaway } },
+    live,
+  );
+  held.replaceText(throwaway, key);
+  return held;
+}
+
 function turnedAway(response: RawResponse): never {
   throw response.status >= 300 ? new PassedThrough(response) : notPlannable();
 }
@@ -85,6 +107,7 @@ export class HeldHttpRequest implements HeldRequest {
   readonly #response: BufferedResponse;
   #answer: RawResponse | undefined;
   #restore: (() => void) | undefined;
+  #undoReplacement: (() => void) | undefined;
 
   constructor(
     private readonly options: ReplayOptions,
@@ -114,8 +137,7 @@ export class HeldHttpRequest implements HeldRequest {
   async run(scope: Scope): Promise<HandlerAnswer> {
     const { pending, exchange, arrival } = this;
     const isRepeat = pending.hasRun;
-    if (scope.mode === 'execute')
-      this.#restore ??= arrival.resource.runInAsyncScope(() => this.#checkpoint());
+    if (scope.mode === 'execute') this.#restore ??= checkpoint(this.#holders(), this.options.isEntity);
     this.#answer = undefined;
     const collected = this.#response.collect();
     pending.start(scope);
@@ -129,6 +151,17 @@ export class HeldHttpRequest implements HeldRequest {
     return this.#answerOf(this.#answer, scope);
   }
 
+  /** Replaces a text in the request's headers, and wherever middleware has copied it to, until the request is closed. */
+  replaceText(text: string, replacement: string): void {
+    const holders = [rawRequest(this.request).headers, ...this.#holders()];
+    const replace = (from: string, to: string): void => {
+      for (const holder of holders)
+        for (const [name, value] of Object.entries(holder)) if (value === from) Reflect.set(holder, name, to);
+    };
+    replace(text, replacement);
+    this.#undoReplacement = () => replace(replacement, text);
+  }
+
   reset(): void {
     this.#restore?.();
   }
@@ -136,6 +169,7 @@ export class HeldHttpRequest implements HeldRequest {
   async close({ counts = false } = {}): Promise<Reply | undefined> {
     const answer = this.#answer;
     if (!counts) this.reset();
+    this.#undoReplacement?.();
     // Middleware must not take a request for a success when nothing came of it.
     this.#response.send(answer && (counts || answer.status >= 400) ? answer : { status: 409 });
     let sent = answer;
@@ -152,18 +186,15 @@ export class HeldHttpRequest implements HeldRequest {
     return toReply(sent);
   }
 
-  #checkpoint(): () => void {
-    const { request, options } = this;
-    const response = this.arrival.context.getArgByIndex<PlatformResponse>(1);
-    const holders = [
+  /** The objects in which middleware and guards keep what they know of this request. */
+  #holders(): object[] {
+    const { request, options, arrival } = this;
+    const response = arrival.context.getArgByIndex<PlatformResponse>(1);
+    return [
       ...new Set<unknown>([request, rawRequest(request), Reflect.get(request, 'session')]),
       'raw' in response ? response : Reflect.get(response, 'locals'),
-      ...options.stateOf(request),
-    ];
-    return checkpoint(
-      holders.filter((holder) => typeof holder === 'object' && holder !== null),
-      options.isEntity,
-    );
+      ...arrival.resource.runInAsyncScope(() => options.stateOf(request)),
+    ].filter((holder) => typeof holder === 'object' && holder !== null);
   }
 
   #answerOf(response: RawResponse, scope: Scope): HandlerAnswer {

@@ -9,7 +9,8 @@ import type { HandlerAnswer } from '../operation.js';
  */
 export function isGuess(scope: Scope, answer: HandlerAnswer | undefined): boolean {
   const statuses = [...scope.blocksAfterWriting];
-  const isViolation = scope.session.violation !== undefined;
+  // A violation that the handler has caught need not be why it refuses.
+  const isViolation = scope.session.violation !== undefined && (answer?.reply.status ?? 0) >= 500;
   if (answer && scope.hasWritten && !isViolation) statuses.push(answer.reply.status);
   // After one of the library's own refusals, a 5xx says nothing about the request.
   const end = scope.findings.refusal ? 500 : 600;

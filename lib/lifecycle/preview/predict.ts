@@ -35,6 +35,8 @@ export interface PreviewRequest {
   readonly identity?: Json;
   /** The same as readable text. A UUID or a time that is found in it was not made up by the handler. */
   readonly text: () => string;
+  /** When middleware and guards began, if there were any. They may have looked at the clock. */
+  readonly receivedAt?: number;
 }
 
 /** Runs the handler in a transaction that can change nothing, and reports what it would have done. */
@@ -45,11 +47,13 @@ export function predict(
   isolation: ResolvedIsolation,
   decision?: StoredDecision,
 ): Promise<PreviewResult> {
+  // The handler may change the request's body, so its text is taken first.
+  const text = request.text();
   // A decision's earlier reads were made on the primary, so its preview is too.
   const maxLag = decision ? 0 : (isolation.maxAge ?? Infinity);
   return database.preview(held.operation, maxLag, async (transaction) => {
     const run = { app, held, transaction };
-    transaction.times.noteKnown(request.text);
+    transaction.times.noteRequest(text, request.receivedAt);
     await prepare(run);
     await authorize(run);
     // The decision's rows were sampled with no operation's columns shown, and are named in the same way.
@@ -69,9 +73,7 @@ export function predict(
     rejectIfLockedOut(lockout);
 
     const stable = scope.call.stable.entries;
-    const capture = withUnknowns(transaction, result, () =>
-      JSON.stringify([request.text(), held.caller, stable]),
-    );
+    const capture = withUnknowns(transaction, result, () => JSON.stringify([text, held.caller, stable]));
     const redactor = new Redactor(maskedValues(capture), database.digest);
     const { reads, ...forExecution } = transaction.forExecution(redactor);
     const sources = [...(decision?.sources ?? []), ...scope.sources];

@@ -10,6 +10,8 @@ const KEY = /([\w-]+)\\*"?\s*[:=]\s*\\*"?$/;
 /** How long before the run a middleware may have looked at the clock. */
 const LEAD = 60_000;
 
+const DAY = 86_400_000;
+
 /**
  * Finds the times in a preview that came from a clock, which alone may be later in the execution. A time that the
  * handler read or was given is exact. A bare number counts only if it has a time's name, or is the present time.
@@ -17,14 +19,21 @@ const LEAD = 60_000;
 export class ClockTimes {
   readonly #fromClock = new Set<number>();
   readonly #known = new Set<number>();
+  /** A known instant for each time of day, in milliseconds. */
+  readonly #knownByTimeOfDay = new Map<number, number>();
   /** Texts that the handler has read or been given. Most runs never need them searched. */
   readonly #unsearched: (string | (() => string))[] = [];
 
-  constructor(private readonly startedAt: number) {}
+  constructor(private startedAt: number) {}
 
   /** In milliseconds since 1970. */
   get instants(): number[] {
     return [...this.#fromClock];
+  }
+
+  noteRequest(text: string, receivedAt = this.startedAt): void {
+    this.startedAt = receivedAt;
+    this.noteKnown(text);
   }
 
   noteKnown(text: string | (() => string)): void {
@@ -45,9 +54,10 @@ export class ClockTimes {
         continue;
       const key = isBare ? (KEY.exec(claims.slice(Math.max(0, index - 80), index))?.[1] ?? name) : '';
       const isTime = !isBare || TIME_NAME.test(snakeCase(key));
-      const isClock = this.#isKnown(instant)
-        ? isTime && this.#isDuringRun(instant)
-        : isTime || (instant >= this.startedAt - LEAD && instant <= Date.now() + 1000);
+      const isClock =
+        this.#isKnown(instant) || this.#isDaysFromKnown(instant)
+          ? isTime && this.#isDuringRun(instant)
+          : isTime || (instant >= this.startedAt - LEAD && instant <= Date.now() + 1000);
       if (isClock) this.#fromClock.add(instant);
     }
   }
@@ -71,10 +81,22 @@ export class ClockTimes {
     return instant >= start && instant <= Date.now();
   }
 
+  /**
+   * Whether this is a known time plus whole days, as a due date is, and could not be the present time plus whole days.
+   * Call it after `#isKnown`.
+   */
+  #isDaysFromKnown(instant: number): boolean {
+    const known = this.#knownByTimeOfDay.get(instant % DAY);
+    const today = instant - Math.round((instant - this.startedAt) / DAY) * DAY;
+    return known !== undefined && !this.#fromClock.has(known) && !this.#isDuringRun(today);
+  }
+
   #isKnown(instant: number): boolean {
     for (const text of this.#unsearched.splice(0)) {
-      for (const time of this.#timesIn(withClaims(typeof text === 'string' ? text : text())))
+      for (const time of this.#timesIn(withClaims(typeof text === 'string' ? text : text()))) {
         this.#known.add(time.instant);
+        this.#knownByTimeOfDay.set(time.instant % DAY, time.instant);
+      }
     }
     return this.#known.has(instant);
   }

@@ -1,8 +1,18 @@
-import { Controller, Inject, Post, Res, UnauthorizedException, UseGuards } from '@nestjs/common';
+import {
+  Controller,
+  Get,
+  Inject,
+  Post,
+  Res,
+  Session,
+  UnauthorizedException,
+  UseGuards,
+} from '@nestjs/common';
+import session from 'express-session';
 import { Plannable } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
 import { Note, notesApp, PLATFORMS, ready } from '../../support/notes-app.js';
-import { NameGuard } from '../../support/app.js';
+import { NameGuard, SECRET } from '../../support/app.js';
 
 const COOKIES = ['cart=live-cart; Path=/; HttpOnly', 'step=live-step'];
 
@@ -16,6 +26,17 @@ class Shop {
   async add(@Res({ passthrough: true }) response) {
     response.header('set-cookie', COOKIES);
     await this.db.manager.save(Note, { text: String(await this.db.manager.count(Note)) });
+  }
+
+  @Post('session')
+  @Plannable()
+  keep(@Session() state) {
+    state.cart = ['tea'];
+  }
+
+  @Get('session')
+  show(@Session() { cart }) {
+    return { cart };
   }
 
   @Post('refusing')
@@ -72,5 +93,23 @@ describe('what middleware adds as the answer is sent', () => {
     expect(first.headers['set-cookie']).toContain('sid=live-session; Path=/');
     expect([first.body.result.body, repeat.body.result]).toEqual(['signed', first.body.result]);
     expect(first.text).not.toContain('live-');
+  });
+});
+
+describe('a session that is saved with every request', () => {
+  const app = notesApp({
+    controllers: [Shop],
+    configure: (nest) => nest.use(session({ secret: SECRET, resave: true, saveUninitialized: true })),
+  });
+
+  it.each([
+    ['a new visitor', false],
+    ['a returning one', true],
+  ])('keeps what the handler put in it for %s', async (_name, isReturning) => {
+    const browser = app.as('ada');
+    if (isReturning) await browser.get('/shop/session');
+    const { links } = await ready(app, app.as('ada').post('/shop/session/plan'));
+    await browser.post(links.execute).expect(200);
+    await browser.get('/shop/session').expect({ cart: ['tea'] });
   });
 });

@@ -11,7 +11,7 @@ import {
   Version,
   VersioningType,
 } from '@nestjs/common';
-import { Router } from 'express';
+import express, { Router } from 'express';
 import { Plannable } from 'nestjs-plannable';
 import { once } from 'node:events';
 import { request } from 'node:http';
@@ -153,6 +153,8 @@ describe.each(PLATFORMS)('on %s', (platform) => {
         instance.post('/legacy/:name', handle);
         if (platform === 'express') nest.use('/billing', Router().post('/plan', handle));
         else instance.post('/billing/plan', handle);
+        if (platform === 'express') nest.use('/old', express().post('/plan', handle));
+        else instance.post('/old/plan', handle);
       },
     });
     beforeEach(() => void (ran.length = 0));
@@ -165,7 +167,7 @@ describe.each(PLATFORMS)('on %s', (platform) => {
       },
     );
 
-    it.each(['/graphql', '/accounts/7/plan', '/billing/plan'])(
+    it.each(['/graphql', '/accounts/7/plan', '/billing/plan', '/old/plan'])(
       'leaves POST %s to its handler',
       async (path) => {
         await app.http.post(path).expect(200);

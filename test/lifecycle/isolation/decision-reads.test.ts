@@ -1,6 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
-import { Controller, ForbiddenException, Get, Inject, Res, UseGuards } from '@nestjs/common';
+import { Readable } from 'node:stream';
+import { promisify } from 'node:util';
+import { Controller, ForbiddenException, Get, Inject, Res, StreamableFile, UseGuards } from '@nestjs/common';
 import { Effect, Plannable } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
 import { NameGuard } from '../../support/app.js';
@@ -25,6 +27,24 @@ class Reports {
   async unpredictable() {
     await this.dataSource.query('WITH seen AS (UPDATE t SET n = n + 1 RETURNING n) TABLE seen');
     return this.dataSource.query('SELECT n FROM t');
+  }
+
+  @Get('streamed')
+  streamed() {
+    const rows = () => this.dataSource.query('SELECT n FROM t');
+    const lines = async function* () {
+      yield JSON.stringify(await rows());
+    };
+    return new StreamableFile(Readable.from(lines()), { type: 'application/json' });
+  }
+
+  @Get('callback')
+  async callback() {
+    const runner = this.dataSource.createQueryRunner();
+    const client = await runner.connect();
+    const query = promisify((...args) => void client.query(...args));
+    await query('RESET ALL');
+    return (await query('SELECT n FROM t WHERE id = $1', [1]).finally(() => runner.release())).rows;
   }
 
   @Get('hidden')
@@ -101,6 +121,16 @@ it('a GET that no preview could run is served for real, and its reads are record
   await lab.dataSource.query('UPDATE t SET n = 5');
   expect((await preview()).code).toBe('decision_aborted');
 });
+
+it.each(['/streamed', '/callback'])(
+  'what GET %s reads joins the decision',
+  async (path) => {
+    await read(path).expect(200, [{ n: 0 }]);
+    await lab.dataSource.query('UPDATE t SET n = 5');
+    expect((await preview()).code).toBe('decision_aborted');
+  },
+  10_000,
+);
 
 it('a GET whose reads cannot be recorded is served, and aborts the decision', async () => {
   await read('/hidden').expect(200);
