@@ -1,10 +1,10 @@
-// Each lib/<name>/index.ts is the entry point nestjs-plannable/<name>. Checks that package.json lists exactly
-// those, or with --write makes it so.
+// Each lib/<name>/index.ts, apart from postgres's, is the entry point nestjs-plannable/<name>. Checks that
+// package.json lists exactly those, or with --write makes it so.
 import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 
 const names = readdirSync('lib')
-  .filter((name) => existsSync(`lib/${name}/index.ts`))
+  .filter((name) => name !== 'postgres' && existsSync(`lib/${name}/index.ts`))
   .sort();
 
 function conditions(file) {

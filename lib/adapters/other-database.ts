@@ -4,7 +4,7 @@ import { Blocker, unsupported } from '../plan/issue.js';
 import { textOf } from '../plan/json.js';
 import { done } from '../postgres/session/session.js';
 import { parse, type Statement } from '../postgres/syntax/statement.js';
-import { Connection } from '../postgres/wire/connection.js';
+import { Connection, toObjects } from '../postgres/wire/connection.js';
 import { sqlState } from '../postgres/wire/errors.js';
 import type { PgQuery } from '../postgres/wire/pg-queries.js';
 import type { Result } from '../postgres/wire/pipeline.js';
@@ -42,7 +42,7 @@ export async function queryOtherDatabase(
 }
 
 /**
- * One round trip, so that nobody who shares the client gets in between. It starts as an implicit transaction,
+ * Runs a query read-only, in one round trip, so that nobody who shares the client gets in between. It starts as an implicit transaction,
  * which a failure ends by itself.
  */
 async function readOnly(
@@ -57,13 +57,10 @@ async function readOnly(
     connection.query('BEGIN'),
     connection.query('ROLLBACK'),
   ]);
-  const { fields } = result;
-  const parsers = fields.map(
-    ({ dataTypeID }) => types.getTypeParser(dataTypeID) as (text: string) => unknown,
-  );
-  const rows = result.rows.map((row) => row.map((cell, at) => (cell === null ? null : parsers[at]!(cell))));
-  const named = (row: unknown[]): object => Object.fromEntries(fields.map(({ name }, at) => [name, row[at]]));
-  return { ...result, rows: rowMode === 'array' ? rows : rows.map(named) };
+  if (rowMode !== 'array') return { ...result, rows: toObjects(result, types) };
+  // Columns may share a name, so they are given distinct ones to be parsed by.
+  const fields = result.fields.map((field, at) => ({ ...field, name: String(at) }));
+  return { ...result, rows: toObjects({ ...result, fields }, types).map((row) => Object.values(row)) };
 }
 
 function parseOrRefuse(text: string): Statement {

@@ -42,14 +42,14 @@ export async function holdCommitHooks(): Promise<void> {
   installed = true;
 }
 
-/** initializeTransactionalContext() gives repositories a setter, which keeps their manager under this key. */
+/** Whether the app has called `initializeTransactionalContext()`, which gives repositories a setter for their manager. */
 function isInUse(): boolean {
   if (!Object.hasOwn(Repository.prototype, 'manager')) return false;
   const repository = Object.assign(Object.create(Repository.prototype) as object, { manager: undefined });
   return '@transactional/entity-manager' in repository;
 }
 
-/** Outside a transaction every copy throws here, but only one that was never initialized asks for that. */
+/** Outside a transaction every copy of the package throws here. Only one that was never initialized names that function. */
 function isInitialized(hooks: Hooks): boolean {
   try {
     hooks.getTransactionalContextHook();

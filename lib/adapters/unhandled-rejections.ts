@@ -22,7 +22,7 @@ export function absorbRefusals(): void {
   };
 }
 
-/** The app may have thrown an error of its own in place of the refusal. Node reports it in the promise's context. */
+/** Whether the rejected promise's scope has had a refusal, which the app may have replaced with an error of its own. */
 function followsRefusal(): boolean {
   const scope = currentScope();
   return scope !== undefined && (scope.escapes.size > 0 || scope.findings.refusal !== undefined);

@@ -1,12 +1,10 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerResponse } from 'node:http';
-import { Logger } from '@nestjs/common';
 import type { Reply } from '../plan/plan.js';
 import { PlanError, problem, type Problem, type ProblemCode } from '../plan/problem.js';
+import { logger } from '../scope/logger.js';
 
-const logger = new Logger('Plannable');
-
-/** Headers of one connection or one body, which mean nothing on another response. */
-const OF_THE_MESSAGE = /^(connection|keep-alive|transfer-encoding|date|content-length)$/;
+/** Headers that describe one connection or one body, and so are not copied to another response. */
+const MESSAGE_HEADERS = /^(connection|keep-alive|transfer-encoding|date|content-length)$/;
 
 export interface RawResponse {
   readonly status: number;
@@ -78,7 +76,7 @@ export function problemHeaders({ code, retry_after }: Problem): Record<string, s
   };
 }
 
-/** Written on the bare response, so that no envelope or serializer of the app reshapes the wire format. */
+/** Writes on Node's own response, so that no envelope or serializer of the app reshapes the wire format. */
 function send(response: ServerResponse, status: number, headers: OutgoingHttpHeaders, body: Buffer): void {
   for (const [name, value] of Object.entries(headers))
     if (value !== undefined) response.setHeader(name, value);
@@ -88,7 +86,7 @@ function send(response: ServerResponse, status: number, headers: OutgoingHttpHea
 }
 
 function portable(headers: IncomingHttpHeaders): IncomingHttpHeaders {
-  return Object.fromEntries(Object.entries(headers).filter(([name]) => !OF_THE_MESSAGE.test(name)));
+  return Object.fromEntries(Object.entries(headers).filter(([name]) => !MESSAGE_HEADERS.test(name)));
 }
 
 function decodeBody(type: string, body: Buffer): unknown {

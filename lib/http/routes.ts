@@ -12,7 +12,7 @@ export interface Route {
   readonly streams: boolean;
 }
 
-/** A letter means the same when it is percent-encoded, and a route's parameter would decode it. */
+/** A final `/plan`, also with percent-encoded letters, which a route's parameter would decode. */
 const PLAN_SUFFIX = /\/(p|%[57]0)(l|%[46]c)(a|%[46]1)(n|%[46]e)\/*$/i;
 
 /** A query parameter that holds a path or a URL, such as `next=/billing/plan`. */

@@ -1,8 +1,8 @@
 import { inspect } from 'node:util';
-import { Logger } from '@nestjs/common';
 import type { Execution, Plan } from '../plan/plan.js';
 import type { Conflict, Problem } from '../plan/problem.js';
 import { outsideScope } from '../scope/context.js';
+import { logger } from '../scope/logger.js';
 
 type About<Details> = Readonly<{ caller: string } & Details>;
 
@@ -22,8 +22,6 @@ export interface PlanEventMap {
 }
 
 export type PlanEventListener<Type extends keyof PlanEventMap> = (event: PlanEventMap[Type]) => unknown;
-
-const logger = new Logger('Plannable');
 
 /** Events of this instance, at most once. What must not be lost belongs in an `@Effect`. */
 export class EventBus {

@@ -7,7 +7,7 @@ import type { HeldRequest } from './operation.js';
 import { dryRun, prepare } from './run-handler.js';
 import type { Services } from './services.js';
 
-/** Sources that give these terms nothing to hold them to. */
+/** An issue for each source that has too little, a version or a `maxAge`, for this isolation to be checked. */
 export function weakSources(sources: readonly SourceRead[], isolation: ResolvedIsolation): IssueInput[] {
   const weak = sources.filter(
     ({ version, maxAge }) => version === null && (maxAge === null || isAtLeast(isolation, 'snapshot')),
@@ -19,7 +19,7 @@ export function weakSources(sources: readonly SourceRead[], isolation: ResolvedI
   }));
 }
 
-/** Under `bounded-staleness`, the inputs that have grown too old. */
+/** Under `bounded-staleness`, a conflict for each read or source that has grown too old. */
 export function agedInputs({ reads, sources }: RecordedReads, { maxAge }: ResolvedIsolation): Conflict[] {
   if (maxAge === null) return [];
   const inputs = [
@@ -40,8 +40,8 @@ export function agedInputs({ reads, sources }: RecordedReads, { maxAge }: Resolv
   }));
 }
 
-/** Reads each versioned source again, as a preview would, so that nothing that a source writes or sends is done twice. */
-export async function movedSources(
+/** Finds the sources that have a new version. They are read as in a preview, so nothing that they write or send is real. */
+export async function changedSources(
   { app, database }: Services,
   held: HeldRequest,
   sources: readonly SourceRead[],

@@ -41,7 +41,7 @@ export interface HandlerAnswer {
   readonly failure: unknown;
 }
 
-/** A request that has passed its guards, and waits just short of its handler. */
+/** A request that has passed its middleware and guards, and is paused before its interceptors and handler. */
 export interface HeldRequest {
   readonly operation: Operation;
   readonly caller: string;
@@ -54,13 +54,13 @@ export interface HeldRequest {
   /** Undoes what a run did to the request, before another try. */
   reset(): void;
   /**
-   * Lets go of the request, whether or not it ran. With `counts`, its middleware gets the last run's answer, and this
+   * Lets go of the request, whether or not it ran. With `sendAnswer`, its middleware gets the last run's answer, and this
    * resolves to what middleware made of it.
    */
-  close(options?: { counts: boolean }): Promise<Reply | undefined>;
+  close(options?: { sendAnswer: boolean }): Promise<Reply | undefined>;
 }
 
-/** These are about the caller and not about the plan, so they pass through. */
+/** Whether an answer refuses the caller and not the request. Such an answer is passed on as it is, in place of a plan. */
 export function deniesAccess({ status }: Reply): boolean {
   return status === 401 || status === 403 || status === 429;
 }

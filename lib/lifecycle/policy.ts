@@ -34,7 +34,7 @@ export function isolationFor(
   ]);
 }
 
-/** A direct call takes no named lock, so by default it would get round them. */
+/** Whether plans of this operation take named locks. A direct call takes none, so by default it is then refused. */
 export function isCoordinated(policy: Policy, operation: Operation, caller: CallerId | undefined): boolean {
   const imposed = caller === undefined ? undefined : required(policy, operation, caller);
   return [operation.options.isolation, imposed].some((isolation) => classOf(isolation) === 'coordinated');

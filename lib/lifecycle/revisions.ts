@@ -2,7 +2,7 @@ import { FIRST_ITEMS } from '../plan/paging/pages.js';
 import type { Revision } from '../plan/plan.js';
 import type { RecordedReads } from '../postgres/index.js';
 
-/** The first few things that were read, each once. The manifest has the rest. */
+/** The revisions of the first few rows and sources that were read, for `read_revisions`. The manifest has the rest. */
 export function firstRevisions({ reads, sources }: RecordedReads): Revision[] {
   const versions = sources.flatMap(({ name, version }) =>
     version === null ? [] : [{ resource: name, revision: version }],

@@ -1,12 +1,10 @@
-import { Logger } from '@nestjs/common';
 import type { Capture } from '../plan/capture.js';
 import { Matcher } from '../plan/compare/matcher.js';
 import { Blocker } from '../plan/issue.js';
 import type { Compensation, Database } from '../postgres/index.js';
 import { InlineLog, whenKnown, type InlineCalls, type InlineRequest } from '../scope/inline-calls.js';
+import { logger } from '../scope/logger.js';
 import type { OutboxWorker } from './outbox-worker.js';
-
-const logger = new Logger('Plannable');
 
 /** The inline calls that one execute request has made. They outlive an attempt, so that a retry calls nothing again. */
 export class InlineCallLedger {
@@ -38,7 +36,7 @@ export class InlineCallLedger {
     }
   }
 
-  /** For every planned call that can be undone, whether or not it has been made. */
+  /** A compensation for every planned call that can be undone, whether or not it has been made. */
   get #compensations(): Compensation[] {
     return this.planned.inlineCalls.flatMap(({ type, compensate: target }, at) =>
       target

@@ -1,5 +1,4 @@
 import { inspect } from 'node:util';
-import { Logger } from '@nestjs/common';
 import type { EffectCall } from '../plan/capture.js';
 import { UnserializableError } from '../plan/plain-data.js';
 import {
@@ -12,6 +11,7 @@ import {
 import type { ArgumentCodec } from '../scope/arguments/argument-codec.js';
 import { outsideScope } from '../scope/context.js';
 import type { LiveCall } from '../scope/effect-log.js';
+import { logger } from '../scope/logger.js';
 import type { EffectTargets } from '../scope/targets.js';
 import { traced } from '../scope/tracing.js';
 
@@ -39,11 +39,10 @@ const FIRST_DELIVERY_WAIT = 1000;
 const LONGEST_BACKOFF = 3_600_000;
 const CONCURRENT_PLANS = 64;
 const REMEMBERED_PLANS = 256;
-const logger = new Logger('Plannable');
 
 /** Delivers effects at least once, and in order within a plan. Plans do not wait for each other. */
 export class OutboxWorker {
-  readonly #rounds = new Set<Promise<void>>();
+  readonly #running = new Set<Promise<void>>();
   readonly #timers = new Set<NodeJS.Timeout>();
   /** The calls of the latest plans that this instance committed and has not finished delivering. */
   readonly #liveCalls = new Map<string, readonly LiveCall[]>();
@@ -67,12 +66,12 @@ export class OutboxWorker {
   async stop(): Promise<void> {
     this.#stopped = true;
     for (const timer of this.#timers) clearTimeout(timer);
-    await within(this.options.lease, Promise.all(this.#rounds));
+    await within(this.options.lease, Promise.all(this.#running));
   }
 
   /** Resolves once no delivery is under way. Retries that are waiting do not count. */
   async idle(): Promise<void> {
-    while (this.#rounds.size > 0) await Promise.all(this.#rounds);
+    while (this.#running.size > 0) await Promise.all(this.#running);
   }
 
   /** Delivers a plan that has just committed. Resolves when each effect has been tried, but waits only briefly. */
@@ -81,17 +80,17 @@ export class OutboxWorker {
     if (this.#liveCalls.size > REMEMBERED_PLANS) this.#liveCalls.delete(this.#liveCalls.keys().next().value!);
     return within(
       FIRST_DELIVERY_WAIT,
-      this.#watch(async () => this.#deliver(await this.database.outbox.leaseFirst(planId))),
+      this.#track(async () => this.#deliver(await this.database.outbox.leaseFirst(planId))),
     );
   }
 
   /** Starts on whatever is due, without waiting for it. */
   poll(): Promise<void> {
-    return this.#watch(async () => {
-      const room = CONCURRENT_PLANS - this.#rounds.size;
+    return this.#track(async () => {
+      const room = CONCURRENT_PLANS - this.#running.size;
       const leases =
         room > 0 && !this.#stopped ? await this.database.outbox.leaseDue(this.targets.names, room) : [];
-      const rounds = leases.map((lease) => this.#watch(() => this.#deliver(lease)));
+      const rounds = leases.map((lease) => this.#track(() => this.#deliver(lease)));
       if (leases.length === room && room > 0) void Promise.race(rounds).then(() => this.poll());
     });
   }
@@ -108,9 +107,9 @@ export class OutboxWorker {
 
   #compensateAbandoned(): Promise<void> {
     if (!this.targets.compensates) return Promise.resolve();
-    return this.#watch(async () => {
+    return this.#track(async () => {
       for (const planId of await this.database.intents.overdue()) {
-        void this.#watch(() => this.compensate(planId));
+        void this.#track(() => this.compensate(planId));
       }
     });
   }
@@ -135,13 +134,13 @@ export class OutboxWorker {
     }
   }
 
-  /** The error is kept encrypted and never logged, since it may quote the arguments. */
+  /** Tries an effect once. Its error is kept encrypted and never logged, since it may quote the arguments. */
   async #attempt(
     lease: Lease,
     live: LiveCall | undefined,
   ): Promise<{ state: DeliveryState; error?: string }> {
     const renew = (): void =>
-      void this.#watch(() => this.database.outbox.postpone(lease, this.options.lease));
+      void this.#track(() => this.database.outbox.postpone(lease, this.options.lease));
     const heartbeat = setInterval(renew, this.options.lease / 3).unref();
     try {
       const { args } = lease;
@@ -180,12 +179,12 @@ export class OutboxWorker {
     if (delay < this.options.pollInterval) this.#after(delay + 1, () => void this.poll());
   }
 
-  /** A failure of the outbox itself loses nothing: the lease runs out, and the effect is taken up again. */
-  #watch(work: () => Promise<void>): Promise<void> {
+  /** Runs work that `stop` and `idle` wait for. A failure is only logged: the lease runs out, and the effect is tried again. */
+  #track(work: () => Promise<void>): Promise<void> {
     const round: Promise<void> = outsideScope(work)
       .catch((error: unknown) => logger.warn(`The outbox could not be reached: ${String(error)}`))
-      .finally(() => this.#rounds.delete(round));
-    this.#rounds.add(round);
+      .finally(() => this.#running.delete(round));
+    this.#running.add(round);
     return round;
   }
 

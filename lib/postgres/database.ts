@@ -35,7 +35,7 @@ export interface DatabaseOptions {
 }
 
 /** The operation that a transaction is for. */
-export type Subject = Readonly<{ name: string; viewOf: ViewOf }>;
+type OperationView = Readonly<{ name: string; viewOf: ViewOf }>;
 
 /** The app's database: it runs work as a preview or as an execution, and holds the library's stores. */
 export class Database {
@@ -79,7 +79,7 @@ export class Database {
 
   /** Runs work that can change nothing, on a replica if one is less than `maxLag` ms behind. The work must end its transaction. */
   async preview<T>(
-    subject: Subject,
+    operation: OperationView,
     maxLag: number,
     work: (transaction: PreviewTransaction) => Promise<T>,
   ): Promise<T> {
@@ -89,8 +89,8 @@ export class Database {
       (await tryReplica(this.#replica, this.pool, maxLag, (connection, lag) =>
         work(
           new PreviewTransaction(
-            { ...this.#newRun(connection, subject), primary: this.pool },
-            subject.viewOf,
+            { ...this.#newRun(connection, operation), primary: this.pool },
+            operation.viewOf,
             this.guesses,
             lag,
           ),
@@ -98,23 +98,23 @@ export class Database {
       ));
     if (onReplica) return onReplica.result;
     return this.pool.use((connection) =>
-      work(new PreviewTransaction(this.#newRun(connection, subject), subject.viewOf, this.guesses, 0)),
+      work(new PreviewTransaction(this.#newRun(connection, operation), operation.viewOf, this.guesses, 0)),
     );
   }
 
   /** Runs work that carries out a plan. The work must commit, or throw to roll everything back. */
   execute<T>(
-    subject: Subject,
+    operation: OperationView,
     planned: PlannedExecution,
     work: (transaction: ExecutionTransaction) => Promise<T>,
   ): Promise<T> {
     return this.pool.use((connection) => {
-      const run = this.#newRun(connection, subject, planned.inputs.writableTables);
-      return work(new ExecutionTransaction(run, subject.viewOf, this, planned));
+      const run = this.#newRun(connection, operation, planned.inputs.writableTables);
+      return work(new ExecutionTransaction(run, operation.viewOf, this, planned));
     });
   }
 
-  #newRun(connection: Connection, { name }: Subject, writableTables: readonly number[] = []): Run {
+  #newRun(connection: Connection, { name }: OperationView, writableTables: readonly number[] = []): Run {
     return {
       connection,
       catalog: new Catalog(connection, this.catalogCache, name),

@@ -22,7 +22,7 @@ export interface Context {
   readonly delivering?: object | undefined;
 }
 
-/** The ESM and the CommonJS build can both be loaded, and must agree on this. */
+/** A global symbol, since the ESM and the CommonJS build can both be loaded, and must share one storage. */
 const STORAGE = Symbol.for('nestjs-plannable.context');
 const storage = ((globalThis as { [STORAGE]?: AsyncLocalStorage<Context> })[STORAGE] ??=
   new AsyncLocalStorage());

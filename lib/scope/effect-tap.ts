@@ -1,6 +1,6 @@
 import type { EffectDefinition } from './effect.js';
 
-/** Stands between `@Effect` methods and the outside world, so that a test can see and fake real calls. */
+/** Intercepts the real calls of `@Effect` methods, so that a test can see and fake them. */
 export interface EffectTap {
   covers(instance: object, definition: EffectDefinition): boolean;
   call(definition: EffectDefinition, args: unknown[], proceed: () => unknown): unknown;

@@ -41,7 +41,7 @@ export function whenKnown(value: unknown, look: (result: unknown) => void): unkn
   return types.isPromise(value) ? value.then(seen) : seen(value);
 }
 
-/** A result such as an HTTP client's response refers to itself, and has no JSON form beyond its `data`. */
+/** A result as JSON. Of one that refers to itself, as an HTTP client's response does, only its `data` is kept. */
 function plain(result: unknown): Json {
   try {
     return toJson(result);
@@ -56,7 +56,7 @@ export class PlaceholderCalls implements InlineCalls {
 
   constructor(private readonly findings: Findings) {}
 
-  /** What a placeholder only repeats from the arguments is known. */
+  /** The calls, without the parts of each answer that only repeat its arguments. Those are known, and the rest is not. */
   get calls(): InlineCall[] {
     return this.#log.calls.map((call) => {
       const given = new Set(Object.values(leavesOf(JSON.parse(call.compared) as Json)));

@@ -30,11 +30,8 @@ export function noResult(findings: Findings, effect: string): unknown {
 
 /** `return this.mailer.send()` is a way to return nothing, as is returning several such results in a list. */
 export function withoutNoResult(value: unknown): unknown {
-  return isNoResult(value)
-    ? undefined
-    : Array.isArray(value) && value.every(isNoResult)
-      ? value.map(() => undefined)
-      : value;
+  if (isNoResult(value)) return undefined;
+  return Array.isArray(value) && value.every(isNoResult) ? value.map(() => undefined) : value;
 }
 
 function isNoResult(value: unknown): boolean {

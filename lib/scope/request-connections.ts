@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** A guard's query that nobody awaits may hold a connection for a moment. */
+/** How often, and for how many milliseconds, to wait for a free connection. A guard's unawaited query may hold one briefly. */
 const [POLL, PATIENCE] = [5, 2000];
 
 const POOL_TOO_SMALL =
@@ -39,7 +39,7 @@ export class ConnectionQuota {
 export class RequestConnections {
   static readonly #owners = new WeakMap<object, RequestConnections>();
   readonly #runners = new Set<object>();
-  #share: Promise<void> | undefined;
+  #slot: Promise<void> | undefined;
   #ended = false;
 
   constructor(private readonly quota: ConnectionQuota) {}
@@ -58,14 +58,14 @@ export class RequestConnections {
   }
 
   /** Resolves when the runner may take a connection. */
-  async waitForShare(runner: object, dataSource: object): Promise<void> {
+  async waitForSlot(runner: object, dataSource: object): Promise<void> {
     if (this.#ended || dataSource !== this.quota.dataSource) return;
     RequestConnections.#owners.set(runner, this);
     this.#runners.add(runner);
-    await (this.#share ??= this.quota.take());
+    await (this.#slot ??= this.quota.take());
   }
 
-  /** A runner that the app keeps for good must not keep the request's share. */
+  /** Frees the request's slot when its response ends, even if the app keeps a runner for good. */
   end(): void {
     this.#ended = true;
     this.#runners.clear();
@@ -73,7 +73,7 @@ export class RequestConnections {
   }
 
   #giveBack(): void {
-    void this.#share?.then(() => this.quota.giveBack());
-    this.#share = undefined;
+    void this.#slot?.then(() => this.quota.giveBack());
+    this.#slot = undefined;
   }
 }

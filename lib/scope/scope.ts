@@ -1,4 +1,3 @@
-import { Logger } from '@nestjs/common';
 import type { DataSource, EntityManager } from 'typeorm';
 import type { SourceRead } from '../plan/capture.js';
 import { Blocker, unsupported, type Findings } from '../plan/issue.js';
@@ -8,12 +7,12 @@ import type { RunTransaction, SharedSession, TriggerDeclarations } from '../post
 import { inContext, outsideScope } from './context.js';
 import { EffectLog } from './effect-log.js';
 import type { InlineCalls } from './inline-calls.js';
+import { logger } from './logger.js';
 import { isCausedByRefusal } from './refusal-cause.js';
 import type { StableValues } from './stable-values.js';
 import type { EffectTargets } from './targets.js';
 
 const { setImmediate, setTimeout, clearTimeout } = globalThis;
-const logger = new Logger('Plannable');
 
 /** What every scope needs to know of its app. */
 export interface App {
@@ -38,7 +37,7 @@ export class Scope {
   readonly findings: Findings;
   readonly effects: EffectLog;
   readonly sources: SourceRead[] = [];
-  /** Subscribers to tell once the real transaction has committed. */
+  /** Commit hooks, subscribers and cache evictions, which run once the real transaction has committed. */
   readonly afterCommit: (() => Promise<void>)[] = [];
   /** The undeclared network calls that have been logged, so that a retry loop is logged once. */
   readonly escapes = new Set<string>();

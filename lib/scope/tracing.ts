@@ -7,20 +7,16 @@ export function traced<T>(
   attributes: Attributes,
   work: (span: Span) => Promise<T>,
 ): Promise<T> {
-  return trace
-    .getTracer('nestjs-plannable')
-    .startActiveSpan(`plannable.${name}`, { attributes }, async (span) => {
-      try {
-        return await work(span);
-      } catch (error) {
-        span.setAttribute(
-          'error.type',
-          error instanceof PlanError ? error.code : error instanceof Error ? error.name : '_OTHER',
-        );
-        span.setStatus({ code: SpanStatusCode.ERROR });
-        throw error;
-      } finally {
-        span.end();
-      }
-    });
+  const tracer = trace.getTracer('nestjs-plannable');
+  return tracer.startActiveSpan(`plannable.${name}`, { attributes }, async (span) => {
+    try {
+      return await work(span);
+    } catch (error) {
+      const type = error instanceof PlanError ? error.code : error instanceof Error ? error.name : '_OTHER';
+      span.setAttribute('error.type', type).setStatus({ code: SpanStatusCode.ERROR });
+      throw error;
+    } finally {
+      span.end();
+    }
+  });
 }

@@ -3,13 +3,13 @@ import type { Scope } from '../../scope/scope.js';
 
 const EXEMPT = Symbol.for('nestjs-plannable.exempt');
 
-/** The scope that the running code may not reach out of. */
+/** The current scope, unless the code is in an inline effect or a source, which may use the network. */
 export function guardingScope(): Scope | undefined {
   const context = currentContext();
   return context?.outbound ? undefined : context?.scope;
 }
 
-/** Marks a socket or a database client whose traffic is accounted for elsewhere. */
+/** Marks a socket or a database client that the guards leave alone, such as the run's own connection. */
 export function setExempt(channel: object, exempt: boolean): void {
   Reflect.set(channel, EXEMPT, exempt);
 }

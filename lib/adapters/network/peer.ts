@@ -14,7 +14,7 @@ export function peerOfUrl({ hostname, port, protocol }: URL): Peer {
   return { names: [hostname], port: port || (protocol === 'https:' ? 443 : 80) };
 }
 
-/** A socket that is still connecting cannot say where to. */
+/** Notes where a socket is connecting to, since Node reports that only once it has connected. */
 export function rememberPeer(socket: KnownSocket, peer: Peer): void {
   socket[PEER] = peer;
 }

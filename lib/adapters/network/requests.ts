@@ -22,7 +22,7 @@ export function guardAgents(): void {
   });
 }
 
-/** Only here is the caller of `fetch` still on the stack. */
+/** Stops `fetch` at the call itself, the only place where the app's code is still on the stack for the log. */
 export function guardFetch(): void {
   patch<typeof fetch>(globalThis, 'fetch', (send, input, init) => {
     const url =

@@ -9,7 +9,7 @@ import { undeclaredEffect } from './undeclared-effect.js';
 type SocketMethod = (this: Socket, ...args: unknown[]) => unknown;
 type ConnectOptions = Partial<Record<'host' | 'servername' | 'path' | 'port', string>>;
 
-/** Clients that the whole app shares, and that retry for ever in the async context of their first attempt. */
+/** Redis clients. The whole app shares one, and it reconnects for ever in the async context of its first attempt. */
 const RECONNECTING = /node_modules[\\/](ioredis|iovalkey|@redis)[\\/]/;
 
 /** Stops new connections, and notices writes to open ones. */
@@ -37,12 +37,12 @@ export function guardSockets(): void {
   }
 }
 
-/** Pipes, such as a logger's, have no address. */
+/** Whether writes to this socket are reported. Standard output and pipes, such as a logger's, have no address and are not. */
 function isWatched(socket: Socket): boolean {
   return !isExempt(socket) && !('_isStdio' in socket) && (socket.connecting || Boolean(socket.remoteAddress));
 }
 
-/** `net.connect` passes its arguments on as one array. */
+/** Where `socket.connect(...args)` would go. `net.connect` passes its arguments on as one array. */
 function peerOfArguments(args: unknown[]): Peer {
   const [first, second] = args.flat();
   const options = (

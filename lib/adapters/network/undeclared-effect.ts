@@ -1,11 +1,9 @@
-import { Logger } from '@nestjs/common';
 import { Blocker } from '../../plan/issue.js';
 import { outsideScope } from '../../scope/context.js';
+import { logger } from '../../scope/logger.js';
 import { callSite } from './call-site.js';
 import { guardingScope } from './exemptions.js';
 import { describePeer, isAllowed, type Peer } from './peer.js';
-
-const logger = new Logger('Plannable');
 
 const MESSAGES = {
   request: 'An HTTP request outside an @Effect or @Source method was stopped.',

@@ -33,7 +33,7 @@ export function interceptQueryRunners(dataSource: DataSource): void {
     if (!scope) {
       const isNew = connections && !Reflect.get(this, 'databaseConnectionPromise');
       return isNew
-        ? connections.waitForShare(this, source).then(() => connect.call(this))
+        ? connections.waitForSlot(this, source).then(() => connect.call(this))
         : connect.call(this);
     }
     if (!source || (outbound === 'inline' && source !== scope.app.dataSource))
@@ -92,7 +92,7 @@ export function interceptQueryRunners(dataSource: DataSource): void {
   );
 }
 
-/** A cached result would hide a read from the manifest, and storing one is a write. Evictions wait for the commit. */
+/** Turns TypeORM's query cache off in a run: a hit would hide a read, and storing one is a write. Evictions wait for the commit. */
 function bypassQueryCache({ queryResultCache }: DataSource): void {
   patch<Load>(SelectQueryBuilder.prototype, 'loadRawResults', function (load, ...args) {
     const { scope, recorder } = currentContext() ?? {};
@@ -117,7 +117,7 @@ function bypassQueryCache({ queryResultCache }: DataSource): void {
   }
 }
 
-/** Subscribers keep their state on the runner and may query through it, so they get that same one, reopened. */
+/** Reopens a released runner for the time of `work`. Subscribers keep their state on the runner, so a new one would not do. */
 async function revived(runner: QueryRunner, work: () => Promise<void>): Promise<void> {
   if (!runner.isReleased) return work();
   Object.assign(runner, {

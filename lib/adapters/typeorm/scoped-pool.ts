@@ -22,7 +22,7 @@ type Driver = DataSource['driver'] & Readonly<{ master: Pool; slaves: readonly P
 type Runner = QueryRunner & Readonly<{ databaseConnectionPromise?: Promise<unknown> }>;
 
 /** For each of an app's data sources, whether another one reaches the same server and database as the same role. */
-const twins = new WeakMap<DataSource, WeakMap<DataSource, boolean>>();
+const sameDatabase = new WeakMap<DataSource, WeakMap<DataSource, boolean>>();
 
 const scopedPools = new WeakMap<Scope, ScopedPool>();
 const lendingPools = new WeakSet<Pool>();
@@ -63,7 +63,7 @@ export class ScopedPool {
     if (this.#leases.delete(runner)) lease?.[1]();
   }
 
-  /** It goes through the driver, so that whatever the app does to each connection that it obtains is done to this one. */
+  /** Lends a runner a `ScopedClient`. It asks through the driver, so that whatever the app does to each connection that it obtains is done to this one. */
   #lend(runner: QueryRunner): Promise<LentClient> {
     const driver = runner.manager.connection.driver as Driver;
     for (const pool of [driver.master, ...driver.slaves]) lendFrom(pool);
@@ -84,7 +84,7 @@ export class ScopedPool {
     ) as Promise<LentClient>;
   }
 
-  /** For a runner that middleware has connected, or one of another data source. Its real connection is only read. */
+  /** Gives a `ScopedClient` the settings of a runner's real connection, as when middleware or another data source has connected it. */
   async #adopt(runner: QueryRunner, connectReally: () => Promise<unknown>): Promise<LentClient> {
     const real = (await outsideScope(connectReally)) as ClientBase;
     const settings = await this.#settingsOf(runner, real).catch((error: unknown) => {
@@ -97,9 +97,9 @@ export class ScopedPool {
   async #settingsOf(runner: QueryRunner, real: ClientBase): Promise<ConnectionSettings | undefined> {
     const [{ dataSource }, { run }] = [this.scope.app, this.scope.session];
     const other = runner.manager.connection;
-    if (!twins.has(dataSource)) twins.set(dataSource, new WeakMap([[dataSource, true]]));
-    const isTwin = twins.get(dataSource)!;
-    if (isTwin.get(other) === false) return undefined;
+    if (!sameDatabase.has(dataSource)) sameDatabase.set(dataSource, new WeakMap([[dataSource, true]]));
+    const isSameDatabase = sameDatabase.get(dataSource)!;
+    if (isSameDatabase.get(other) === false) return undefined;
     const [known, revision] = [this.#adopted.get(real), revisionOf(real)];
     if (known?.revision === revision) return known.settings;
 
@@ -108,11 +108,11 @@ export class ScopedPool {
       runner,
       currentContext()?.transactionOwner,
       async () => {
-        if (!isTwin.has(other)) {
+        if (!isSameDatabase.has(other)) {
           const { rows } = await (run.primary ?? run.connection).query(`SELECT ${IDENTITY}`);
-          isTwin.set(other, rows[0]![0] === state.identity);
+          isSameDatabase.set(other, rows[0]![0] === state.identity);
         }
-        return isTwin.get(other)
+        return isSameDatabase.get(other)
           ? new ConnectionSettings(await settingsToAdopt(run.connection, state))
           : undefined;
       },

@@ -1,11 +1,10 @@
-import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
+import { Controller, Delete, Get, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
 import {
   closeDecision,
   findDecision,
   openDecision,
   presentDecision,
 } from '../../lifecycle/decisions/decisions.js';
-import { HTTP_RUNTIME, type HttpRuntimeHolder } from '../http-runtime.js';
 import type { PlatformRequest, PlatformResponse } from '../platform.js';
 import { Endpoint } from './endpoint.js';
 import { PlansGuard } from './plans-guard.js';
@@ -16,10 +15,6 @@ type Request = PlatformRequest & Readonly<{ params: Readonly<{ decisionId: strin
 @Controller({ path: 'decisions', version: VERSION_NEUTRAL })
 @UseGuards(PlansGuard)
 export class DecisionsController extends Endpoint {
-  constructor(@Inject(HTTP_RUNTIME) holder: HttpRuntimeHolder) {
-    super(holder);
-  }
-
   @Post()
   open(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.answer(request, response, ({ services, canReserve }, caller) =>

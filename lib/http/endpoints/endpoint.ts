@@ -1,5 +1,6 @@
+import { Inject } from '@nestjs/common';
 import { identifyCaller } from '../../lifecycle/caller.js';
-import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
+import { HTTP_RUNTIME, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
 import { rawResponse, type PlatformRequest, type PlatformResponse } from '../platform.js';
 import { sendFailure, sendJson } from '../responses.js';
 import { Undocumented } from './undocumented.js';
@@ -10,7 +11,7 @@ import { Undocumented } from './undocumented.js';
  */
 @Undocumented
 export class Endpoint {
-  constructor(protected readonly holder: HttpRuntimeHolder) {}
+  constructor(@Inject(HTTP_RUNTIME) protected readonly holder: HttpRuntimeHolder) {}
 
   protected async answer(
     request: PlatformRequest,

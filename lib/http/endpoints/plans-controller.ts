@@ -1,4 +1,4 @@
-import { Controller, Delete, Get, Inject, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
+import { Controller, Delete, Get, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
 import { approve, awaitingApproval } from '../../lifecycle/approval/approval.js';
 import { identifyCaller } from '../../lifecycle/caller.js';
 import { execute } from '../../lifecycle/execute/execute.js';
@@ -11,11 +11,11 @@ import {
 } from '../../lifecycle/stored-plans/listings.js';
 import { manifestOf } from '../../lifecycle/stored-plans/manifest.js';
 import { currentPlan, findPlan, revoke } from '../../lifecycle/stored-plans/status.js';
-import { isRecord } from '../../plan/json.js';
+import { isRecord, type Json } from '../../plan/json.js';
 import { cut, itemsOf, linkTo, parseCursor } from '../../plan/paging/first-pages.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
-import { HTTP_RUNTIME, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
+import type { HttpRuntime } from '../http-runtime.js';
 import {
   announcesBody,
   appendHeader,
@@ -51,40 +51,18 @@ type Found = Readonly<{ services: Services; stored: StoredPlan; caller: string }
 @Controller({ path: 'plans', version: VERSION_NEUTRAL })
 @UseGuards(PlansGuard)
 export class PlansController extends Endpoint {
-  constructor(@Inject(HTTP_RUNTIME) holder: HttpRuntimeHolder) {
-    super(holder);
-  }
-
   @Post(':planId/execute')
   execute(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.answer(request, response, async (http, caller) => {
-      if (hasBody(request)) {
-        throw refusal(
-          'unexpected_body',
-          'Execute takes no body, since the plan holds the request.',
-          'Send no body. To change the request, preview it again.',
-        );
-      }
+      rejectBody(request);
       let cookies = (): string[] => [];
-      const execution = await execute(
-        http.services,
-        request.params.planId,
-        caller,
-        async (_operation, input) => {
-          if (!isRecord(input)) {
-            throw refusal(
-              'operation_not_found',
-              "The plan is for a provider's method, which has no route.",
-              'Execute it through Planner.',
-            );
-          }
-          const stored = input as StoredRequest;
-          const held = await replay(http, stored, rawRequest(request));
-          leaveSessionUnsaved(request);
-          cookies = () => held.cookies.map((cookie) => withDefaultPath(cookie, stored.url));
-          return held;
-        },
-      );
+      const execution = await execute(http.services, request.params.planId, caller, async (_name, input) => {
+        const stored = asStoredRequest(input);
+        const held = await replay(http, stored, rawRequest(request));
+        leaveSessionUnsaved(request);
+        cookies = () => held.cookies.map((cookie) => withDefaultPath(cookie, stored.url));
+        return held;
+      });
       for (const cookie of cookies()) appendHeader(response, 'set-cookie', cookie);
       return execution;
     });
@@ -92,7 +70,7 @@ export class PlansController extends Endpoint {
 
   @Get()
   awaiting(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#answerEither(
+    return this.#answerAsJsonOrPage(
       request,
       response,
       ({ services, canApprove }, caller) =>
@@ -165,13 +143,8 @@ export class PlansController extends Endpoint {
     page: (database: Database, stored: StoredPlan, cursor: string) => Promise<Group>,
   ): Promise<void> {
     const cursor = cursorOf(request);
-    if (cursor === undefined)
-      return this.#withPlan(
-        request,
-        response,
-        ({ services, stored }) => list(services.database, stored),
-        review,
-      );
+    const all = ({ services, stored }: Found): unknown => list(services.database, stored);
+    if (cursor === undefined) return this.#withPlan(request, response, all, review);
     return this.#withPlan(
       request,
       response,
@@ -180,7 +153,7 @@ export class PlansController extends Endpoint {
     );
   }
 
-  /** Without `show`, a browser gets JSON too. */
+  /** Answers with what `use` makes of the plan. `show` turns that into a page, and without it a browser gets JSON too. */
   #withPlan<Body>(
     request: Request,
     response: PlatformResponse,
@@ -195,11 +168,11 @@ export class PlansController extends Endpoint {
       found = { services, stored, caller };
       return use(found);
     };
-    return this.#answerEither(request, response, work, show && ((body) => show(found, body)));
+    return this.#answerAsJsonOrPage(request, response, work, show && ((body) => show(found, body)));
   }
 
   /** A browser and an agent go through the same work, and only the form of the answer differs. */
-  async #answerEither<Body>(
+  async #answerAsJsonOrPage<Body>(
     request: Request,
     response: PlatformResponse,
     work: (http: HttpRuntime, caller: string) => Promise<Body>,
@@ -220,13 +193,13 @@ export class PlansController extends Endpoint {
 async function review({ services, stored, caller }: Found): Promise<BrowserAnswer> {
   const { effects } = await listEffects(services.database, stored);
   const groups = [...listChanges(stored).changes, ...effects].map((group) =>
-    withAnItem(services.database, stored, group),
+    withFirstItem(services.database, stored, group),
   );
   return planPage(stored, await Promise.all(groups), caller);
 }
 
 /** An item may be too large for the plan to hold, and an approver must still see one. */
-async function withAnItem(database: Database, stored: StoredPlan, group: Group): Promise<Group> {
+async function withFirstItem(database: Database, stored: StoredPlan, group: Group): Promise<Group> {
   if (itemsOf(group).length > 0 || group.next === null) return group;
   const page = await ('rows' in group ? pageOfChanges : pageOfEffects)(database, stored, group.next);
   const second = { ...parseCursor(group.next)!, offset: 1 };
@@ -238,9 +211,17 @@ function cursorOf(request: Request): string | undefined {
   return new URLSearchParams(rawRequest(request).url!.split('?')[1]).get('cursor') || undefined;
 }
 
-/** Many clients send `{}` when they have nothing to send. */
-function hasBody(request: Request): boolean {
+/** An empty JSON object passes, since many clients send `{}` when they have nothing to send. */
+function rejectBody(request: Request): void {
   const raw = rawRequest(request);
   const isEmptyObject = isRecord(request.body) && Object.keys(request.body).length === 0;
-  return announcesBody(raw) && !(isEmptyObject && /json/i.test(raw.headers['content-type'] ?? ''));
+  if (!announcesBody(raw) || (isEmptyObject && /json/i.test(raw.headers['content-type'] ?? ''))) return;
+  const repair = 'Send no body. To change the request, preview it again.';
+  throw refusal('unexpected_body', 'Execute takes no body, since the plan holds the request.', repair);
+}
+
+function asStoredRequest(input: Json): StoredRequest {
+  if (isRecord(input)) return input as StoredRequest;
+  const detail = "The plan is for a provider's method, which has no route.";
+  throw refusal('operation_not_found', detail, 'Execute it through Planner.');
 }

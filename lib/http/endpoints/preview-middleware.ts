@@ -12,7 +12,7 @@ import { requestContexts } from './decision-reads.js';
 import { withLinksFor } from './links.js';
 
 /** Headers that describe what the handler would send, and so are wrong for a plan. */
-const OF_THE_HANDLERS_ANSWER = /^(content-(type|disposition|encoding)|location|etag)$/;
+const HANDLER_HEADERS = /^(content-(type|disposition|encoding)|location|etag)$/;
 
 type Middleware = (request: IncomingMessage, response: ServerResponse, next: () => void) => void;
 
@@ -58,7 +58,7 @@ async function answer(
     const receivedAt = Date.now();
     const held = await replayForPreview(http, stored, request);
     headers = Object.fromEntries(
-      Object.entries(held.headers).filter(([name]) => !OF_THE_HANDLERS_ANSWER.test(name)),
+      Object.entries(held.headers).filter(([name]) => !HANDLER_HEADERS.test(name)),
     );
     const services = withLinksFor(http.services, held.input.params);
     const plan = await preview(

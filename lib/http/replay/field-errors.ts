@@ -17,10 +17,10 @@ interface Validation {
   readonly nextItem: Map<object, number>;
 }
 
-/** The copy of this package that patches the pipe may not be the one that reads the errors. */
+/** A global symbol, since the copy of this package that patches the pipe may not be the one that reads the errors. */
 const VALIDATION = Symbol.for('nestjs-plannable.validation');
 
-/** The pipe flattens class-validator's errors into sentences, which need not name their field. So they are kept here. */
+/** Keeps class-validator's errors by field, before `ValidationPipe` flattens them into sentences that may name no field. */
 export function keepFieldErrors(): void {
   patch<Validate>(ValidationPipe.prototype, 'validate', function (validate, ...args) {
     const scope = currentScope();

@@ -6,11 +6,11 @@ import type { Scope } from '../../scope/scope.js';
 /** A replayed request that has passed its middleware and guards. */
 export interface Arrival {
   readonly context: ExecutionContext;
-  /** The async context that they left. */
+  /** The async context as middleware and guards left it. */
   readonly resource: AsyncResource;
 }
 
-/** Joins a replay to the interceptor that meets it. It is keyed on an in-memory socket, so no client can forge one. */
+/** The link between a replayed request and `ScopeInterceptor`, which pauses it. It is keyed on an in-memory socket, so no client can forge one. */
 export class PendingReplay {
   static readonly #bySocket = new WeakMap<object, PendingReplay>();
 
@@ -40,7 +40,7 @@ export class PendingReplay {
     PendingReplay.#bySocket.set(socket, this);
   }
 
-  /** For the interceptor. Resolves to the scope to run the handler in, if it is to run. */
+  /** The interceptor calls this when the request reaches it. Resolves to the handler's scope, or never if the handler is not to run. */
   arrive(context: ExecutionContext): Promise<Scope> {
     this.#arrive({ context, resource: new AsyncResource('plannable-replay') });
     return this.#scope;

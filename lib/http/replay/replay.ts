@@ -54,7 +54,7 @@ export async function replay(
   );
   pending.attach(exchange.socket);
 
-  const arrival = await Promise.race([pending.arrival, exchange.response.then(turnedAway)]).catch(
+  const arrival = await Promise.race([pending.arrival, exchange.response.then(rejectEarlyAnswer)]).catch(
     (error: unknown) => {
       exchange.close();
       throw error;
@@ -91,7 +91,7 @@ export async function replayForPreview(
   return held;
 }
 
-function turnedAway(response: RawResponse): never {
+function rejectEarlyAnswer(response: RawResponse): never {
   throw response.status >= 300 ? new PassedThrough(response) : notPlannable();
 }
 
@@ -102,7 +102,7 @@ export class HeldHttpRequest implements HeldRequest {
   readonly request: PlatformRequest;
   /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
   readonly headers: OutgoingHttpHeaders;
-  /** The cookies of the answer that counted. They are never part of a `Reply`, which is stored and shown. */
+  /** The cookies of the answer that middleware was given. They are never part of a `Reply`, which is stored and shown. */
   cookies: readonly string[] = [];
   readonly #response: BufferedResponse;
   #answer: RawResponse | undefined;
@@ -166,12 +166,12 @@ export class HeldHttpRequest implements HeldRequest {
     this.#restore?.();
   }
 
-  async close({ counts = false } = {}): Promise<Reply | undefined> {
+  async close({ sendAnswer = false } = {}): Promise<Reply | undefined> {
     const answer = this.#answer;
-    if (!counts) this.reset();
+    if (!sendAnswer) this.reset();
     this.#undoReplacement?.();
     // Middleware must not take a request for a success when nothing came of it.
-    this.#response.send(answer && (counts || answer.status >= 400) ? answer : { status: 409 });
+    this.#response.send(answer && (sendAnswer || answer.status >= 400) ? answer : { status: 409 });
     let sent = answer;
     await within(
       MIDDLEWARE_WAIT,
@@ -181,7 +181,7 @@ export class HeldHttpRequest implements HeldRequest {
       ),
     );
     this.exchange.close();
-    if (!counts || !sent) return undefined;
+    if (!sendAnswer || !sent) return undefined;
     this.cookies = sent.headers['set-cookie'] ?? [];
     return toReply(sent);
   }

@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
-import type { PreviewRequest } from '../../lifecycle/preview/predict.js';
+import type { PreviewRequest } from '../../lifecycle/preview/preview-result.js';
 import { textOf } from '../../plan/json.js';
 import { limitExceeded, type Limits } from '../../plan/limits.js';
 import { refusal } from '../../plan/problem.js';
@@ -14,7 +14,7 @@ export type StoredRequest = Readonly<{
   body: string;
 }>;
 
-/** The headers that say what is being asked, as against who is asking. */
+/** The headers that are stored with a plan. They say what is being asked, and not who is asking. */
 export const REQUEST_HEADERS = [
   'host',
   'x-forwarded-host',
@@ -29,7 +29,7 @@ export const REQUEST_HEADERS = [
   'idempotency-key',
 ];
 
-/** These belong to the connection, or to the request for the plan. */
+/** Headers of the live request that are not replayed, since they describe its own connection, body or method. */
 const NOT_REPLAYED =
   /^(:.*|connection|keep-alive|upgrade|te|expect|transfer-encoding|content-length|accept-encoding|x-(http-)?method(-override)?)$/;
 
@@ -68,7 +68,7 @@ export function toPreviewRequest(
   return {
     input: request,
     identity: { ...request, headers },
-    text: () => textOf([request.url, request.headers, query, body, user]),
+    text: textOf([request.url, request.headers, query, body, user]),
   };
 }
 

@@ -17,7 +17,7 @@ const COVERAGE =
 
 export const START_ANEW = 'Open a new decision, read again, and reason again from what you then see.';
 
-/** Takes the body of `POST /decisions`. */
+/** Opens a decision from the body of `POST /decisions`. */
 export async function openDecision(
   services: Services,
   caller: string,
@@ -50,7 +50,7 @@ export async function openDecision(
   return presentDecision({ ...record, id, reads: [], sources: [], conflicts: undefined });
 }
 
-/** Without a caller, as on a public route, knowing the id is enough. */
+/** Finds a caller's decision. Without a caller, as on a public route, knowing the id is enough. */
 export async function findDecision(
   { decisions }: Database,
   id: string,

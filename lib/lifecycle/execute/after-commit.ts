@@ -1,12 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
-import { Logger } from '@nestjs/common';
 import type { Execution } from '../../plan/plan.js';
+import { logger } from '../../scope/logger.js';
 import type { Services } from '../services.js';
 import type { Committed, ReadyPlan } from './attempt.js';
 
-const logger = new Logger('Plannable');
-
-/** The plan is committed, so nothing here may fail the request. */
+/** Runs commit hooks, emits the event and starts delivery. The plan is committed, so nothing here may fail the request. */
 export async function afterCommit(
   services: Services,
   { stored: { plan, caller }, inputs: { decisionId } }: ReadyPlan,

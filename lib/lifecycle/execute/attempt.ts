@@ -12,14 +12,14 @@ import type { Database, ExecutedOutcome, ExecutionInputs, StoredPlan } from '../
 import type { Scope } from '../../scope/scope.js';
 import { StableValues } from '../../scope/stable-values.js';
 import { authorize } from '../authorize.js';
-import { agedInputs, changedVersions, movedSources } from '../freshness.js';
+import { agedInputs, changedSources, changedVersions } from '../freshness.js';
 import { newId } from '../ids.js';
 import type { HeldRequest } from '../operation.js';
 import type { Policy } from '../policy.js';
 import { prepare, runHandler } from '../run-handler.js';
 import type { Services } from '../services.js';
+import { assertAsPlanned } from './as-planned.js';
 import type { AttemptLog } from './attempt-log.js';
-import { assertAsPlanned } from './verdict.js';
 
 /** A plan that is ready, with what stays the same from one attempt at it to the next. */
 export interface ReadyPlan {
@@ -44,42 +44,37 @@ export async function attempt(
   const { operation } = held;
   const redactor = new Redactor(maskedValues(inputs.capture), database.digest);
   const verifiesAll = isAtLeast(inputs.isolation, 'serializable');
-  // Sources are asked before the transaction opens, and judged once the caller is known to be allowed.
-  const moved = verifiesAll ? await movedSources(services, held, inputs.sources) : [];
+  const reads = inputs.reads.filter(({ selection }) => selection || verifiesAll);
+  // Sources are read before the transaction opens, but a change is reported only after `authorize` has passed.
+  const changed = verifiesAll ? await changedSources(services, held, inputs.sources) : [];
   await ledger.declare();
 
-  return database.execute(
-    operation,
-    { planId: stored.id, inputs, isRetry: log.isRetry },
-    async (transaction) => {
-      const run = { app, held, transaction };
-      if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
-      await transaction.claim();
-      await prepare(run);
-      await transaction.takeHandlerLocks();
-      if (operation.options.authorize) await log.check('authorization', () => authorize(run));
-      await log.check('policy', () => rejectIfAny(policyConflicts(stored.plan, policy)));
-      await log.check('inputs', async () => {
-        rejectIfAny([...agedInputs(inputs, inputs.isolation), ...moved]);
-        await transaction.verifyReads(
-          inputs.reads.filter(({ selection }) => selection || verifiesAll),
-          redactor,
-        );
-      });
-      const [stable, inline] = [new StableValues(inputs.stable), ledger.forAttempt()];
-      const result = await runHandler(run, { mode: 'execute', format: inputs.format, stable, inline });
-      const { scope, capture } = result;
-      const reply = await log.check('outcome', async () => {
-        if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
-        const planned = assertAsPlanned(operation, inputs.capture, result, redactor);
-        await transaction.audit();
-        return planned;
-      });
-      const executed = { execution: executionOf(stored, capture, reply, database), attempt: log.committed() };
-      await transaction.commit(executed, paginate(capture, 'executed').pages, scope.effects.calls);
-      return { executed, scope };
-    },
-  );
+  const planned = { planId: stored.id, inputs, isRetry: log.isRetry };
+  return database.execute(operation, planned, async (transaction) => {
+    const run = { app, held, transaction };
+    if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
+    await transaction.claim();
+    await prepare(run);
+    await transaction.takeHandlerLocks();
+    if (operation.options.authorize) await log.check('authorization', () => authorize(run));
+    await log.check('policy', () => rejectIfAny(policyConflicts(stored.plan, policy)));
+    await log.check('inputs', async () => {
+      rejectIfAny([...agedInputs(inputs, inputs.isolation), ...changed]);
+      await transaction.verifyReads(reads, redactor);
+    });
+    const [stable, inline] = [new StableValues(inputs.stable), ledger.forAttempt()];
+    const result = await runHandler(run, { mode: 'execute', format: inputs.format, stable, inline });
+    const { scope, capture } = result;
+    const reply = await log.check('outcome', async () => {
+      if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
+      const reply = assertAsPlanned(operation, inputs.capture, result, redactor);
+      await transaction.audit();
+      return reply;
+    });
+    const executed = { execution: executionOf(stored, capture, reply, database), attempt: log.committed() };
+    await transaction.commit(executed, paginate(capture, 'executed').pages, scope.effects.calls);
+    return { executed, scope };
+  });
 }
 
 function executionOf(

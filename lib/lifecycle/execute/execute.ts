@@ -10,17 +10,17 @@ import type { HeldRequest, Operation } from '../operation.js';
 import type { Services } from '../services.js';
 import { findPlan, planNotFound } from '../stored-plans/status.js';
 import { afterCommit } from './after-commit.js';
+import { divergence } from './as-planned.js';
 import { AttemptLog } from './attempt-log.js';
 import { attempt, type ReadyPlan } from './attempt.js';
 import { earlierOutcome, settleFailure } from './outcome.js';
-import { divergence } from './verdict.js';
 
 const ATTEMPTS = 15;
 
 /** Takes the stored request through the app's guards again, with the executing caller's credentials. */
 export type HoldRequest = (operation: string, input: Json) => Promise<HeldRequest>;
 
-/** Does the plan once. Every repeat, and every loser of a race, gets the outcome of the one that counted. */
+/** Does the plan once. Every repeat, and every loser of a race, gets the outcome of the execute that committed. */
 export function execute(
   services: Services,
   id: string,
@@ -57,7 +57,7 @@ async function attemptUntilDecided(
         if (held.caller !== caller || held.operation.name !== plan.operation) throw planNotFound();
         held.reset();
         const committed = await attempt(services, ready, held, log).catch(asDivergence(held.operation));
-        const reply = await held.close({ counts: true });
+        const reply = await held.close({ sendAnswer: true });
         held = undefined;
         return await afterCommit(services, ready, committed, reply);
       } catch (error) {

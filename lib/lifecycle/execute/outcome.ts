@@ -24,7 +24,7 @@ export function earlierOutcome({ outcome, plan, approval }: StoredPlan): Executi
   return undefined;
 }
 
-/** Returns if the plan should be looked at again, and throws if this error is the answer. */
+/** Deals with a failed attempt. Returns if the caller should read the plan's outcome and perhaps try again, and otherwise throws. */
 export async function settleFailure(
   services: Services,
   { stored, inputs: { decisionId } }: ReadyPlan,
@@ -32,7 +32,7 @@ export async function settleFailure(
   tries: number,
 ): Promise<void> {
   const { id, plan, caller } = stored;
-  // This includes a COMMIT whose answer was lost: the next claim waits for it, and so finds out.
+  // This includes a commit whose answer was lost. The next attempt's claim waits for that commit, and so learns its fate.
   if (isTransient(error)) return sleep(Math.random() * Math.min(10 * 2 ** tries, 500));
   if (isTimeout(error)) throw busy('The execution ran out of time.');
   if (error instanceof PlanError && (error.code === 'plan_stale' || error.code === 'plan_diverged')) {
@@ -44,6 +44,6 @@ export async function settleFailure(
     if (decisionId) await abortDecision(services, { id: decisionId, caller }, problem.conflicts!);
     return;
   }
-  // A guard may have refused only because a twin of this request has just done the plan.
+  // A guard may have refused only because a concurrent execute has just done the plan. Its outcome is then the answer.
   if (!(await services.database.plans.find(id))?.outcome) throw error;
 }

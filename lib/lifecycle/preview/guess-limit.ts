@@ -1,13 +1,12 @@
 import { GUESS_WINDOW, MAX_GUESSES } from '../../plan/limits.js';
 import { PlanError, problem } from '../../plan/problem.js';
-import type { Scope } from '../../scope/scope.js';
-import type { HandlerAnswer } from '../operation.js';
+import type { HandlerResult } from '../run-handler.js';
 
 /**
  * Whether a handler wrote and then refused, as one does that counts wrong codes. A preview drops that write, so the
  * library must count the attempt in the app's place.
  */
-export function isGuess(scope: Scope, answer: HandlerAnswer | undefined): boolean {
+export function isGuess({ scope, answer }: HandlerResult): boolean {
   const statuses = [...scope.blocksAfterWriting];
   // A violation that the handler has caught need not be why it refuses.
   const isViolation = scope.session.violation !== undefined && (answer?.reply.status ?? 0) >= 500;

@@ -6,12 +6,12 @@ import { summarize } from '../../plan/render/summary.js';
 import type { Operation } from '../operation.js';
 import { firstRevisions } from '../revisions.js';
 import type { Services } from '../services.js';
-import type { PreviewResult } from './predict.js';
+import type { PreviewResult } from './preview-result.js';
 
 const DEFAULT_TTL = 5 * 60_000;
 const APPROVAL_TTL = 60 * 60_000;
 
-/** A forecast as its caller sees it. A blocked one has no id. */
+/** Makes the redacted plan that the caller sees. A blocked plan has no id. */
 export function present(
   { plansPath, policy }: Services,
   operation: Operation,
@@ -52,7 +52,7 @@ export function present(
     links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
   };
   if (!id) return { ...plan, summary: summarize(plan) };
-  // What the app's own rules decide must not depend on how wide the rows are.
+  // A plan leaves out rows that are very wide. The app's approval rule and summary must see those too.
   const uncut =
     approval || summary !== summarize ? firstPages(inputs.capture, redactor, 'planned', self, Infinity) : {};
   const reasons = approval ? reasonsOf(approval, { ...plan, ...uncut }) : [];

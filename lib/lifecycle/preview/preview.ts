@@ -1,19 +1,20 @@
 import { createHash } from 'node:crypto';
-import { isAtLeast, type ResolvedIsolation } from '../../plan/isolation.js';
+import { isAtLeast } from '../../plan/isolation.js';
 import type { Plan } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
-import { isTransient, type Database, type StoredDecision } from '../../postgres/index.js';
+import { isTransient, type Database } from '../../postgres/index.js';
 import { traced } from '../../scope/tracing.js';
 import { abortDecision, findOpenDecision } from '../decisions/decisions.js';
-import { agedInputs, movedSources } from '../freshness.js';
+import { agedInputs, changedSources } from '../freshness.js';
 import { newId } from '../ids.js';
 import type { HeldRequest } from '../operation.js';
 import { isolationFor } from '../policy.js';
 import type { Services } from '../services.js';
 import { currentPlan } from '../stored-plans/status.js';
 import { rejectIfLockedOut } from './guess-limit.js';
-import { predict, type PreviewRequest, type PreviewResult } from './predict.js';
+import { predict } from './predict.js';
 import { present } from './present.js';
+import type { PreviewRequest, PreviewResult, PreviewSubject } from './preview-result.js';
 
 export interface PreviewOptions {
   readonly decisionId?: string | undefined;
@@ -32,7 +33,7 @@ export function preview(
     const plan = await services.inFlight
       .track(() => makePlan(services, held, request, options))
       .catch(asBusy)
-      .finally(() => held.close({ counts: true }));
+      .finally(() => held.close({ sendAnswer: true }));
     span.setAttributes({ 'plannable.plan_id': plan.plan_id ?? undefined, 'plannable.status': plan.status });
     return plan;
   });
@@ -57,9 +58,10 @@ async function makePlan(
   const decision =
     decisionId === undefined ? undefined : await findOpenDecision(database, decisionId, caller);
   const isolation = isolationFor(policy, held, decision?.isolation);
+  const subject = { request, caller, isolation, decision };
   const result = await (decision
-    ? predictInDecision(services, held, request, isolation, decision)
-    : predict(services, held, request, isolation));
+    ? predictInDecision(services, held, subject)
+    : predict(services, held, subject));
 
   const id = result.issues.some(({ blocks_execution }) => blocks_execution) ? null : newId('plan');
   const plan = present(services, operation, result, id, database.digest(fingerprint));
@@ -85,16 +87,15 @@ async function planForKey({ plans }: Database, key: string, fingerprint: string)
 async function predictInDecision(
   services: Services,
   held: HeldRequest,
-  request: PreviewRequest,
-  isolation: ResolvedIsolation,
-  decision: StoredDecision,
+  subject: PreviewSubject,
 ): Promise<PreviewResult> {
+  const [decision, { isolation }] = [subject.decision!, subject];
   const conflicts = isAtLeast(isolation, 'snapshot')
-    ? await movedSources(services, held, decision.sources)
+    ? await changedSources(services, held, decision.sources)
     : agedInputs(decision, isolation);
   if (conflicts.length > 0) throw await abortDecision(services, decision, conflicts);
   try {
-    return await predict(services, held, request, isolation, decision);
+    return await predict(services, held, subject);
   } catch (error) {
     throw error instanceof PlanError && error.code === 'plan_stale'
       ? await abortDecision(services, decision, error.problem.conflicts!)
@@ -103,11 +104,6 @@ async function predictInDecision(
 }
 
 function asBusy(error: unknown): never {
-  throw isTransient(error)
-    ? refusal(
-        'busy',
-        'The database interrupted the preview. Nothing was written.',
-        'Preview again in a moment.',
-      )
-    : error;
+  const detail = 'The database interrupted the preview. Nothing was written.';
+  throw isTransient(error) ? refusal('busy', detail, 'Preview again in a moment.') : error;
 }

@@ -12,7 +12,7 @@ export function planNotFound(): PlanError {
   );
 }
 
-/** Anyone else's plan is not found, so that its existence is no more known than its contents. */
+/** Finds a plan for its caller or an approver. Anyone else gets `plan_not_found`, and so does not learn that it exists. */
 export async function findPlan(
   { plans }: Database,
   id: string,

@@ -1,6 +1,6 @@
-import { Logger } from '@nestjs/common';
 import type { Database } from '../../postgres/index.js';
 import { outsideScope } from '../../scope/context.js';
+import { logger } from '../../scope/logger.js';
 import { redactPage } from './listings.js';
 import { LISTING_PAGE, listReads } from './manifest.js';
 
@@ -18,8 +18,6 @@ export const DEFAULT_RETENTION: RetentionOptions = {
   deleteAfter: 3_600_000,
   interval: 60_000,
 };
-
-const logger = new Logger('Plannable');
 
 /** Deletes what has expired, erases what is no longer needed, and moves the rest to the newest secret. */
 export class Sweeper {

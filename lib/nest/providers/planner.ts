@@ -35,7 +35,7 @@ export class Planner {
     const input = encode(args);
     return preview(services, holdCall(operations, operation, input, options?.caller), {
       input,
-      text: () => JSON.stringify(input),
+      text: JSON.stringify(input),
     });
   }
 

@@ -22,13 +22,13 @@ export interface Read {
   readonly types: readonly number[];
   readonly settings: SettingValues;
   readonly tables: readonly string[];
-  /** Null when only the writes that follow from it can be checked. */
+  /** A digest of the result. Null if the query cannot be repeated, so that only the writes that follow from it are checked. */
   readonly digest: string | null;
   readonly ignoredFields: readonly number[];
   /** The result was small enough for every row of it to be sampled. */
   readonly fullySampled: boolean;
   readonly locks: boolean;
-  /** It finds the rows that a write took or copied from, which must be the same in every isolation class. */
+  /** The query finds the rows that a write changed or copied from. It is verified in every isolation class. */
   readonly selection: boolean;
   readonly at: number;
 }
@@ -71,7 +71,7 @@ export class ReadLog {
     }));
   }
 
-  /** No result means `LOCK TABLE`. */
+  /** Logs a query, or with no result a `LOCK TABLE`. */
   record({ statement, values, parts }: CheckedStatement, settings: SettingValues, result?: ReadResult): void {
     const { catalog, budget } = this.run;
     const locks =
@@ -120,7 +120,7 @@ export class ReadLog {
     for (const selection of this.#selections) this.#add(selection);
   }
 
-  /** Returns the bytes that it added. */
+  /** Logs a read unless it is logged already, and returns the bytes that this added. */
   #add({ sql: { text, values = [], types = [] }, result, incidentalFields = [], ...facts }: Reading): number {
     const stored = values.map((value) =>
       Buffer.isBuffer(value) ? { base64: value.toString('base64') } : value,

@@ -12,6 +12,12 @@ import { isTransient, sqlState } from '../wire/errors.js';
 import type { Result } from '../wire/pipeline.js';
 import { digestOf, rerun, sampleOf } from './read-log.js';
 
+const ROW_CONFLICTS = {
+  changed: 'changed after the preview',
+  disappeared: 'no longer matches a query that the plan depends on',
+  appeared: 'now matches a query that the plan depends on',
+} as const;
+
 type StoredRead = ExecutionInputs['reads'][number];
 
 /** A handler that asks for a snapshot and starts with `LOCK TABLE` counts on seeing what the last holder committed. */
@@ -24,7 +30,7 @@ export function locksBeforeSnapshot({ reads, wantsSnapshot }: ExecutionInputs): 
   return locking.slice(0, end < 0 ? undefined : end).map(({ text }) => text);
 }
 
-/** Takes the locks that the handler asked for, and then holds still the rows that the plan changes. */
+/** Takes the locks that the handler asked for, and then locks the rows that the plan changes. */
 export async function takeLocks(
   { connection, catalog }: Run,
   { reads, capture, writableTables }: ExecutionInputs,
@@ -75,7 +81,7 @@ export function staleIfBroken(error: unknown): never {
   );
 }
 
-/** Names the rows that moved where the samples can tell, and otherwise the tables. */
+/** Describes a read whose result has changed: by row where the sampled rows can tell, and otherwise by table. */
 function conflictsOf({ revisions, tables, fullySampled }: StoredRead, now: readonly Revision[]): Conflict[] {
   const byResource = (list: readonly Revision[]): Map<string, string> =>
     new Map(
@@ -86,24 +92,10 @@ function conflictsOf({ revisions, tables, fullySampled }: StoredRead, now: reado
   const [before, after] = [byResource(revisions), byResource(now)];
   const rows = [...new Set([...before.keys(), ...after.keys()])].flatMap((resource): Conflict[] => {
     if (before.get(resource) === after.get(resource)) return [];
-    if (before.has(resource) && after.has(resource))
-      return [{ resource, reason: 'changed', message: `${resource} changed after the preview.` }];
-    if (!fullySampled) return [];
-    return before.has(resource)
-      ? [
-          {
-            resource,
-            reason: 'disappeared',
-            message: `${resource} no longer matches a query that the plan depends on.`,
-          },
-        ]
-      : [
-          {
-            resource,
-            reason: 'appeared',
-            message: `${resource} now matches a query that the plan depends on.`,
-          },
-        ];
+    const reason = !before.has(resource) ? 'appeared' : after.has(resource) ? 'changed' : 'disappeared';
+    // A row that is in only one of two partial samples may just have changed places.
+    if (reason !== 'changed' && !fullySampled) return [];
+    return [{ resource, reason, message: `${resource} ${ROW_CONFLICTS[reason]}.` }];
   });
   if (rows.length > 0) return rows;
   return (tables.length > 0 ? tables : ['query']).map((resource) => ({

@@ -40,7 +40,7 @@ export class Journal {
     if (this.#rows > limits.rows && this.#distinctRows() > limits.rows) throw limitExceeded(limits, 'rows');
   }
 
-  /** A row that is written again counts once. Telling them apart has a cost, so it starts only at the limit. */
+  /** Counts a row once, however often it is written. That is slow, so it is used only when the plain count passes the limit. */
   #distinctRows(): number {
     const tally = (this.#tally ??= { counted: 0, distinct: 0, written: new Set() });
     for (const { table, rows } of this.writes.slice(tally.counted)) {

@@ -8,7 +8,7 @@ import type { Connection } from '../wire/connection.js';
 import type { Parameter, Result, Sql } from '../wire/pipeline.js';
 import type { TriggerDeclarations } from './triggers.js';
 
-/** What every part of one run shares. */
+/** What the sessions, the predictor and the observer of one transaction share. */
 export interface Run {
   readonly connection: Connection;
   /** Set if the connection is to a replica. */
@@ -30,7 +30,7 @@ export interface CheckedStatement {
 }
 
 export interface ReadResult extends Result {
-  /** It saw rows that this run has changed, so it cannot be checked ahead of the handler. */
+  /** The query saw rows that this run has changed, so execute cannot verify it before the handler runs. */
   readonly sawPending?: boolean;
 }
 
@@ -39,7 +39,7 @@ export interface TakenRows {
   readonly sql: Sql;
   readonly table: Table;
   readonly result: Result;
-  /** Fields that say where a row lay, which may change while the row does not. */
+  /** Fields with a row's physical location, which may change while its contents do not. */
   readonly incidentalFields: readonly number[];
 }
 
@@ -56,8 +56,8 @@ export interface StatementRunner {
   lockTables(call: CheckedStatement): Promise<void>;
   /** `SET CONSTRAINTS`. No names means all. */
   setConstraints(call: CheckedStatement, names: readonly string[], deferred: boolean): Promise<void>;
-  /** What `COMMIT` would check and reset, at the end of one of the app's transactions. */
+  /** Checks deferred constraints and resets their modes, as `COMMIT` of one of the app's transactions would. */
   settle(): Promise<void>;
-  /** Returns a function that takes the engine's books back to now. */
+  /** Returns a function that takes the runner's state back to now, for a rollback to a savepoint. */
   checkpoint(): () => void;
 }

@@ -13,7 +13,7 @@ export class Savepoints {
 
   constructor(
     private readonly connection: Connection,
-    /** Returns a function that takes the run's books back to the moment of the call. */
+    /** Returns a function that restores the run's in-memory state to the moment of the call. */
     private readonly checkpoint: () => () => void,
   ) {}
 

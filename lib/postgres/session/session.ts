@@ -63,21 +63,23 @@ export class Session {
 
   /** Runs a statement in the open transaction. */
   query(text: string, values: readonly Parameter[] = []): Promise<Result> {
-    return this.#guarded(() => this.#dispatch(text, values, true));
+    return this.#catchingErrors(() => this.#dispatch(text, values, true));
   }
 
   /** Runs a statement as a transaction of its own, whose failure harms nothing else. */
   async autocommit(text: string, values: readonly Parameter[] = []): Promise<Result> {
     const level = this.begin();
-    const result = await this.#guarded(() => this.#dispatch(text, values, false)).catch((error: unknown) => {
-      this.rollback(level);
-      throw error;
-    });
+    const result = await this.#catchingErrors(() => this.#dispatch(text, values, false)).catch(
+      (error: unknown) => {
+        this.rollback(level);
+        throw error;
+      },
+    );
     await this.commit(level);
     return result;
   }
 
-  /** Returns the level to end the transaction by. */
+  /** Opens a transaction, and returns the level to pass to `commit` or `rollback`. */
   begin(): number {
     if (this.#aborted) {
       const repair = 'Roll that transaction back first.';
@@ -93,7 +95,7 @@ export class Session {
   async commit(level: number): Promise<void> {
     if (this.#aborted) return this.rollback(level);
     if (level === 0) {
-      await this.#guarded(() => this.runner.settle()).catch((error: unknown) => {
+      await this.#catchingErrors(() => this.runner.settle()).catch((error: unknown) => {
         this.rollback(level);
         throw error;
       });
@@ -108,7 +110,7 @@ export class Session {
     this.#aborted = false;
   }
 
-  async #guarded<T>(work: () => Promise<T>): Promise<T> {
+  async #catchingErrors<T>(work: () => Promise<T>): Promise<T> {
     if (this.fatalError) throw this.fatalError;
     try {
       const result = await work();
@@ -201,10 +203,9 @@ export class Session {
 
   async #write(call: CheckedStatement): Promise<Result> {
     const { statement, values } = call;
-    const selects = statement.type !== 'InsertStmt' || writeNode(statement).onConflictClause !== undefined;
     const readsRows =
       statement.references.relations.length > 0 || writeNode(statement).onConflictClause !== undefined;
-    const parameters = selects || readsRows ? JSON.stringify(values) : '';
+    const parameters = statement.type !== 'InsertStmt' || readsRows ? JSON.stringify(values) : '';
     const table = this.run.catalog.relation(targetOf(statement).name)?.table?.name ?? '';
     const trace = (outcome: WriteTrace['outcome']): void => {
       this.traces.push({ table, statement: statement.fingerprint, parameters, readsRows, outcome });

@@ -5,7 +5,7 @@ import { constantOf } from '../syntax/tree.js';
 import type { Connection } from '../wire/connection.js';
 import type { CheckedStatement, Run } from './run.js';
 
-/** Settings that change neither the text of values nor what READ ONLY forbids. Dotted names are the app's own. */
+/** The settings that a run can take on: they change neither the text of values nor what READ ONLY forbids. Dotted names are the app's own. */
 const HARMLESS =
   /^(search_path|role|row_security|timezone|application_name|client_min_messages|default_text_search_config|\w+_(timeout|mem|cost)|jit|enable_\w+|(?!plannable\.)\w+(\.\w+)+)$/;
 
@@ -15,7 +15,7 @@ export function isHarmless(name: string): boolean {
   return HARMLESS.test(name);
 }
 
-/** Until the transaction ends. */
+/** Changes settings until the transaction ends. */
 export function applySettings(connection: Connection, values: SettingValues): void {
   for (const entry of Object.entries(values)) connection.defer('SELECT set_config($1, $2, true)', entry);
 }
@@ -70,7 +70,7 @@ export class ConnectionSettings {
 
   session: SettingValues = {};
 
-  /** Takes the values of the real connection that it stands for, if there is one. */
+  /** `adopted` has the values of the real connection that this one stands for, such as one that middleware holds. */
   constructor(public adopted: SettingValues = {}) {}
 
   /** `RESET ALL` keeps the role, and `DISCARD ALL` does not. */
@@ -125,7 +125,7 @@ export class SettingsSwitch {
     if (outlives) {
       connection.defer('ROLLBACK TO plannable_setting');
       connection.defer('RELEASE plannable_setting');
-    } else this.#become({ ...this.#applied, ...values });
+    } else this.#noteApplied({ ...this.#applied, ...values });
 
     for (const { name, local } of changes) {
       target.local = { ...target.local, [name]: values[name]! };
@@ -141,12 +141,12 @@ export class SettingsSwitch {
     this.#apply({});
   }
 
-  /** Returns a function for after a rollback to this moment, which has undone the real connection's changes already. */
+  /** Returns a function to call after a rollback to this moment. The rollback itself undoes the real connection's changes. */
   checkpoint(target: ConnectionSettings): () => void {
     const [applied, { adopted, session, local }] = [this.#applied, target];
     return () => {
       Object.assign(target, { adopted, session, local });
-      this.#become(applied);
+      this.#noteApplied(applied);
     };
   }
 
@@ -162,10 +162,10 @@ export class SettingsSwitch {
       ([name, value]) => present[name] !== value,
     );
     applySettings(this.run.connection, Object.fromEntries(changed));
-    this.#become(wanted);
+    this.#noteApplied(wanted);
   }
 
-  #become(values: SettingValues): void {
+  #noteApplied(values: SettingValues): void {
     if (values.search_path !== this.#applied.search_path || values.role !== this.#applied.role)
       this.run.catalog.forgetNames();
     this.#applied = values;

@@ -14,18 +14,18 @@ interface Transaction {
   committed: boolean;
 }
 
-/** Who is sending: a query runner, and the one whose transaction callback it is called from. */
+/** Where a statement comes from: its query runner, and the runner whose `transaction()` callback it is `within`. */
 export interface Sender {
   readonly owner: object;
   readonly within: object | undefined;
   readonly settings: ConnectionSettings;
 }
 
-/** Lets query runners that each believe they have a connection use one session. */
+/** Lets several query runners, which each believe that they have a connection of their own, use one `Session`. */
 export class SharedSession {
   readonly #queue = new StatementQueue();
   readonly #open: Transaction[] = [];
-  /** Who wrote the journal's rows, up to each count. */
+  /** Which runner wrote each stretch of the journal's rows. */
   readonly #writers: { owner: object; upTo: number }[] = [];
   #closed = false;
 
@@ -86,20 +86,20 @@ export class SharedSession {
   }
 
   query(sender: Sender, text: string, values: readonly Parameter[]): Promise<Result> {
-    return this.#inTurn(sender, () =>
+    return this.#enqueue(sender, () =>
       this.#open.at(-1)?.owner === sender.owner || this.#isOvertaken(sender.owner)
         ? this.session.query(text, values)
         : this.session.autocommit(text, values),
     );
   }
 
-  /** Gives the library a turn on the real connection, among the app's statements. */
+  /** Queues the library's own queries on the real connection, between the app's statements. */
   inspect<T>(owner: object, within: object | undefined, work: () => Promise<T>): Promise<T> {
     return this.#queue.enqueue(owner, within, () => (this.#closed ? never() : work()));
   }
 
   begin(sender: Sender): Promise<Result> {
-    return this.#inTurn(sender, () => {
+    return this.#enqueue(sender, () => {
       this.#open.push({
         owner: sender.owner,
         level: this.session.begin(),
@@ -112,7 +112,7 @@ export class SharedSession {
   }
 
   commit(sender: Sender): Promise<Result> {
-    return this.#inTurn(sender, async () => {
+    return this.#enqueue(sender, async () => {
       this.#transactionOf(sender.owner)!.committed = true;
       await this.#endCommitted();
       return done('COMMIT');
@@ -120,7 +120,7 @@ export class SharedSession {
   }
 
   rollback(sender: Sender): Promise<Result> {
-    return this.#inTurn(sender, async () => {
+    return this.#enqueue(sender, async () => {
       if (this.#isOvertaken(sender.owner)) {
         const repair = 'End transactions in the reverse of the order that they began in.';
         throw this.run.findings.refuse(
@@ -133,7 +133,7 @@ export class SharedSession {
     });
   }
 
-  /** Work that is still waiting never runs. */
+  /** Ends the session. Statements that are still queued never run. */
   close(): void {
     this.#closed = true;
     this.session.settings.restore();
@@ -157,21 +157,21 @@ export class SharedSession {
     return this.has(owner) && this.#open.at(-1)!.owner !== owner;
   }
 
-  #inTurn(sender: Sender, work: () => Promise<Result> | Result): Promise<Result> {
+  #enqueue(sender: Sender, work: () => Promise<Result> | Result): Promise<Result> {
     return this.#queue.enqueue(sender.owner, sender.within, async () => {
       if (this.#closed) return never();
       this.session.sender = sender.settings;
       try {
         return await work();
       } finally {
-        this.#account(sender.owner);
+        this.#checkWriters(sender.owner);
         if (this.#closed) await never();
       }
     });
   }
 
-  /** On connections of their own, one runner's rollback could not undo another's writes. */
-  #account(owner: object): void {
+  /** Blocks the plan if one runner's rollback has undone another's writes, which real connections would have kept. */
+  #checkWriters(owner: object): void {
     const rows = this.session.rowsWritten;
     while ((this.#writers.at(-1)?.upTo ?? 0) > rows) {
       if (this.#writers.pop()!.owner === owner) continue;
@@ -185,7 +185,7 @@ export class SharedSession {
   }
 }
 
-/** The answer to work that comes too late. A rejection that nobody awaits would end the process. */
+/** Answers a statement that comes after the session's end. It never settles, since an unawaited rejection would end the process. */
 function never(): Promise<never> {
   return new Promise(() => {});
 }

@@ -4,11 +4,11 @@ type Job = () => Promise<void>;
 
 interface OpenTransaction {
   readonly owner: object;
-  /** Work of its own, and work from inside its callback. */
+  /** The statements of its own runner, and those sent from inside its `transaction()` callback. */
   readonly own: Job[];
-  /** Work that arrived while it was open, and may come from the code that opened it. */
-  readonly guests: Job[];
-  /** It has a callback, so all work from inside it is known. */
+  /** Other runners' statements that arrived while it was open. The code that opened it may be waiting for them. */
+  readonly outsiders: Job[];
+  /** It has a `transaction()` callback, so every statement from inside it can be recognised. */
   enclosed: boolean;
 }
 
@@ -26,36 +26,36 @@ export class StatementQueue {
   enqueue<T>(owner: object, within: object | undefined, work: () => Promise<T> | T): Promise<T> {
     return new Promise((resolve, reject) => {
       const holder = this.#holderOf(owner) ?? this.#holderOf(within);
-      const queue = holder?.own ?? this.#strangers;
+      const queue = holder?.own ?? this.#queueForOutsiders;
       queue.push(() => Promise.resolve().then(work).then(resolve, reject));
       this.#next();
     });
   }
 
   hold(owner: object): void {
-    this.#holders.push({ owner, own: [], guests: [], enclosed: false });
+    this.#holders.push({ owner, own: [], outsiders: [], enclosed: false });
   }
 
-  /** Its callback is about to start, so what has arrived so far comes from elsewhere. */
+  /** Call it as a runner's `transaction()` callback starts. Whatever has arrived so far is then known to come from elsewhere. */
   enclose(owner: object): void {
     const holder = this.#holderOf(owner);
     if (!holder) return;
     holder.enclosed = true;
-    for (const job of holder.guests.splice(0)) this.#waiting.push(job);
+    for (const job of holder.outsiders.splice(0)) this.#waiting.push(job);
     this.#next();
   }
 
   /** Ends the innermost transaction. What was waiting on it moves to the one around it. */
   release(): void {
-    const { own, guests } = this.#holders.pop()!;
+    const { own, outsiders } = this.#holders.pop()!;
     const queue = this.#holders.at(-1)?.own ?? this.#waiting;
-    for (const job of [...own, ...guests]) queue.push(job);
+    for (const job of [...own, ...outsiders]) queue.push(job);
   }
 
-  /** Where work goes that belongs to no open transaction. It never joins one that has a callback. */
-  get #strangers(): Job[] {
+  /** The queue for a statement that belongs to no open transaction. Such a statement never joins one that has a callback. */
+  get #queueForOutsiders(): Job[] {
     const top = this.#holders.at(-1);
-    return top && !this.#holders.some(({ enclosed }) => enclosed) ? top.guests : this.#waiting;
+    return top && !this.#holders.some(({ enclosed }) => enclosed) ? top.outsiders : this.#waiting;
   }
 
   #holderOf(owner: object | undefined): OpenTransaction | undefined {
@@ -69,13 +69,13 @@ export class StatementQueue {
     const ready = top?.own ?? this.#waiting;
     if (ready.length > 0) return this.#run(ready);
     if (!top) return;
-    if (top.guests.length > 0) {
-      const immediate = setImmediate(() => this.#run(top.guests));
+    if (top.outsiders.length > 0) {
+      const immediate = setImmediate(() => this.#run(top.outsiders));
       this.#cancelWait = () => clearImmediate(immediate);
       return;
     }
     const stalled = [
-      ...this.#holders.flatMap(({ own, guests }) => [guests, own]).toReversed(),
+      ...this.#holders.flatMap(({ own, outsiders }) => [outsiders, own]).toReversed(),
       this.#waiting,
     ].find((queue) => queue.length > 0);
     const timer = stalled && setTimeout(() => this.#run(stalled), STALL_TIME);

@@ -3,7 +3,7 @@ import type { Connection } from '../wire/connection.js';
 import { arrayOf } from '../wire/sql.js';
 import { limitRun } from './run-limits.js';
 
-/** The `key` of each name in `$1`. */
+/** A FROM clause that gives the advisory lock `key` of each lock name in `$1`. */
 export const LOCK_KEYS = `FROM unnest($1::text[]) name, hashtextextended('plannable.lock ' || name, 0) key`;
 
 /** Takes locks until the transaction ends, waiting for them in the order given. */

@@ -2,7 +2,7 @@ import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import { isTransient } from '../wire/errors.js';
 
-/** The time since the last replayed commit means lag only if the primary has written something since. */
+/** A replica's lag in milliseconds. It is 0 once the replica has replayed the primary's position in `$1`, however long ago that was. */
 const LAG = `
   SELECT CASE WHEN NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn THEN 0
     ELSE extract(epoch FROM clock_timestamp() - pg_last_xact_replay_timestamp()) * 1000 END`;

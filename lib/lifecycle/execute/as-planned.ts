@@ -30,14 +30,9 @@ export function assertAsPlanned(
         { cause: failure },
       );
     }
+    const messages = reasons.map(({ code, message }) => `The request is now refused (${code}): ${message}`);
     throw new PlanError(
-      stale(
-        reasons.map(({ code, message }) => ({
-          resource: operation.name,
-          reason: 'changed',
-          message: `The request is now refused (${code}): ${message}`,
-        })),
-      ),
+      stale(messages.map((message) => ({ resource: operation.name, reason: 'changed', message }))),
     );
   }
 
@@ -46,7 +41,7 @@ export function assertAsPlanned(
   throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
 }
 
-/** The usual repair, `volatile`, would commit a branch that was taken on a deferred effect's missing result. */
+/** Adds a hint for a handler that may branch on a deferred effect's result. The usual repair, `volatile`, would commit the wrong branch. */
 function withResultHint(refused: Problem, { effects }: Capture): Problem {
   const deferred = effects.filter(({ kind }) => kind === 'deferred').map(({ type }) => type);
   if (refused.code !== 'plan_diverged' || deferred.length === 0) return refused;

@@ -1,0 +1,101 @@
+import type { Capture } from '../../plan/capture.js';
+import type { ResolvedIsolation } from '../../plan/isolation.js';
+import { issue, type Assumption, type Issue } from '../../plan/issue.js';
+import type { Json } from '../../plan/json.js';
+import { PlanError, problem } from '../../plan/problem.js';
+import { Redactor } from '../../plan/redact/redactor.js';
+import { findStandIns, maskedValues } from '../../plan/unknowns/stand-ins.js';
+import { tokenize } from '../../plan/unknowns/tokens.js';
+import {
+  FORMAT,
+  type Database,
+  type ExecutionInputs,
+  type PreviewTransaction,
+  type StoredDecision,
+} from '../../postgres/index.js';
+import { weakSources } from '../freshness.js';
+import { deniesAccess } from '../operation.js';
+import type { HandlerResult } from '../run-handler.js';
+
+export interface PreviewRequest {
+  /** What execution will need in order to make the same request again. */
+  readonly input: Json;
+  /** What makes two requests the same one, if that is less than `input`. */
+  readonly identity?: Json;
+  /** The same as readable text. A UUID or a time that is found in it was not made up by the handler. */
+  readonly text: string;
+  /** When middleware and guards began, if there were any. They may have looked at the clock. */
+  readonly receivedAt?: number;
+}
+
+/** What is being previewed, for whom, and under which rules. */
+export interface PreviewSubject {
+  readonly request: PreviewRequest;
+  readonly caller: string;
+  readonly isolation: ResolvedIsolation;
+  readonly decision: StoredDecision | undefined;
+}
+
+/** What a handler would do, before any of it is stored or shown. */
+export interface PreviewResult {
+  readonly inputs: ExecutionInputs;
+  readonly issues: readonly Issue[];
+  readonly assumptions: readonly Assumption[];
+  readonly redactor: Redactor;
+}
+
+export function toPreviewResult(
+  transaction: PreviewTransaction,
+  result: HandlerResult,
+  { request, caller, isolation, decision }: PreviewSubject,
+  digest: Database['digest'],
+): PreviewResult {
+  const { answer, scope } = result;
+  const stable = scope.call.stable.entries;
+  const capture = withUnknowns(transaction, result.capture, [request.text, caller, stable]);
+  const redactor = new Redactor(maskedValues(capture), digest);
+  const { reads, ...forExecution } = transaction.forExecution(redactor);
+  const sources = [...(decision?.sources ?? []), ...scope.sources];
+  for (const weak of weakSources(sources, isolation)) scope.findings.add('error', weak);
+  const failed = answer === undefined || answer.reply.status >= 400;
+  const inputs = {
+    ...forExecution,
+    format: FORMAT,
+    input: request.input,
+    capture: failed ? { ...capture, changes: [], effects: [] } : capture,
+    isolation,
+    decisionId: decision?.id ?? null,
+    reads: [...(decision?.reads ?? []), ...reads],
+    sources,
+    stable,
+  };
+  return { inputs, redactor, issues: issuesOf(result), assumptions: scope.findings.assumptions };
+}
+
+/** Marks the values that will differ at execute: generated ids, clock times, and UUIDs that are not in `given`. */
+function withUnknowns(transaction: PreviewTransaction, capture: Capture, given: unknown): Capture {
+  let known: Set<string> | undefined;
+  const isGiven = (uuid: string): boolean =>
+    (known ??= new Set(tokenize(JSON.stringify(given).toLowerCase()))).has(uuid);
+  const standIns = findStandIns(capture.changes, {
+    provisional: transaction.provisionalValues,
+    isMadeUp: (uuid) => transaction.isMadeUp(uuid) && !isGiven(uuid),
+  });
+  for (const { items } of capture.effects)
+    for (const { compared } of items) transaction.times.noteSent(compared);
+  return { ...capture, standIns, clockTimes: transaction.times.instants };
+}
+
+/** The issues that the handler's answer amounts to, then the library's own. Throws when there can be no plan at all. */
+function issuesOf({ answer, scope }: HandlerResult): Issue[] {
+  const found = scope.findings.issues;
+  if (!answer) return found;
+  const { reply, issues, failure } = answer;
+  if (deniesAccess(reply)) throw failure;
+  if (reply.status < 500) return [...issues.map((input) => issue('error', input)), ...found];
+  const { violation } = scope.session;
+  if (violation) return [issue('error', violation), ...found];
+  if (found.some(({ blocks_execution }) => blocks_execution)) return found;
+  const detail = `The handler failed with status ${reply.status} during the preview. Nothing was written.`;
+  throw new PlanError(problem('preview_failed', detail, "See the server's log."), { cause: failure });
+}
