@@ -4,6 +4,7 @@ import type { Server } from 'node:http';
 import { setImmediate } from 'node:timers/promises';
 import type { INestApplication, INestApplicationContext } from '@nestjs/common';
 import { HTTP_RUNTIME } from '../http/http-runtime.js';
+import type { Services } from '../lifecycle/services.js';
 import type { Runtime, Started } from '../nest/runtime.js';
 import { toJson } from '../plan/json.js';
 import { Budget } from '../plan/limits.js';
@@ -27,7 +28,7 @@ export function runtimeOf(app: INestApplicationContext): Runtime {
   return app.get<Runtime>(HTTP_RUNTIME, { strict: false });
 }
 
-/** Each app's latest run. Runs take turns, since each rewrites the whole database. */
+/** The latest run on each app. The next one waits for it, since every run rewrites the whole database. */
 const latestRuns = new WeakMap<Runtime, Promise<unknown>>();
 
 /** An app under test, with its database and its effects under observation. */
@@ -35,13 +36,15 @@ export class AppUnderTest {
   /** The plans that were made, which are erased at the end. */
   readonly planIds = new Set<string>();
   #effects: EffectLog;
-  #inline = new InlineLog();
-  /** Real effects wait until the step has been dumped, since their own writes and calls are no part of a plan. */
-  #held: (() => unknown)[] = [];
-  #releasing = false;
+  #inlineCalls = new InlineLog();
+  /** Calls of real effects. They run after the step's dump, since what they write is no part of a plan. */
+  #heldEffects: (() => unknown)[] = [];
+  #isRunningHeldEffects = false;
   #server: Server | undefined;
   #listening: Promise<unknown> | undefined;
-  #current: Dump;
+  #latestDump: Dump;
+  /** How many query runners the app keeps connected permanently. `#settle` does not wait for those. */
+  #idleRunners = 0;
 
   private constructor(
     private readonly options: AppUnderTestOptions,
@@ -49,43 +52,38 @@ export class AppUnderTest {
     readonly dumper: Dumper,
     readonly original: Dump,
   ) {
-    this.#current = original;
+    this.#latestDump = original;
     this.#effects = this.#newLog();
   }
 
+  get services(): Services {
+    return this.started.services;
+  }
+
   /** Leaves the database as it found it, whatever `work` does. */
-  static async use<T>(
-    options: AppUnderTestOptions,
-    work: (appUnderTest: AppUnderTest) => Promise<T>,
-  ): Promise<T> {
+  static async use<T>(options: AppUnderTestOptions, work: (app: AppUnderTest) => Promise<T>): Promise<T> {
     if (process.env.NODE_ENV === 'production') {
       throw new Error(
         'The harness rewrites every table, so it refuses to run under NODE_ENV=production. Run it on a test database.',
       );
     }
     const runtime = runtimeOf(options.app);
-    const start = (): Promise<T> => AppUnderTest.#run(options, runtime, work);
+    const start = async (): Promise<T> => {
+      const started = await runtime.start();
+      // Effects that are already in the outbox must be delivered for real, before the fakes are installed.
+      await started.services.outboxWorker.idle();
+      const dumper = await Dumper.open(started.services.database.pool);
+      const app = new AppUnderTest(options, started, dumper, await dumper.dump());
+      effectTaps.add(app.#tap);
+      try {
+        return await work(app);
+      } finally {
+        await app.#close().finally(() => effectTaps.delete(app.#tap));
+      }
+    };
     const run = latestRuns.get(runtime)?.then(start, start) ?? start();
     latestRuns.set(runtime, run);
     return run;
-  }
-
-  static async #run<T>(
-    options: AppUnderTestOptions,
-    runtime: Runtime,
-    work: (appUnderTest: AppUnderTest) => Promise<T>,
-  ): Promise<T> {
-    const started = await runtime.start();
-    // Effects that the app already owes must not be swallowed by the fakes.
-    await started.services.outboxWorker.idle();
-    const dumper = await Dumper.open(started.services.database.pool);
-    const appUnderTest = new AppUnderTest(options, started, dumper, await dumper.dump());
-    effectTaps.add(appUnderTest.#tap);
-    try {
-      return await work(appUnderTest);
-    } finally {
-      await appUnderTest.#close().finally(() => effectTaps.delete(appUnderTest.#tap));
-    }
   }
 
   async clientFor(request: OperationRequest): Promise<OperationClient> {
@@ -97,67 +95,67 @@ export class AppUnderTest {
   }
 
   async restore(dump: Dump): Promise<void> {
-    await this.dumper.restore(dump, this.#current);
-    this.#current = dump;
+    await this.dumper.restore(dump, this.#latestDump);
+    this.#latestDump = dump;
   }
 
   /** Runs a step, waits for what it left running, and reports what it did. */
   async observe<T>(step: () => Promise<T>): Promise<ObservedChange & { result: T }> {
-    const [before, startedAt] = [this.#current, Date.now()];
+    const [before, startedAt] = [this.#latestDump, Date.now()];
     this.#effects = this.#newLog();
-    this.#inline = new InlineLog();
-    this.#held = [];
-    const result = await step().finally(() => this.#catchUp());
+    this.#inlineCalls = new InlineLog();
+    this.#heldEffects = [];
+    const result = await step().finally(() => this.#settle());
     const observed = {
       result,
       before,
-      after: this.#current,
+      after: this.#latestDump,
       effects: this.#effects.sets,
-      inlineCalls: this.#inline.calls,
+      inlineCalls: this.#inlineCalls.calls,
       startedAt,
       endedAt: Date.now(),
     };
-    if (this.#held.length > 0) await this.#release();
+    if (this.#heldEffects.length > 0) await this.#runHeldEffects();
     return observed;
   }
 
-  async #release(): Promise<void> {
-    this.#releasing = true;
+  async #runHeldEffects(): Promise<void> {
+    this.#isRunningHeldEffects = true;
     try {
-      for (const proceed of this.#held) await proceed();
+      for (const proceed of this.#heldEffects) await proceed();
     } finally {
-      await this.#catchUp().finally(() => (this.#releasing = false));
+      await this.#settle().finally(() => (this.#isRunningHeldEffects = false));
     }
   }
 
+  /** Records each call of this app's effects, and then fakes it, makes it or holds it back. */
   readonly #tap: EffectTap = {
-    covers: (instance, { method }) =>
-      this.started.services.app.targets.nameOf(instance, method) !== undefined,
+    covers: (instance, { method }) => this.services.app.targets.nameOf(instance, method) !== undefined,
     call: (definition, args, proceed) => {
-      if (this.#releasing) return proceed();
+      if (this.#isRunningHeldEffects) return proceed();
       const { type, describe, irreversible, inline } = definition;
       const item = itemOf(
-        attempt(() => comparable(args, definition)),
-        describe && attempt(() => toJson(describe(...args))),
+        orErrorText(() => comparable(args, definition)),
+        describe && orErrorText(() => toJson(describe(...args))),
       );
       this.#effects.add({ type, kind: inline ? 'inline' : 'deferred', cause: null, irreversible }, item);
       const real = this.options.effects === 'real';
-      if (inline)
-        return this.#inline.answer(
-          { type, compared: item.compared, compensate: null },
-          real ? proceed() : asDeclaredType(definition, inline.placeholder(...args)),
-        );
-      if (real) this.#held.push(AsyncResource.bind(proceed));
+      if (inline) {
+        const result = real ? proceed() : asDeclaredType(definition, inline.placeholder(...args));
+        return this.#inlineCalls.answer({ type, compared: item.compared, compensate: null }, result);
+      }
+      if (real) this.#heldEffects.push(AsyncResource.bind(proceed));
       return asDeclaredType(definition, undefined);
     },
   };
 
   #newLog(): EffectLog {
-    return new EffectLog(new Budget({ ...this.started.services.limits, effects: Infinity, bytes: Infinity }));
+    return new EffectLog(new Budget({ ...this.services.limits, effects: Infinity, bytes: Infinity }));
   }
 
-  async #catchUp(): Promise<void> {
-    const { outboxWorker, app, limits } = this.started.services;
+  /** Waits for the outbox and, briefly, for queries that the step left running. Then dumps the database. */
+  async #settle(): Promise<void> {
+    const { outboxWorker, app, limits } = this.services;
     const { connectedQueryRunners } = app.dataSource.driver as unknown as {
       connectedQueryRunners: readonly unknown[];
     };
@@ -166,11 +164,8 @@ export class AppUnderTest {
     do await setImmediate();
     while (connectedQueryRunners.length > this.#idleRunners && Date.now() < deadline);
     this.#idleRunners = connectedQueryRunners.length;
-    this.#current = await this.dumper.dump();
+    this.#latestDump = await this.dumper.dump();
   }
-
-  /** Runners that the app keeps connected for good, which are no reason to wait. */
-  #idleRunners = 0;
 
   async #listen(app: INestApplication, server: Server): Promise<void> {
     await (app.getHttpAdapter().getInstance() as { ready?: () => Promise<unknown> }).ready?.();
@@ -181,18 +176,18 @@ export class AppUnderTest {
 
   async #close(): Promise<void> {
     try {
-      await this.#catchUp();
+      await this.#settle();
       await this.restore(this.original);
-      await this.started.services.database.plans.erase([...this.planIds]);
+      await this.services.database.plans.erase([...this.planIds]);
     } finally {
       if (this.#server) await once(this.#server.close(), 'close');
     }
   }
 }
 
-function attempt<T>(describe: () => T): T | string {
+function orErrorText<T>(compute: () => T): T | string {
   try {
-    return describe();
+    return compute();
   } catch (error) {
     return `(${String(error)})`;
   }

@@ -6,16 +6,16 @@ export type Case<State> = readonly [state: State, request: OperationRequest, cho
 
 export type RequestsFor<State> = (state: State) => fc.Arbitrary<OperationRequest> | OperationRequest;
 
-interface Drawn {
+interface GeneratedRequest {
   readonly requests: fc.Arbitrary<OperationRequest>;
   readonly request: fc.Value<OperationRequest>;
 }
 
-interface Origin<State> extends Drawn {
+interface ShrinkContext<State> extends GeneratedRequest {
   readonly state: fc.Value<State>;
   readonly choice: number;
-  /** Draws the request for another state, from the same random numbers. */
-  readonly redraw: (state: State) => Drawn;
+  /** Generates the request for another state, from the same random numbers. */
+  readonly generateRequest: (state: State) => GeneratedRequest;
 }
 
 /**
@@ -32,12 +32,12 @@ export class Cases<State> extends fc.Arbitrary<Case<State>> {
 
   generate(random: fc.Random, bias: number | undefined): fc.Value<Case<State>> {
     const [choice, state] = [random.nextInt(0, 1000), this.states.generate(random, bias)];
-    const redraw = (value: State): Drawn => {
+    const generateRequest = (value: State): GeneratedRequest => {
       const given = this.requestsFor(copier()(value));
       const requests = 'generate' in given ? given : fc.constant(given);
       return { requests, request: requests.generate(random.clone(), bias) };
     };
-    return caseOf({ state, choice, redraw, ...redraw(state.value) });
+    return caseOf({ state, choice, generateRequest, ...generateRequest(state.value) });
   }
 
   canShrinkWithoutContext(_value: unknown): _value is Case<State> {
@@ -45,14 +45,14 @@ export class Cases<State> extends fc.Arbitrary<Case<State>> {
   }
 
   shrink(_value: Case<State>, context: unknown): fc.Stream<fc.Value<Case<State>>> {
-    const origin = context as Origin<State>;
-    const { state, requests, request, redraw } = origin;
+    const origin = context as ShrinkContext<State>;
+    const { state, requests, request, generateRequest } = origin;
     return this.states
       .shrink(state.value, state.context)
       .flatMap((smaller) => {
-        const drawn = redraw(smaller.value);
-        const isSame = fc.stringify(drawn.request.value) === fc.stringify(request.value);
-        return (isSame ? [{}] : [{}, drawn])
+        const regenerated = generateRequest(smaller.value);
+        const isSame = fc.stringify(regenerated.request.value) === fc.stringify(request.value);
+        return (isSame ? [{}] : [{}, regenerated])
           .map((pick) => caseOf({ ...origin, ...pick, state: smaller }))
           .values();
       })
@@ -64,6 +64,6 @@ export class Cases<State> extends fc.Arbitrary<Case<State>> {
   }
 }
 
-function caseOf<State>(origin: Origin<State>): fc.Value<Case<State>> {
+function caseOf<State>(origin: ShrinkContext<State>): fc.Value<Case<State>> {
   return new fc.Value([origin.state.value, origin.request.value, origin.choice], origin);
 }

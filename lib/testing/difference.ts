@@ -5,7 +5,7 @@ import { actionOf } from '../plan/net-changes.js';
 import { differsIn, identify, type Row, type TableView, type ViewOf } from '../plan/table.js';
 import { changedSequences, changedTables, type Dump } from '../postgres/index.js';
 
-/** What one step did to the world, as seen from outside the library. */
+/** What one step changed and sent, as seen from outside the library. */
 export interface ObservedChange {
   readonly before: Dump;
   readonly after: Dump;
@@ -16,7 +16,7 @@ export interface ObservedChange {
   readonly endedAt: number;
 }
 
-/** The difference in the form that plans are compared in. */
+/** Turns two dumps into a `Capture`, so that a step can be compared with a plan. */
 export function toCapture({ before, after, ...rest }: ObservedChange, viewOf: ViewOf): Capture {
   const changes = changedTables(before, after).flatMap((table) =>
     toSets(viewOf(table), rowChanges(viewOf(table), before.tables.get(table)!, after.tables.get(table)!)),
@@ -35,22 +35,25 @@ export function mismatches(planned: Capture, observed: Capture, exempt: readonly
   return compare(comparable(planned), comparable(observed));
 }
 
-/** The first thing that a step changed or sent, in words. Undefined if there is none. */
-export function firstTrace(
-  difference: ObservedChange,
+/**
+ * Describes the first thing that a step changed or sent, if there is one. Sequences count only on request, since even
+ * an insert that is rolled back advances them.
+ */
+export function firstChange(
+  step: ObservedChange,
   viewOf: ViewOf,
-  { sequences }: { sequences: boolean },
+  { sequences = false } = {},
 ): string | undefined {
-  const capture = toCapture(difference, viewOf);
+  const capture = toCapture(step, viewOf);
   const [first] = mismatches({ ...capture, changes: [], effects: [] }, capture, []);
-  const [sequence] = sequences ? changedSequences(difference.before, difference.after) : [];
+  const [sequence] = sequences ? changedSequences(step.before, step.after) : [];
   if (first?.kind === 'effect') return `the effect ${first.type} was called with ${first.observed}`;
   if (first && 'row' in first)
     return `a row of ${first.table.name} was ${first.action.replace(/e?$/, 'ed')}: ${rowText(first.table, first.row)}`;
   return sequence && `the sequence ${sequence} moved`;
 }
 
-/** With the values themselves, since this is for the test's author. */
+/** A mismatch in words, for the test's author, so nothing is redacted. `actual` names the run. */
 export function describeMismatch(mismatch: Mismatch, actual: string): string {
   switch (mismatch.kind) {
     case 'effect':
@@ -66,12 +69,9 @@ export function describeMismatch(mismatch: Mismatch, actual: string): string {
     case 'before':
     case 'after': {
       const { table, row, observed, columns } = mismatch;
-      return columns
-        .map(
-          (at) =>
-            `${table.name}.${table.columns[at]!.name} of ${rowText(table, row)}: the plan has ${JSON.stringify(row[at])}, and ${actual} has ${JSON.stringify(observed[at])}.`,
-        )
-        .join('\n');
+      const describe = (at: number): string =>
+        `${table.name}.${table.columns[at]!.name} of ${rowText(table, row)}: the plan has ${JSON.stringify(row[at])}, and ${actual} has ${JSON.stringify(observed[at])}.`;
+      return columns.map(describe).join('\n');
     }
   }
 }
@@ -89,20 +89,15 @@ function rowChanges(table: TableView, before: readonly Row[], after: readonly Ro
   return [...changed, ...[...old.values()].flat().map((row) => ({ before: row, after: null }))];
 }
 
-/** Two dumps cannot tell an update that changes a row's identity from a delete and an insert. */
+/** Splits each update of a row's key into a delete and an insert, which is how two dumps show it. */
 function asSeenInDumps({ table, items }: ChangeSet): ChangeSet[] {
-  return toSets(
-    table,
-    items.flatMap((item): RowChange | RowChange[] => {
-      const { before, after } = item;
-      return before && after && identify(table, before) !== identify(table, after)
-        ? [
-            { before, after: null },
-            { ...item, before: null },
-          ]
-        : item;
-    }),
-  );
+  const split = items.flatMap((item): RowChange[] => {
+    const { before, after } = item;
+    if (!before || !after || identify(table, before) === identify(table, after)) return [item];
+    const deletion = { before, after: null };
+    return [deletion, { ...item, before: null }];
+  });
+  return toSets(table, split);
 }
 
 function toSets(table: TableView, changes: readonly RowChange[]): ChangeSet[] {

@@ -1,4 +1,4 @@
-export { LawViolation } from './check-case.js';
+export { LawViolation } from './check-laws.js';
 export { assertAllOperationsVerified } from './coverage.js';
 export type { HttpRequest, MethodRequest, OperationRequest } from './operation-client.js';
 export { arbitraryFor, type ArbitraryForOptions } from './dto/arbitrary-for.js';

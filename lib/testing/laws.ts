@@ -2,7 +2,7 @@ import type { Mismatch } from '../plan/compare/compare.js';
 import { isRecord } from '../plan/json.js';
 import type { Execution, Plan } from '../plan/plan.js';
 import type { Problem } from '../plan/problem.js';
-import { describeMismatch } from './difference.js';
+import { describeMismatch, firstChange } from './difference.js';
 import { findLeak } from './leaks.js';
 import type { Response } from './operation-client.js';
 import { differingPaths } from './replies.js';
@@ -11,18 +11,18 @@ import type { TestCase } from './test-case.js';
 /** Returns what went wrong, or undefined if the law holds or does not apply. */
 type Law = (testCase: TestCase) => Promise<string | undefined>;
 
-/** Direct calls to make before a value counts as fixed. Even a coin toss varies within so many. */
+/** How many direct calls must agree on a value before it counts as fixed rather than random. */
 const REPEATS = 20;
 
-/** In the order that they are checked, so that a fault is reported under the law nearest to its cause. */
+/** The laws, in the order they are checked, so that a fault is reported under the law nearest to its cause. */
 export const LAWS = {
   /** A preview leaves no trace in tables, sequences or effects. */
   async previewLeavesNoTrace(testCase) {
-    const trace = testCase.traceOf((await testCase.preview()).step, { sequences: true });
-    return trace && `During the preview, ${trace}.`;
+    const change = firstChange((await testCase.preview()).step, testCase.viewOf, { sequences: true });
+    return change && `During the preview, ${change}.`;
   },
 
-  /** The plan's changes and effects equal the execution's log and the dump's difference. */
+  /** The plan's changes and effects equal those that the execution reports, and those seen in the database. */
   async planEqualsExecution(testCase) {
     const { plan, inputs } = await testCase.preview();
     if (!inputs) return undefined;
@@ -41,15 +41,15 @@ export const LAWS = {
   /** A plan is executable exactly when execution succeeds. */
   async executableExactlyWhenItSucceeds(testCase) {
     const { step, plan, inputs } = await testCase.preview();
-    const { result } = inputs ? (await testCase.execution())[0] : await testCase.direct();
-    if (inputs)
-      return result.status === 200
-        ? undefined
-        : `The plan was executable, and executing it gave ${quoted(result)}.`;
-    if (result.status >= 400) return undefined;
+    if (inputs) {
+      const [{ result }] = await testCase.execution();
+      if (result.status === 200) return undefined;
+      return `The plan was executable, and executing it gave ${responseText(result)}.`;
+    }
+    if ((await testCase.direct()).result.status >= 400) return undefined;
     const refusal = plan
       ? `was blocked by ${JSON.stringify(plan.validation.filter((issue) => issue.blocks_execution))}`
-      : `gave ${quoted(step.result)}`;
+      : `gave ${responseText(step.result)}`;
     return `The direct call succeeded, and the preview ${refusal}.`;
   },
 
@@ -61,25 +61,27 @@ export const LAWS = {
     const direct = await testCase.direct();
     if (codeOf(direct.result) === 'plan_required') return undefined;
     if (direct.result.status >= 400)
-      return `The execution succeeded, and the direct call gave ${quoted(direct.result)}.`;
-    let inWorld = await testCase.compare(inputs!.capture, direct);
+      return `The execution succeeded, and the direct call gave ${responseText(direct.result)}.`;
+    let inData = await testCase.compare(inputs!.capture, direct);
     const inReply = differingPaths((executed.result.body as Execution).result, direct.result);
 
-    // What two direct calls disagree on is generated, and no fault of the plan.
-    for (let repeat = 0; repeat < REPEATS && inWorld.length + inReply.size > 0; repeat++) {
+    // A value that differs between two direct calls is random, so the plan is not to blame for it.
+    for (let repeat = 0; repeat < REPEATS && inData.length + inReply.size > 0; repeat++) {
       const again = await testCase.directAgain();
-      const generated = new Set((await testCase.compare(testCase.capture(direct), again)).flatMap(placesOf));
-      inWorld = inWorld.filter(
-        (found) => placesOf(found).length === 0 || placesOf(found).some((place) => !generated.has(place)),
-      );
+      const betweenCalls = await testCase.compare(testCase.capture(direct), again);
+      const random = new Set(betweenCalls.flatMap(columnsOrEffectOf));
+      inData = inData.filter((found) => {
+        const names = columnsOrEffectOf(found);
+        return names.length === 0 || names.some((name) => !random.has(name));
+      });
       for (const path of differingPaths(direct.result, again.result).keys()) inReply.delete(path);
-      if (inWorld.some((found) => placesOf(found).length === 0)) break;
+      if (inData.some((found) => columnsOrEffectOf(found).length === 0)) break;
     }
-    if (inWorld[0]) return describeMismatch(inWorld[0], 'the direct call');
-    const [path, values] = [...inReply][0] ?? [];
+    if (inData[0]) return describeMismatch(inData[0], 'the direct call');
+    const [path, values = []] = [...inReply][0] ?? [];
+    const [ofExecution, ofDirect] = values.map((value) => JSON.stringify(value));
     return (
-      path &&
-      `The reply's ${path} is ${JSON.stringify(values![0])} in the execution, and ${JSON.stringify(values![1])} in the direct call.`
+      path && `The reply's ${path} is ${ofExecution} in the execution, and ${ofDirect} in the direct call.`
     );
   },
 
@@ -87,26 +89,24 @@ export const LAWS = {
   async stalePlanIsRefused(testCase) {
     const attempt = await testCase.staleAttempt();
     if (!attempt) return undefined;
-    const { change, step } = attempt;
+    const { change: tampering, step } = attempt;
     if (step.result.status < 400)
-      return `After the preview, ${change}, and the plan was executed all the same.`;
-    const trace = testCase.traceOf(step);
-    return trace && `After the preview, ${change}. Execute refused, and yet ${trace}.`;
+      return `After the preview, ${tampering}, and the plan was executed all the same.`;
+    const change = firstChange(step, testCase.viewOf);
+    return change && `After the preview, ${tampering}. Execute refused, and yet ${change}.`;
   },
 
   /** A second execute changes and sends nothing. */
   async secondExecuteDoesNothing(testCase) {
     const [first, repeat] = (await testCase.preview()).inputs ? await testCase.execution() : [];
     if (first?.result.status !== 200) return undefined;
-    const trace = testCase.traceOf(repeat!, { sequences: true });
-    if (trace) return `On the second execute, ${trace}.`;
+    const change = firstChange(repeat!, testCase.viewOf, { sequences: true });
+    if (change) return `On the second execute, ${change}.`;
+    const { result } = repeat!;
     const expected = JSON.stringify({ ...(first.result.body as Execution), replayed: true });
-    // A plan may remove the very caller who made it.
-    const isSame =
-      JSON.stringify(repeat!.result.body) === expected || [401, 403].includes(repeat!.result.status);
-    return isSame
-      ? undefined
-      : `The second execute did not replay the first, and gave ${quoted(repeat!.result)}.`;
+    // A plan may delete the caller who made it, who is then refused.
+    if (JSON.stringify(result.body) === expected || [401, 403].includes(result.status)) return undefined;
+    return `The second execute did not replay the first, and gave ${responseText(result)}.`;
   },
 
   /** Another caller can neither read nor execute the plan. */
@@ -130,8 +130,8 @@ export const LAWS = {
           'The app answered otherCaller with 401, which proves nothing. Give the credentials of a second user who can sign in.',
         );
       }
-      const trace = testCase.traceOf(step);
-      if (trace) return `When another caller tried to ${verb} the plan, ${trace}.`;
+      const change = firstChange(step, testCase.viewOf);
+      if (change) return `When another caller tried to ${verb} the plan, ${change}.`;
     }
     return undefined;
   },
@@ -139,40 +139,34 @@ export const LAWS = {
   /** No hidden value appears in a plan, a page of it or a refusal. */
   async hiddenValuesStayHidden(testCase) {
     const { plan } = await testCase.preview();
-    // The refusal of a stale plan is the one that speaks of rows.
+    // A stale plan's refusal names rows, so one is provoked and searched too.
     await testCase.staleAttempt();
     await testCase.app.restore(testCase.arranged);
     return findLeak(testCase, plan);
   },
 
-  /** A refused direct call writes nothing. A preview of it would otherwise be a way round that write. */
+  /** A refused direct call writes nothing. Otherwise a caller could avoid that write by previewing instead. */
   async refusedCallWritesNothing(testCase) {
     const step = await testCase.direct();
-    const trace = step.result.status >= 400 && step.result.status < 500 ? testCase.traceOf(step) : undefined;
-    return trace && `The direct call was refused with ${step.result.status}, and yet ${trace}.`;
+    const { status } = step.result;
+    const change = status >= 400 && status < 500 ? firstChange(step, testCase.viewOf) : undefined;
+    return change && `The direct call was refused with ${status}, and yet ${change}.`;
   },
 } satisfies Record<string, Law>;
 
 export type LawName = keyof typeof LAWS;
 
-/** The refusal holds no values, so the direct call is asked for the ones that differ. */
+/** A `plan_diverged` refusal holds no values, so a direct call is made to find the ones that differ. */
 async function explainDivergence(testCase: TestCase, { detail, repair }: Problem): Promise<string> {
   const direct = await testCase.direct();
-  const [mismatch] =
-    direct.result.status < 400
-      ? await testCase.compare((await testCase.preview()).inputs!.capture, direct)
-      : [];
-  return [
-    `Execute refused the plan as diverged: ${detail}`,
-    mismatch && describeMismatch(mismatch, 'a real run'),
-    repair,
-  ]
-    .filter(Boolean)
-    .join('\n');
+  const { inputs } = await testCase.preview();
+  const [mismatch] = direct.result.status < 400 ? await testCase.compare(inputs!.capture, direct) : [];
+  const values = mismatch && describeMismatch(mismatch, 'a real run');
+  return [`Execute refused the plan as diverged: ${detail}`, values, repair].filter(Boolean).join('\n');
 }
 
-/** Where a value differs. Nothing for a row or an effect that one side lacks. */
-function placesOf(mismatch: Mismatch): string[] {
+/** Names the columns, or the effect, whose values differ. Empty when one side lacks the row or the effect. */
+function columnsOrEffectOf(mismatch: Mismatch): string[] {
   if (mismatch.kind === 'after') return mismatch.columns.map((at) => `${mismatch.table.name}.${at}`);
   return mismatch.kind === 'effect' && mismatch.planned && mismatch.observed ? [mismatch.type] : [];
 }
@@ -185,6 +179,6 @@ function codeOf({ body }: Response): unknown {
   return isRecord(body) ? body.code : undefined;
 }
 
-function quoted({ status, body }: Response): string {
+function responseText({ status, body }: Response): string {
   return `${status} ${JSON.stringify(body)}`;
 }

@@ -9,102 +9,96 @@ import type { Row, TableView } from '../plan/table.js';
 import type { DumpedTable } from '../postgres/index.js';
 import type { TestCase } from './test-case.js';
 
-/** Shorter values turn up by chance, so they count only if a marker put in their place turns up too. */
-const TELLING_LENGTH = 12;
+/** A shorter value can appear by chance, so it counts as a leak only if a canary put in its place leaks too. */
+const CONCLUSIVE_LENGTH = 12;
 
-interface Hidden {
+interface HiddenValue {
   readonly value: string;
   readonly source: string;
-  /** A credential may appear nowhere. Any other hidden value may be what an effect's `describe` chose to show. */
+  /** True for a credential, which may appear nowhere. An effect's `describe` may show other hidden values. */
   readonly secret: boolean;
   readonly place?: Readonly<{ table: DumpedTable; column: string }>;
 }
 
-/** Texts that the caller was given: those of effects, and all the others. */
-type Told = Readonly<Record<'effects' | 'rest', string>>;
+/** All the text that the caller was given: in effects, and everywhere else. */
+type ShownText = Readonly<Record<'effects' | 'rest', string>>;
 
 /** Looks for hidden values in a plan, its pages and the refusals so far. */
 export async function findLeak(testCase: TestCase, plan: Plan | undefined): Promise<string | undefined> {
-  const told = await everythingTold(testCase, plan);
+  const shown = await shownText(testCase, plan);
   const cleared = new Set<string>();
   for (const hidden of await hiddenValues(testCase, plan)) {
-    if (!reveals(told, hidden)) continue;
-    const telling = hidden.secret && hidden.value.length >= TELLING_LENGTH;
-    if (telling || (!cleared.has(hidden.source) && (await markerShows(testCase, hidden))))
+    if (!reveals(shown, hidden)) continue;
+    const isConclusive = hidden.secret && hidden.value.length >= CONCLUSIVE_LENGTH;
+    if (isConclusive || (!cleared.has(hidden.source) && (await canaryLeaks(testCase, hidden))))
       return `The hidden value ${JSON.stringify(hidden.value)}, from ${hidden.source}, was given to the caller.`;
     cleared.add(hidden.source);
   }
   return undefined;
 }
 
-function reveals({ effects, rest }: Told, { value, secret }: Pick<Hidden, 'value' | 'secret'>): boolean {
+function reveals(
+  { effects, rest }: ShownText,
+  { value, secret }: Pick<HiddenValue, 'value' | 'secret'>,
+): boolean {
   return rest.includes(value) || (secret && effects.includes(value));
 }
 
-async function everythingTold({ client, refusals }: TestCase, plan: Plan | undefined): Promise<Told> {
+async function shownText({ client, refusals }: TestCase, plan: Plan | undefined): Promise<ShownText> {
   if (!plan) return { effects: '', rest: textsIn(refusals).join('\n') };
   const pagesOf = async (groups: readonly (ChangeGroup | EffectGroup)[]): Promise<unknown[]> => {
     const pages: unknown[] = [...groups];
     for (let { next } of groups) {
-      while (next) ({ next } = pages[pages.push((await client.read(plan, next)).body) - 1] as ChangeGroup);
+      while (next) {
+        const { body } = await client.read(plan, next);
+        pages.push(body);
+        ({ next } = body as ChangeGroup);
+      }
     }
     return pages;
   };
   const manifest = plan.links && (await client.read(plan, plan.links.manifest)).body;
-  const rest = [
-    { ...plan, effects: [] },
-    await pagesOf(plan.changes),
-    isRecord(manifest) && manifest.reads,
-    refusals,
-  ];
+  const reads = isRecord(manifest) && manifest.reads;
+  const rest = [{ ...plan, effects: [] }, await pagesOf(plan.changes), reads, refusals];
   return { effects: textsIn(await pagesOf(plan.effects)).join('\n'), rest: textsIn(rest).join('\n') };
 }
 
 /** Credentials anywhere in the database or the request, and the hidden cells of the tables that the plan changes. */
-async function hiddenValues(testCase: TestCase, plan: Plan | undefined): Promise<Hidden[]> {
+async function hiddenValues(testCase: TestCase, plan: Plan | undefined): Promise<HiddenValue[]> {
   const { app, arranged, viewOf, options } = testCase;
   const { inputs } = await testCase.preview();
-  const widest = tableViews(app.started.services.app.dataSource, {
-    show: app.dumper.tables.map(({ name }) => name),
-  });
+  const show = app.dumper.tables.map(({ name }) => name);
+  const allShown = tableViews(app.services.app.dataSource, { show });
   const written = new Set(plan?.changes.map(({ table }) => table));
   const tables = [...arranged.tables].map(([table, stored]) => {
-    const pending =
-      inputs?.capture.changes.flatMap((set) =>
-        set.table.name === table.name ? set.items.flatMap(({ after }) => (after ? [after] : [])) : [],
-      ) ?? [];
+    const sets = inputs?.capture.changes.filter((set) => set.table.name === table.name) ?? [];
+    const pending = sets.flatMap(({ items }) => items.flatMap(({ after }) => (after ? [after] : [])));
     return { table, view: viewOf(table), rows: [...stored, ...pending] };
   });
   const cells = tables.flatMap(({ table, view, rows }) => {
-    return view.columns.flatMap(({ name, shown }, at): Hidden[] => {
-      const secret = !widest(table).columns[at]!.shown;
+    return view.columns.flatMap(({ name, shown }, at): HiddenValue[] => {
+      const secret = !allShown(table).columns[at]!.shown;
       if (shown || !(secret || written.has(table.name))) return [];
       const values = new Set(rows.flatMap((row) => row[at] || []));
-      return [...values].map((value) => ({
-        value,
-        secret,
-        source: `${table.name}.${name}`,
-        place: { table, column: name },
-      }));
+      const source = `${table.name}.${name}`;
+      return [...values].map((value) => ({ value, secret, source, place: { table, column: name } }));
     });
   });
   return [...credentialsIn(options.request), ...cells, ...credentialsInCells(tables)];
 }
 
 /**
- * The credentials that are known by their form or by a name beside them. A marker in the place of one would not be
- * hidden, so only those that are too long to turn up by chance count. Nor does one that another cell shows anyway.
+ * The credentials inside cells, recognised by their form or by a name beside them. A canary would not be recognised, so
+ * only those of a conclusive length count, and only if no other cell shows the same text anyway.
  */
-function credentialsInCells(
-  tables: readonly Readonly<{ view: TableView; rows: readonly Row[] }>[],
-): Hidden[] {
+function credentialsInCells(tables: readonly { view: TableView; rows: readonly Row[] }[]): HiddenValue[] {
   const found = new Map<string, string>();
-  const open: string[] = [];
+  const shownCells: string[] = [];
   for (const { view, rows } of tables) {
     for (const row of rows) {
       view.columns.forEach((column, at) => {
         const kept = new Set(textsIn(valueAt(view, row, at)));
-        if (column.shown) open.push([...kept].join('\n'));
+        if (column.shown) shownCells.push([...kept].join('\n'));
         const whole = textsIn(toValue({ ...column, named: true }, row[at] ?? null));
         for (const text of whole.filter((part) => !kept.has(part)))
           for (const value of [text, ...credentialsInText(text)])
@@ -112,27 +106,27 @@ function credentialsInCells(
       });
     }
   }
-  const shown = open.join('\n');
+  const shown = shownCells.join('\n');
   return [...found]
-    .filter(([value]) => value.length >= TELLING_LENGTH && !shown.includes(value))
+    .filter(([value]) => value.length >= CONCLUSIVE_LENGTH && !shown.includes(value))
     .map(([value, source]) => ({ value, source, secret: true }));
 }
 
-/** Puts a marker in the value's place, and previews again. */
-async function markerShows(testCase: TestCase, { value, secret, place }: Hidden): Promise<boolean> {
+/** Replaces the value in the database with a random canary, previews again, and looks for the canary. */
+async function canaryLeaks(testCase: TestCase, { value, secret, place }: HiddenValue): Promise<boolean> {
   if (!place) return false;
   const { app, arranged } = testCase;
-  const marker = `m${randomBytes(4).toString('hex')}`;
+  const canary = `m${randomBytes(4).toString('hex')}`;
   await app.restore(arranged);
   const { result: planted, after } = await app.observe(() =>
-    app.dumper.replace(place.table, place.column, value, marker),
+    app.dumper.replace(place.table, place.column, value, canary),
   );
   if (!planted) return false;
   const { plan } = await testCase.previewAgain(after);
-  return reveals(await everythingTold(testCase, plan), { value: marker, secret });
+  return reveals(await shownText(testCase, plan), { value: canary, secret });
 }
 
-function credentialsIn(value: unknown, name = ''): Hidden[] {
+function credentialsIn(value: unknown, name = ''): HiddenValue[] {
   if (typeof value === 'object' && value !== null)
     return Object.entries(value).flatMap(([key, item]) => credentialsIn(item, key));
   return typeof value === 'string' && (namesCredential(name) || /^authorization$/i.test(name))

@@ -8,7 +8,7 @@ import { copier } from '../plan/copy.js';
 import { isRecord, toJson } from '../plan/json.js';
 import type { Plan } from '../plan/plan.js';
 
-export type Headers = Readonly<Record<string, string>>;
+type Headers = Readonly<Record<string, string>>;
 
 export interface HttpRequest {
   readonly method: string;
@@ -34,7 +34,7 @@ export interface Response {
   readonly body: unknown;
 }
 
-/** The ways in which a caller reaches one request, whether through HTTP or through `Planner`. */
+/** Everything a caller can do with one request, through HTTP or through `Planner`. `as` is another caller. */
 export interface OperationClient {
   preview(): Promise<Response>;
   direct(): Promise<Response>;
@@ -44,15 +44,13 @@ export interface OperationClient {
   revoke(plan: Plan, as?: Credentials): Promise<Response>;
 }
 
-export function httpClient(
-  server: Server,
-  { method, path, body, headers = {} }: HttpRequest,
-): OperationClient {
+export function httpClient(server: Server, request: HttpRequest): OperationClient {
+  const { method, path, body, headers = {} } = request;
   const send = async (
     verb: string,
     url: string,
     as: Credentials,
-    payload?: object | string,
+    payload?: typeof body,
   ): Promise<Response> => {
     const kept = Object.entries(as as Headers).filter(
       ([name]) => payload !== undefined || !/^content-/i.test(name),
@@ -72,16 +70,13 @@ export function httpClient(
   };
 }
 
-export function methodClient(
-  runtime: Runtime,
-  { operations }: Started,
-  { operation, args, caller }: MethodRequest,
-): OperationClient {
+export function methodClient(runtime: Runtime, started: Started, request: MethodRequest): OperationClient {
+  const { operation, args, caller } = request;
   const planner = new Planner(runtime);
   const by = (as: Credentials = caller): { caller: CallerId } => ({ caller: as as CallerId });
   return {
     preview: () => respond(planner.preview(operation, args, by())),
-    direct: () => respond(callMethod(operations.named(operation)!, copier()([...args]))),
+    direct: () => respond(callMethod(started.operations.named(operation)!, copier()([...args]))),
     execute: (plan, as) => respond(planner.execute(plan.plan_id!, by(as))),
     read: (plan, link, as) => {
       const section = /\/(changes|effects)\?/.exec(link)?.[1] as 'changes' | 'effects' | undefined;
@@ -93,15 +88,14 @@ export function methodClient(
   };
 }
 
-function respond(answer: Promise<unknown>): Promise<Response> {
-  return answer.then(
-    (body) => ({ status: 200, body: toJson(body) }),
-    (error: unknown) => {
-      const { status, problem, response } = isRecord(error) ? error : ({} as Record<string, unknown>);
-      return {
-        status: typeof status === 'number' ? status : 500,
-        body: problem ?? response ?? String(error),
-      };
-    },
-  );
+/** Gives a method's result or error the form of an HTTP response, so that the laws treat both alike. */
+async function respond(answer: Promise<unknown>): Promise<Response> {
+  let body: unknown;
+  try {
+    body = await answer;
+  } catch (error) {
+    const { status, problem, response } = isRecord(error) ? error : ({} as Record<string, unknown>);
+    return { status: typeof status === 'number' ? status : 500, body: problem ?? response ?? String(error) };
+  }
+  return { status: 200, body: toJson(body) };
 }

@@ -1,8 +1,9 @@
 import type { EntityManager } from 'typeorm';
 import { AppUnderTest, type AppUnderTestOptions } from './app-under-test.js';
-import { check, prepare } from './check-case.js';
+import { checkLaws } from './check-laws.js';
 import { LAWS, type LawName } from './laws.js';
 import type { Credentials, OperationRequest } from './operation-client.js';
+import { TestCase } from './test-case.js';
 
 export interface Example extends AppUnderTestOptions {
   readonly arrange?: (manager: EntityManager) => unknown;
@@ -10,7 +11,7 @@ export interface Example extends AppUnderTestOptions {
   readonly otherCaller?: Credentials;
 }
 
-/** These say nothing about a plan that cannot be executed. */
+/** The laws that hold trivially when the plan cannot be executed, so such an example would prove nothing. */
 const NEED_A_READY_PLAN: readonly LawName[] = [
   'planEqualsExecution',
   'executionEqualsDirectCall',
@@ -29,8 +30,8 @@ function checkExample(law: LawName, example: Example): Promise<void> {
   return AppUnderTest.use(example, async (appUnderTest) => {
     if (law === 'otherCallerIsRefused' && otherCaller === undefined)
       throw new Error(`${law} needs the otherCaller option.`);
-    const testCase = await prepare(appUnderTest, arrange, { request, otherCaller, choice: 0 });
-    await check(testCase, [law]);
+    const testCase = await TestCase.arrange(appUnderTest, arrange, { request, otherCaller, choice: 0 });
+    await checkLaws(testCase, [law]);
     const { step, inputs } = await testCase.preview();
     if (!inputs && NEED_A_READY_PLAN.includes(law)) {
       throw new Error(

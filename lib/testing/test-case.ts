@@ -1,3 +1,4 @@
+import type { EntityManager } from 'typeorm';
 import { tableViews } from '../adapters/typeorm/table-views.js';
 import type { Operation } from '../lifecycle/operation.js';
 import type { Capture } from '../plan/capture.js';
@@ -6,29 +7,29 @@ import type { Plan } from '../plan/plan.js';
 import type { ViewOf } from '../plan/table.js';
 import { tamper, type Dump, type ExecutionInputs } from '../postgres/index.js';
 import type { AppUnderTest } from './app-under-test.js';
-import { firstTrace, mismatches, toCapture, type ObservedChange } from './difference.js';
+import { mismatches, toCapture, type ObservedChange } from './difference.js';
 import type { Credentials, OperationClient, OperationRequest, Response } from './operation-client.js';
 
-export type Step = ObservedChange & Readonly<{ result: Response }>;
+type Step = ObservedChange & Readonly<{ result: Response }>;
 
-export interface Previewed {
+interface Previewed {
   readonly step: Step;
-  /** Undefined if the app turned the request away. */
+  /** Undefined if the preview was refused outright, as by a guard. */
   readonly plan: Plan | undefined;
   /** Undefined unless the plan can be executed. */
   readonly inputs: ExecutionInputs | undefined;
 }
 
-export interface StaleAttempt {
+interface StaleAttempt {
   /** What was done to the database between the preview and the execute. */
   readonly change: string;
   readonly step: Step;
 }
 
-export interface TestCaseOptions {
+interface TestCaseOptions {
   readonly request: OperationRequest;
   readonly otherCaller: Credentials | undefined;
-  /** Picks among the rows that could be changed behind the plan's back. */
+  /** Selects the row that `staleAttempt` changes between the preview and the execute. */
   readonly choice: number;
 }
 
@@ -42,52 +43,55 @@ export class TestCase {
   #staleAttempt: Promise<StaleAttempt | undefined> | undefined;
   #direct: Promise<Step> | undefined;
 
-  constructor(
+  private constructor(
     readonly app: AppUnderTest,
     readonly client: OperationClient,
     readonly arranged: Dump,
     readonly options: TestCaseOptions,
   ) {}
 
+  /** Restores the database to how the run found it, and applies `arrange`. The case starts from the result. */
+  static async arrange(
+    app: AppUnderTest,
+    arrange: ((manager: EntityManager) => unknown) | undefined,
+    options: TestCaseOptions,
+  ): Promise<TestCase> {
+    await app.restore(app.original);
+    const { after } = await app.observe(async () => arrange?.(app.services.app.dataSource.manager));
+    return new TestCase(app, await app.clientFor(options.request), after, options);
+  }
+
   get viewOf(): ViewOf {
-    return this.operation?.viewOf ?? tableViews(this.app.started.services.app.dataSource, {});
+    return this.operation?.viewOf ?? tableViews(this.app.services.app.dataSource, {});
   }
 
   preview(): Promise<Previewed> {
     return (this.#preview ??= this.previewAgain());
   }
 
-  /** A plan of its own, for a law that uses one up. */
+  /** Makes a fresh plan, for a law that would spoil the shared one by executing or revoking it. */
   async previewAgain(from = this.arranged): Promise<Previewed> {
     const { app } = this;
+    const { guesses, plans } = app.services.database;
     await app.restore(from);
-    // Generated requests are refused far more often than a caller's may be.
-    await app.started.services.database.guesses.forget(Number.MAX_SAFE_INTEGER);
+    // Generated requests are often refused, and would soon reach the limit on refused previews.
+    await guesses.forget(Number.MAX_SAFE_INTEGER);
     const step = await this.step(() => this.client.preview());
     const plan = step.result.status === 200 ? (step.result.body as Plan) : undefined;
     this.operation ??= plan && app.started.operations.named(plan.operation);
     if (!plan?.plan_id) return { step, plan, inputs: undefined };
     app.planIds.add(plan.plan_id);
     // The laws are about what a plan does once it may run, so the harness stands in for the approver.
-    await app.started.services.database.plans.approve(plan.plan_id, {
-      approved_by: 'harness',
-      approved_at: new Date().toISOString(),
-    });
-    return {
-      step,
-      plan,
-      inputs: await app.started.services.database.plans.inputs(plan.plan_id, { withPages: true }),
-    };
+    await plans.approve(plan.plan_id, { approved_by: 'harness', approved_at: new Date().toISOString() });
+    return { step, plan, inputs: await plans.inputs(plan.plan_id, { withPages: true }) };
   }
 
   /** The plan's execution, and a repeat of it. Only for a plan that can be executed. */
   execution(): Promise<readonly [first: Step, repeat: Step]> {
     return (this.#execution ??= this.preview().then(async ({ plan }) => {
       await this.app.restore(this.arranged);
-      return [
-        await this.step(() => this.client.execute(plan!)),
-        await this.step(() => this.client.execute(plan!)),
-      ] as const;
+      const execute = (): Promise<Step> => this.step(() => this.client.execute(plan!));
+      return [await execute(), await execute()] as const;
     }));
   }
 
@@ -119,18 +123,14 @@ export class TestCase {
     return step;
   }
 
-  /** The first thing that a step changed or sent. A rolled-back insert uses up an id, so sequences count only if asked. */
-  traceOf(step: ObservedChange, { sequences } = { sequences: false }): string | undefined {
-    return firstTrace(step, this.viewOf, { sequences });
-  }
-
   capture(step: ObservedChange): Capture {
     return toCapture(step, this.viewOf);
   }
 
+  /** How a step differs from `expected`, apart from the tables that the plan's declared triggers write. */
   async compare(expected: Capture, step: ObservedChange): Promise<Mismatch[]> {
     const { plan } = await this.preview();
-    const declared = Object.entries(this.app.started.services.app.triggers);
+    const declared = Object.entries(this.app.services.app.triggers);
     const isFired = (key: string): boolean =>
       plan!.assumptions.some(({ dependency }) => `.${key}`.endsWith(dependency.replace('trigger:', '.')));
     const exempt = declared

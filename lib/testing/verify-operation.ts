@@ -4,11 +4,11 @@ import { copier } from '../plan/copy.js';
 import { isRecord } from '../plan/json.js';
 import { AppUnderTest, type AppUnderTestOptions } from './app-under-test.js';
 import { Cases, type Case, type RequestsFor } from './cases.js';
-import { check, LawViolation, prepare } from './check-case.js';
+import { checkLaws, LawViolation } from './check-laws.js';
 import { markVerified } from './coverage.js';
 import { LAWS, type LawName } from './laws.js';
 import type { Credentials } from './operation-client.js';
-import type { TestCase } from './test-case.js';
+import { TestCase } from './test-case.js';
 
 export interface VerifyOptions<State> extends AppUnderTestOptions {
   readonly state?: fc.Arbitrary<State>;
@@ -47,17 +47,13 @@ export async function verifyOperation<State = undefined>(
     let broken: LawName | undefined;
     const cases = new Cases(options.state ?? fc.constant(undefined as State), options.request);
     const property = fc.asyncProperty(cases, async ([state, request, choice]) => {
-      const testCase = await prepare(
-        appUnderTest,
-        arrange && ((manager) => arrange(manager, copier()(state))),
-        {
-          request,
-          otherCaller,
-          choice,
-        },
-      ).catch(skipInvalidState);
+      const arrangeState = arrange && ((manager: EntityManager) => arrange(manager, copier()(state)));
+      const caseOptions = { request, otherCaller, choice };
+      const testCase = await TestCase.arrange(appUnderTest, arrangeState, caseOptions).catch(
+        skipInvalidState,
+      );
       // While shrinking, only the law that first failed counts, so that the report is about one fault.
-      await check(testCase, broken ? [broken] : laws).catch((error: unknown) => {
+      await checkLaws(testCase, broken ? [broken] : laws).catch((error: unknown) => {
         if (error instanceof LawViolation) broken = error.law;
         else fc.pre(!broken);
         throw error;
@@ -76,6 +72,7 @@ export async function verifyOperation<State = undefined>(
   });
 }
 
+/** SQLSTATE class 23 is a constraint violation: the generated state cannot be stored. */
 function skipInvalidState(error: unknown): never {
   fc.pre(!(isRecord(error) && String(error.code).startsWith('23')));
   throw error;
@@ -88,16 +85,15 @@ function failureOf<State>(run: fc.RunDetails<[Case<State>]>): unknown {
       'Too many generated states broke a constraint in arrange. Generate states that can be stored, as with fc.uniqueArray.',
     );
   const [[state, request]] = counterexample;
-  const report =
-    `State: ${fc.stringify(state)}\nRequest: ${fc.stringify(request)}\n\nTo run this case again, add: seed: ${seed}, path: '${path}'`.replaceAll(
-      /__proto__:null,?/g,
-      '',
-    );
+  const found = `State: ${fc.stringify(state)}\nRequest: ${fc.stringify(request)}`;
+  const replay = `To run this case again, add: seed: ${seed}, path: '${path}'`;
+  const report = `${found}\n\n${replay}`.replaceAll(/__proto__:null,?/g, '');
   if (error instanceof LawViolation)
     return new LawViolation(error.law, error.detail, { state, request, seed, path: path!, report });
   return new Error(`${String(error)}\n\n${report}`, { cause: error });
 }
 
+/** Counts what the cases exercised, so that a run that proved nothing can fail. */
 class Tally {
   readonly #counts = { cases: 0, executable: 0, changing: 0 };
   readonly #operations = new Set<string>();

@@ -2,7 +2,7 @@ import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
 import { fieldsOf } from '../../nest/dto/rules.js';
 import { validBodies, type Overrides } from './bodies.js';
-import { Judge } from './judge.js';
+import { DtoValidator } from './validator.js';
 import { nearMisses, unbreakable } from './near-misses.js';
 
 export interface ArbitraryForOptions<T> {
@@ -27,11 +27,11 @@ export function arbitraryFor<T extends object>(
     const message = `arbitraryFor found no class-validator decorator on ${name}. Pass a DTO class, or use fc.record.`;
     throw Object.assign(new Error(message), { code: 'dto_without_rules' });
   }
-  const judge = new Judge(transformOptions);
-  const valid = validBodies(dto, overrides as Overrides, { judge, ancestors: [] });
+  const validator = new DtoValidator(transformOptions);
+  const valid = validBodies(dto, overrides as Overrides, { validator, ancestors: [] });
   if (validity === 'valid') return valid;
 
-  const nearly = nearMisses(dto, valid, overrides as Overrides, judge);
+  const nearly = nearMisses(dto, valid, overrides as Overrides, validator);
   if (validity === 'mixed') {
     return nearly ? fc.oneof({ withCrossShrink: true }, { arbitrary: valid, weight: 3 }, nearly) : valid;
   }

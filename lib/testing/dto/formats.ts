@@ -6,6 +6,7 @@ type Text = fc.Arbitrary<string>;
 const EARLIEST = Date.UTC(1970, 0, 1);
 const LATEST = Date.UTC(2100, 0, 1);
 const DAY = 86_400_000;
+const LETTERS = 'abcdefghijklmnopqrstuvwxyz'.split('');
 
 const PATTERNS: Readonly<Record<string, RegExp>> = {
   isAlpha: /^[a-zA-Z]+$/,
@@ -44,7 +45,7 @@ const PATTERNS: Readonly<Record<string, RegExp>> = {
   isMimeType: /^(text\/plain|image\/png|application\/json)$/,
 };
 
-// Filtering enforces what is dropped here, since fast-check generates neither lookarounds nor word boundaries.
+// fast-check cannot generate lookarounds or word boundaries, so they are dropped. Filtering enforces them later.
 const ASSERTIONS = /\(\?<?[=!](?:\\.|\[(?:\\.|[^\]\\])*\]|\((?:\\.|[^()\\])*\)|[^()[\\])*\)|(?<!\\)\\[bB]/g;
 
 function matching(pattern: RegExp | string, minLength: number): Text[] {
@@ -53,10 +54,7 @@ function matching(pattern: RegExp | string, minLength: number): Text[] {
     const regex = new RegExp(source.replace(ASSERTIONS, ''), unicode ? 'u' : '');
     const text = fc.stringMatching(regex, { size: 'small' });
     if (minLength <= 1) return [text];
-    return [
-      text,
-      text.map((value) => (value.length < minLength ? value.padEnd(minLength, value.at(-1)) : value)),
-    ];
+    return [text, text.map((value) => value.padEnd(minLength, value.at(-1)))];
   } catch {
     return [];
   }
@@ -70,7 +68,8 @@ export function dateLimits(rules: readonly Rule[], name: 'minDate' | 'maxDate'):
 }
 
 export function datesFor(rules: readonly Rule[]): Text[] {
-  // Whole days, so that a limit such as `() => new Date()` neither overtakes a value nor changes what a seed gives.
+  // The limits are rounded to whole days, so that a moving one such as `() => new Date()` neither invalidates a
+  // generated value nor changes what a seed gives.
   const lower = dateLimits(rules, 'minDate');
   const upper = dateLimits(rules, 'maxDate');
   const min =
@@ -89,13 +88,9 @@ export function formatsFor(rule: Rule, minLength: number, maxLength: number): Te
   const word = (taken: number): Text => {
     const least = Math.max(1, minLength - taken);
     const most = Math.max(least, Math.min(least + 10, maxLength - taken));
-    return fc.string({
-      unit: fc.constantFrom(...'abcdefghijklmnopqrstuvwxyz'.split('')),
-      minLength: least,
-      maxLength: most,
-    });
+    return fc.string({ unit: fc.constantFrom(...LETTERS), minLength: least, maxLength: most });
   };
-  const around = (before: string, after = ''): Text =>
+  const wordBetween = (before: string, after = ''): Text =>
     word(before.length + after.length).map((middle) => before + middle + after);
   const argument: unknown = rule.constraints?.[0];
   const options = (argument ?? {}) as {
@@ -107,9 +102,9 @@ export function formatsFor(rule: Rule, minLength: number, maxLength: number): Te
 
   switch (nameOf(rule)) {
     case 'isEmail':
-      return [around('', `@${host}`)];
+      return [wordBetween('', `@${host}`)];
     case 'isUrl':
-      return [around(`${options.protocols?.[0] ?? 'https'}://${host}/`)];
+      return [wordBetween(`${options.protocols?.[0] ?? 'https'}://${host}/`)];
     case 'isUuid': {
       const version = Number([argument].flat()[0]);
       return [fc.uuid({ version: version >= 1 && version <= 8 ? (version as 4) : 4 })];
@@ -119,11 +114,11 @@ export function formatsFor(rule: Rule, minLength: number, maxLength: number): Te
     case 'isRFC3339':
       return datesFor([]);
     case 'contains':
-      return [around(String(argument))];
+      return [wordBetween(String(argument))];
     case 'isStrongPassword':
-      return [around('Aa1!Bb2@Cc3#'.padEnd(options.minLength ?? 0, 'Dd4$')), around('Aa1!Bb2')];
+      return [wordBetween('Aa1!Bb2@Cc3#'.padEnd(options.minLength ?? 0, 'Dd4$')), wordBetween('Aa1!Bb2')];
     case 'matches':
-      return [...matching(argument as RegExp | string, minLength), around('Aa1!')];
+      return [...matching(argument as RegExp | string, minLength), wordBetween('Aa1!')];
     default: {
       const pattern = PATTERNS[nameOf(rule)];
       return pattern ? matching(pattern, minLength) : [];

@@ -2,10 +2,10 @@ import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
 import { fieldsOf, type DtoField } from '../../nest/dto/rules.js';
 import { nestedTypesOf } from '../../nest/dto/shape.js';
-import { compact, type Overrides } from './bodies.js';
-import type { Body, Judge } from './judge.js';
+import { withoutUndefined, type Overrides } from './bodies.js';
+import type { Body, DtoValidator } from './validator.js';
 import { satisfying } from './satisfying.js';
-import { missesOf } from './values.js';
+import { nearMissesOf } from './candidates.js';
 
 function nestedMisses(field: DtoField, value: unknown): unknown[] {
   if (typeof value !== 'object' || value === null) return [];
@@ -19,8 +19,8 @@ function nestedMisses(field: DtoField, value: unknown): unknown[] {
 /** Copies of the body that differ from it in one place. */
 function editsOf(fields: readonly DtoField[], body: Body): Body[] {
   return fields.flatMap((field) =>
-    [...missesOf(field.rules, body[field.key]), ...nestedMisses(field, body[field.key])].map((miss) =>
-      compact({ ...body, [field.key]: miss }),
+    [...nearMissesOf(field.rules, body[field.key]), ...nestedMisses(field, body[field.key])].map((miss) =>
+      withoutUndefined({ ...body, [field.key]: miss }),
     ),
   );
 }
@@ -37,7 +37,7 @@ export function nearMisses(
   dto: Type<object>,
   valid: fc.Arbitrary<Body>,
   overrides: Overrides,
-  judge: Judge,
+  validator: DtoValidator,
 ): fc.Arbitrary<Body> | undefined {
   const fields = fieldsOf(dto).filter(({ property }) => !overrides[property]);
   if (fields.length === 0) return undefined;
@@ -45,9 +45,6 @@ export function nearMisses(
     const edits = editsOf([field], body);
     return edits[pick % edits.length] ?? body;
   });
-  return satisfying(
-    edited,
-    (body) => judge.breaks(1, dto, body),
-    () => unbreakable(dto),
-  );
+  const breaksOneRule = (body: Body): boolean => validator.breaksExactly(1, dto, body);
+  return satisfying(edited, breaksOneRule, () => unbreakable(dto));
 }

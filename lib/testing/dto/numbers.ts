@@ -9,7 +9,7 @@ function boundsOf(rules: readonly Rule[]): [min: number, max: number] {
   const upper = [...argumentsOf(rules, 'max'), ...degrees];
   const min = Math.max(...lower, has(rules, 'isPositive') ? 0 : -Infinity);
   const max = Math.min(...upper, has(rules, 'isNegative') ? 0 : Infinity);
-  // An open end stays within an `integer` column.
+  // Where the rules set no bound, values stay within the range of an `integer` column.
   return [
     Number.isFinite(min) ? min : max > -INT4 ? -INT4 : max - INT4,
     Number.isFinite(max) ? max : min < INT4 ? INT4 : min + INT4,
@@ -22,7 +22,7 @@ export function numbersFor(rules: readonly Rule[]): fc.Arbitrary<number>[] {
     const low = Math.max(Math.ceil((min * scale) / step), Number.MIN_SAFE_INTEGER) + 0;
     const high = Math.min(Math.floor((max * scale) / step), Number.MAX_SAFE_INTEGER) + 0;
     if (!(low <= high)) return [];
-    // Small values are the ones that match the rows of a test.
+    // Small values are favoured, since they are the ones that match the ids and amounts in a test's rows.
     const origin = Math.min(Math.max(0, low), high);
     const small = fc.integer({ min: Math.max(low, origin - 20), max: Math.min(high, origin + 20) });
     const counts = fc.oneof({ withCrossShrink: true }, small, fc.integer({ min: low, max: high }));

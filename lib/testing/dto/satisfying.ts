@@ -5,7 +5,7 @@ const PROBES = [10, 100, 1500];
 const MAX_ATTEMPTS = 20_000;
 const BIASED_ATTEMPTS = 10;
 
-/** Seeded, so that a DTO is either always accepted or always refused. */
+/** Samples with a fixed seed, so that a DTO is either always accepted or always refused. */
 export function probe<T>(arbitrary: fc.Arbitrary<T>, numRuns = 100): T[] {
   return fc.sample(arbitrary, { numRuns, seed: numRuns, examples: [], path: '' });
 }

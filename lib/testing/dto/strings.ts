@@ -3,7 +3,7 @@ import type { Rule } from '../../nest/dto/rules.js';
 import { lengthsOf } from '../../nest/dto/shape.js';
 import { formatsFor } from './formats.js';
 
-const LONGEST_EDGE = 10_000;
+const LONGEST_GENERATED = 10_000;
 
 export function formattedStringsFor(rules: readonly Rule[]): fc.Arbitrary<string>[] {
   const [min, max] = lengthsOf(rules);
@@ -16,7 +16,7 @@ export function stringsFor(rules: readonly Rule[]): fc.Arbitrary<string>[] {
   const lengths = { minLength, maxLength: Math.min(max, minLength + 12) };
   const ascii = fc.string(lengths);
   const wide = fc.string({ ...lengths, unit: fc.constantFrom('a', 'é', 'ß', '中', '😀', ' ', "'") });
-  const longest = max <= LONGEST_EDGE ? [ascii.map((text) => text.padEnd(max, 'a'))] : [];
+  const longest = max <= LONGEST_GENERATED ? [ascii.map((text) => text.padEnd(max, 'a'))] : [];
   return [fc.oneof({ withCrossShrink: true }, { arbitrary: ascii, weight: 6 }, wide, ...longest)];
 }
 
@@ -25,7 +25,7 @@ export function stringsNear(rules: readonly Rule[], valid: string): string[] {
   const [min, max] = lengthsOf(rules);
   return [
     ...(min > 0 ? [valid.slice(0, min - 1)] : []),
-    ...(max <= LONGEST_EDGE ? [valid.padEnd(max + 1, 'a'), valid.padStart(max + 1, 'a')] : []),
+    ...(max <= LONGEST_GENERATED ? [valid.padEnd(max + 1, 'a'), valid.padStart(max + 1, 'a')] : []),
     `${valid} `,
     `!${valid.slice(1)}`,
     '',

@@ -1,7 +1,7 @@
-// The little of PostgreSQL's wire protocol that carrying it needs. A message is a type byte, then a
-// four-byte length that counts itself, then a body. The start-up message alone has no type byte.
+// The parts of PostgreSQL's wire protocol needed to relay it. A message is a type byte, then a four-byte length that
+// counts itself, then a body. Only the start-up message has no type byte.
 
-export interface Message {
+interface Message {
   readonly type: 'startup' | 'query' | 'sync' | 'flush' | 'terminate' | 'other';
   readonly bytes: Buffer;
 }

@@ -5,17 +5,17 @@ import { dateLimits, datesFor } from './formats.js';
 import { numbersFor, numbersNear } from './numbers.js';
 import { formattedStringsFor, stringsFor, stringsNear } from './strings.js';
 
-type Values = fc.Arbitrary<unknown>;
+/** A generator of values for one property. Its values may still have to be filtered by the property's rules. */
+export type Candidate = fc.Arbitrary<unknown>;
 
-function objects(): Values {
+function objects(): Candidate {
   const values = fc.oneof(fc.nat(100), fc.string(), fc.boolean());
-  return fc
-    .dictionary(fc.constantFrom('a', 'b', 'c'), values, { maxKeys: 3 })
-    .map((object) => ({ ...object }));
+  const keys = fc.constantFrom('a', 'b', 'c');
+  return fc.dictionary(keys, values, { maxKeys: 3 }).map((object) => ({ ...object }));
 }
 
-/** Sources of single values that may satisfy the rules. `declared` decides only where the rules leave the type open. */
-export function candidatesFor(rules: readonly Rule[], declared: unknown): Values[] {
+/** Candidates for a value that is not a list. The `declared` type matters only where the rules imply no type. */
+export function candidatesFor(rules: readonly Rule[], declared: unknown): Candidate[] {
   const choices = choicesOf(rules);
   if (choices.length > 0) return [fc.constantFrom(...choices)];
   if (has(rules, 'isEmpty')) return [fc.constantFrom(undefined, null)];
@@ -38,7 +38,7 @@ export function candidatesFor(rules: readonly Rule[], declared: unknown): Values
   return [fc.oneof(...stringsFor(rules), ...numbersFor(rules))];
 }
 
-export function arraysOf(item: Values, rules: readonly Rule[]): Values[] {
+export function arraysOf(item: Candidate, rules: readonly Rule[]): Candidate[] {
   const required = argumentsOf<unknown[]>(rules, 'arrayContains').flat();
   const [min, max] = sizesOf(rules);
   const minLength = Math.max(0, min - required.length);
@@ -53,8 +53,8 @@ export function arraysOf(item: Values, rules: readonly Rule[]): Values[] {
   return [arrays.map((items) => [...required, ...items])];
 }
 
-/** Small departures from a valid value. The judge picks those that break exactly one rule. */
-export function missesOf(rules: readonly Rule[], valid: unknown): unknown[] {
+/** Small departures from a valid value. The caller keeps those that break exactly one rule. */
+export function nearMissesOf(rules: readonly Rule[], valid: unknown): unknown[] {
   const forbidden = [
     ...argumentsOf<unknown>(rules, 'notEquals'),
     ...argumentsOf<unknown[]>(rules, 'isNotIn').flat(),
@@ -80,6 +80,6 @@ function near(rules: readonly Rule[], valid: unknown): unknown[] {
     ...(max <= 1000 ? [Array.from({ length: max + 1 }, (_, at) => items[at % items.length])] : []),
     [first, ...items],
     first,
-    ...missesOf(rules, first).map((miss) => [miss ?? null, ...rest]),
+    ...nearMissesOf(rules, first).map((miss) => [miss ?? null, ...rest]),
   ];
 }

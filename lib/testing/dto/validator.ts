@@ -4,7 +4,7 @@ import { constraintsOf, peers, type DtoField, type Rule } from '../../nest/dto/r
 
 export type Body = Record<string, unknown>;
 
-export interface BrokenRule {
+interface BrokenRule {
   readonly property: string;
   readonly rule: string;
 }
@@ -15,12 +15,12 @@ function isStorable(value: unknown): boolean {
   return typeof value !== 'object' || value === null || Object.values(value).every(isStorable);
 }
 
-function flatten(error: ValidationError): string[] {
-  return [...Object.keys(error.constraints ?? {}), ...(error.children ?? []).flatMap(flatten)];
+function ruleNamesOf(error: ValidationError): string[] {
+  return [...Object.keys(error.constraints ?? {}), ...(error.children ?? []).flatMap(ruleNamesOf)];
 }
 
 /** Transforms and validates as Nest's ValidationPipe does, but without the asynchronous validators. */
-export class Judge {
+export class DtoValidator {
   /** Validators that return a promise without being declared `async`. They may query a database. */
   private readonly undeclaredAsync = new Set<{ async: boolean }>();
 
@@ -29,17 +29,18 @@ export class Judge {
   violations(dto: Type<object>, body: Body): BrokenRule[] {
     for (const constraint of this.undeclaredAsync) constraint.async = true;
     try {
-      return peers
-        .load()
-        .validator.validateSync(this.instance(dto, body), { forbidUnknownValues: false })
-        .flatMap((error) => flatten(error).map((rule) => ({ property: error.property, rule })));
+      const { validator } = peers.load();
+      const errors = validator.validateSync(this.instance(dto, body), { forbidUnknownValues: false });
+      return errors.flatMap((error) =>
+        ruleNamesOf(error).map((rule) => ({ property: error.property, rule })),
+      );
     } finally {
       for (const constraint of this.undeclaredAsync) constraint.async = false;
     }
   }
 
-  /** Whether the body breaks exactly this many rules. One that makes a transform or validator throw does not. */
-  breaks(count: number, dto: Type<object>, body: Body): boolean {
+  /** Whether the body breaks exactly this many rules. False if a transform or a validator throws on it. */
+  breaksExactly(count: number, dto: Type<object>, body: Body): boolean {
     try {
       return this.violations(dto, body).length === count;
     } catch {
@@ -47,7 +48,7 @@ export class Judge {
     }
   }
 
-  /** Judges one property alone. A rule that looks at other properties passes, and waits for the whole body. */
+  /** Validates one property alone. A rule that reads other properties passes here, and is checked with the body. */
   accepts(field: DtoField, rules: readonly Rule[], json: unknown): boolean {
     try {
       const value = this.instance(field.dto, { [field.key]: json })[field.property];
@@ -86,8 +87,7 @@ export class Judge {
   }
 
   private instance(dto: Type<object>, body: Body): Body {
-    return peers
-      .load()
-      .transformer.plainToInstance(dto, structuredClone(body), this.transformOptions) as Body;
+    const { transformer } = peers.load();
+    return transformer.plainToInstance(dto, structuredClone(body), this.transformOptions) as Body;
   }
 }
