@@ -17,18 +17,15 @@ export class BaseUrl {
     if (!this.#root.pathname.endsWith('/')) this.#root.pathname += '/';
   }
 
-  /** Takes a path with or without the base URL's own path in front, since the server's links have the prefix. */
+  /** Accepts a path with or without the base URL's own path in front, since the server's links include it. */
   resolve(path: string, query: QueryParameters = {}): URL {
     const { origin, pathname } = this.#root;
     const isWhole = ABSOLUTE.test(path) || path.startsWith(pathname);
     const url = new URL(isWhole ? path : `./${path.replace(/^\//, '')}`, this.#root);
-    if (url.origin !== origin || !url.pathname.startsWith(pathname))
-      throw new ClientError(
-        `${path} is outside ${origin}${pathname}, so nothing was sent. Give a path under it.`,
-        {
-          code: 'outside_base_url',
-        },
-      );
+    if (url.origin !== origin || !url.pathname.startsWith(pathname)) {
+      const message = `${path} is outside ${origin}${pathname}, so nothing was sent. Give a path under it.`;
+      throw new ClientError(message, { code: 'outside_base_url' });
+    }
     for (const [name, values = []] of Object.entries(query))
       for (const value of [values].flat()) url.searchParams.append(name, String(value));
     return url;

@@ -2,7 +2,7 @@ import type { ChangedRow, ChangeGroup, Decision, EffectGroup, Execution, Plan, V
 import { PlanError, type Conflict } from '../plan/problem.js';
 import { BaseUrl } from './base-url.js';
 import { ClientError } from './client-error.js';
-import { pause } from './pause.js';
+import { sleep } from './sleep.js';
 import type { DecideOptions, OpenDecision, PreviewOptions, ReadOptions, Reasoning } from './reasoning.js';
 import { send, type CallOptions, type TransportOptions } from './transport.js';
 
@@ -18,14 +18,15 @@ export interface WaitOptions extends CallOptions {
   readonly interval?: number;
 }
 
-/** For each plan that one decision has previewed, whether it has been executed, or may have been. */
-type Ledger = Map<string, boolean>;
+/** For each plan previewed in one decision, whether it has been executed, or may have been. */
+type ExecutedPlans = Map<string, boolean>;
+type DecisionMethods = Pick<OpenDecision, 'read' | 'preview'>;
 
 /** Previews and executes plans over HTTP. It executes only what `execute` is given. */
 export class PlanClient {
   readonly #options: PlanClientOptions;
   readonly #base: BaseUrl;
-  readonly #ledgers = new Set<Ledger>();
+  readonly #openDecisions = new Set<ExecutedPlans>();
 
   constructor(options: PlanClientOptions) {
     this.#options = options;
@@ -66,87 +67,75 @@ export class PlanClient {
     for (;;) {
       const current = await this.get(plan, { signal });
       if (current.status !== 'awaiting_approval') return current;
-      await pause(interval, signal);
+      await sleep(interval, signal);
     }
   }
 
   /** Safe to repeat: a plan runs once, and a repeat gets the same execution. */
   async execute<Body = unknown>(plan: Plan | string, options?: CallOptions): Promise<Execution<Body>> {
     const id = typeof plan === 'string' ? plan : plan.plan_id!;
-    const ledger = [...this.#ledgers].find((plans) => plans.get(id) === false);
-    ledger?.set(id, true);
+    const executed = [...this.#openDecisions].find((plans) => plans.get(id) === false);
+    executed?.set(id, true);
     try {
       return await this.#sendToPlan('POST', plan, '/execute', options);
     } catch (error) {
-      if (error instanceof PlanError && error.status < 500) ledger?.set(id, false);
+      if (error instanceof PlanError && error.status < 500) executed?.set(id, false);
       throw error;
     }
   }
 
   /**
-   * Calls the reasoning in a new decision, and again in another after a conflict. It is not called again once
-   * one of its plans has been executed, since that would do the work twice.
+   * Calls `reasoning` in a new decision, and again in another after a conflict. It is not called again once one of its
+   * plans has been executed, since that would do the work twice.
    */
   async decide<Result>(reasoning: Reasoning<Result>, options: DecideOptions = {}): Promise<Result> {
     const { attempts = 3, signal, ...isolation } = options;
     let conflicts: readonly Conflict[] = [];
     for (let attempt = 1; ; attempt++) {
-      const { decision_id, reserved } = await send<Decision>(
-        this.#options,
-        'POST',
-        this.#endpoint('decisions'),
-        {
-          body: isolation,
-          signal,
-          expects: 'decision_id',
-        },
-      );
-      const ledger: Ledger = new Map();
-      this.#ledgers.add(ledger);
+      const url = this.#endpoint('decisions');
+      const request = { body: isolation, signal, expects: 'decision_id' };
+      const { decision_id, reserved } = await send<Decision>(this.#options, 'POST', url, request);
+      const executed: ExecutedPlans = new Map();
+      this.#openDecisions.add(executed);
       try {
-        const result = await reasoning({
-          decision_id,
-          attempt,
-          conflicts,
-          ...this.#within(decision_id, ledger, signal),
-        });
+        const methods = this.#decisionMethods(decision_id, executed, signal);
+        const result = await reasoning({ decision_id, attempt, conflicts, ...methods });
         // Closing aborts the decision's plans, and the caller may be about to execute one.
-        if (reserved.length > 0 && [...ledger.values()].every(Boolean)) await this.#close(decision_id);
+        if (reserved.length > 0 && [...executed.values()].every(Boolean)) await this.#close(decision_id);
         return result;
       } catch (error) {
         await this.#close(decision_id);
-        const mayRepeat = attempt < attempts && ![...ledger.values()].includes(true);
+        const mayRepeat = attempt < attempts && ![...executed.values()].includes(true);
         if (!mayRepeat || !isConflict(error)) throw error;
         conflicts = error.problem.conflicts ?? [];
       } finally {
-        this.#ledgers.delete(ledger);
+        this.#openDecisions.delete(executed);
       }
     }
   }
 
-  #within(id: string, ledger: Ledger, signal?: AbortSignal): Pick<OpenDecision, 'read' | 'preview'> {
-    const joined = (options?: ReadOptions): ReadOptions => ({
+  #decisionMethods(id: string, executed: ExecutedPlans, signal?: AbortSignal): DecisionMethods {
+    const inDecision = (options?: ReadOptions): ReadOptions => ({
       signal,
       ...options,
       headers: { ...options?.headers, 'decision-id': id },
     });
     return {
       read: async (path, options) =>
-        send(this.#options, 'GET', this.#base.resolve(path, options?.query), joined(options)),
+        send(this.#options, 'GET', this.#base.resolve(path, options?.query), inDecision(options)),
       preview: async (method, path, options) => {
-        const plan = await this.preview(method, path, joined(options));
-        if (plan.plan_id !== null && !ledger.has(plan.plan_id))
-          ledger.set(plan.plan_id, plan.status === 'executed');
+        const plan = await this.preview(method, path, inDecision(options));
+        if (plan.plan_id !== null && !executed.has(plan.plan_id))
+          executed.set(plan.plan_id, plan.status === 'executed');
         return plan;
       },
     };
   }
 
-  /** A failure here must not hide the reasoning's outcome, and the lease releases the locks anyway. */
+  /** Ignores a failure, which must not hide the result of `decide`. The lease releases the locks anyway. */
   async #close(id: string): Promise<void> {
-    await send({ ...this.#options, retries: 0 }, 'DELETE', this.#endpoint('decisions', id), {}).catch(
-      () => undefined,
-    );
+    const url = this.#endpoint('decisions', id);
+    await send({ ...this.#options, retries: 0 }, 'DELETE', url, {}).catch(() => undefined);
   }
 
   async *#pages<Group extends ChangeGroup | EffectGroup>(
@@ -156,10 +145,8 @@ export class PlanClient {
     let page = first;
     yield page;
     while (page.next !== null) {
-      page = await send<Group>(this.#options, 'GET', this.#base.resolve(page.next), {
-        ...options,
-        expects: 'next',
-      });
+      const url = this.#base.resolve(page.next);
+      page = await send<Group>(this.#options, 'GET', url, { ...options, expects: 'next' });
       yield page;
     }
   }
@@ -170,20 +157,17 @@ export class PlanClient {
     suffix: string,
     options?: CallOptions,
   ): Promise<Body> {
-    const url = this.#locate(plan);
+    const url = this.#urlOf(plan);
     url.pathname += suffix;
     return send(this.#options, method, url, { ...options, expects: 'plan_id' });
   }
 
-  #locate(plan: Plan | string): URL {
+  #urlOf(plan: Plan | string): URL {
     if (typeof plan === 'string') return this.#endpoint('plans', plan);
     if (plan.links) return this.#base.resolve(plan.links.self);
-    throw new ClientError(
-      'The plan is blocked, so it was not stored. Repair what its validation lists, and preview again.',
-      {
-        code: 'plan_blocked',
-      },
-    );
+    const message =
+      'The plan is blocked, so it was not stored. Repair what its validation lists, and preview again.';
+    throw new ClientError(message, { code: 'plan_blocked' });
   }
 
   #endpoint(...segments: string[]): URL {

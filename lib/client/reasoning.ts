@@ -20,11 +20,11 @@ export interface DecideOptions extends CallOptions {
     'serializable' | 'snapshot' | 'coordinated' | Readonly<{ class: 'bounded-staleness'; maxAge: number }>;
   readonly reserve?: readonly string[];
   readonly lease?: number;
-  /** How often the reasoning may be called in all. Default 3. */
+  /** How many times the callback may be called in all. Default 3. */
   readonly attempts?: number;
 }
 
-/** One decision, as the reasoning sees it. A plan that it previews is held to all that it has read. */
+/** One decision, as the callback of `decide` sees it. A plan previewed in it is stale once any of its reads changes. */
 export interface OpenDecision extends Pick<Decision, 'decision_id'> {
   /** Counts from 1. */
   readonly attempt: number;
@@ -34,5 +34,7 @@ export interface OpenDecision extends Pick<Decision, 'decision_id'> {
   readonly preview: (method: string, path: string, options?: PreviewOptions) => Promise<Plan>;
 }
 
-/** Reads, thinks, previews and perhaps executes. It must start from nothing each time it is called. */
+/**
+ * The callback of `decide`: it reads, previews and perhaps executes. It may be called again, so it must keep no state.
+ */
 export type Reasoning<Result> = (decision: OpenDecision) => Result | Promise<Result>;

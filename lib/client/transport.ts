@@ -1,7 +1,7 @@
 import { isRecord } from '../plan/json.js';
-import { PlanError, type Problem } from '../plan/problem.js';
+import { isProblem, PlanError } from '../plan/problem.js';
 import { ClientError } from './client-error.js';
-import { pause } from './pause.js';
+import { sleep } from './sleep.js';
 
 export type HeaderValues = Readonly<Record<string, string>>;
 
@@ -19,36 +19,36 @@ export interface CallOptions {
   readonly signal?: AbortSignal;
 }
 
-interface Message extends CallOptions {
+interface RequestOptions extends CallOptions {
   readonly headers?: HeaderValues;
   readonly body?: unknown;
-  /** A field that the answer must have, which tells it from a sign-in page or another route's answer. */
+  /** A field that the response must have. Without it, the response is from a sign-in page or another route. */
   readonly expects?: string;
 }
 
 type Received = Readonly<{ response: Response; body: unknown }>;
-type TryResult = Received | Readonly<{ response?: undefined; cause: unknown }>;
+type SendResult = Received | Readonly<{ response?: undefined; cause: unknown }>;
 
 const TRANSIENT = new Set([429, 502, 503, 504]);
-const FIRST_PAUSE = 200;
-const LONGEST_PAUSE = 60_000;
+const FIRST_DELAY = 200;
+const LONGEST_DELAY = 60_000;
 
 /** Sends a request that is safe to repeat, until it is answered or the retries are used up. */
 export async function send<Body>(
   options: TransportOptions,
   method: string,
   url: URL,
-  message: Message,
+  request: RequestOptions,
 ): Promise<Body> {
   const { retries = 3 } = options;
   const name = `${method} ${url.pathname}`;
-  const body = JSON.stringify(message.body) as string | undefined;
+  const body = JSON.stringify(request.body) as string | undefined;
   for (let retry = 0; ; retry++) {
-    const headers = await headersFor(options, message);
-    const outcome = await exchange(options, url, { method, headers, body }, message.signal);
-    const wait = retry < retries ? pauseAfter(outcome, retry) : Infinity;
-    if (wait <= LONGEST_PAUSE) await pause(wait, message.signal);
-    else if (outcome.response) return accept(name, outcome, message.expects) as Body;
+    const headers = await headersFor(options, request);
+    const outcome = await sendOnce(options, url, { method, headers, body }, request.signal);
+    const wait = retry < retries ? retryDelay(outcome, retry) : Infinity;
+    if (wait <= LONGEST_DELAY) await sleep(wait, request.signal);
+    else if (outcome.response) return bodyOrThrow(name, outcome, request.expects) as Body;
     else
       throw new ClientError(`${name} got no response, and may have taken effect. Sending it again is safe.`, {
         code: 'no_response',
@@ -57,27 +57,25 @@ export async function send<Body>(
   }
 }
 
-async function headersFor({ headers: own }: TransportOptions, message: Message): Promise<Headers> {
+async function headersFor({ headers: own }: TransportOptions, request: RequestOptions): Promise<Headers> {
   const headers = new Headers({ accept: 'application/json' });
-  if (message.body !== undefined) headers.set('content-type', 'application/json');
-  for (const given of [typeof own === 'function' ? await own() : own, message.headers])
+  if (request.body !== undefined) headers.set('content-type', 'application/json');
+  for (const given of [typeof own === 'function' ? await own() : own, request.headers])
     for (const [name, value] of Object.entries(given ?? {})) headers.set(name, value);
   return headers;
 }
 
-async function exchange(
+async function sendOnce(
   { fetch = globalThis.fetch, timeout = 60_000 }: TransportOptions,
   url: URL,
   init: RequestInit,
   cancel: AbortSignal | undefined,
-): Promise<TryResult> {
+): Promise<SendResult> {
   // A request that fetch would refuse, such as a GET with a body, must not pass for a lost response.
   const { url: href } = new Request(url, init);
   const deadline = new AbortController();
-  const timer = setTimeout(
-    () => deadline.abort(new Error(`No answer in ${timeout} ms.`)),
-    Math.min(timeout, 2 ** 31 - 1),
-  );
+  const abort = (): void => deadline.abort(new Error(`No answer in ${timeout} ms.`));
+  const timer = setTimeout(abort, Math.min(timeout, 2 ** 31 - 1));
   try {
     const signal = cancel ? AbortSignal.any([cancel, deadline.signal]) : deadline.signal;
     // Following a redirect would carry headers such as an API key to another origin.
@@ -99,35 +97,25 @@ function decode({ headers }: Response, text: string): unknown {
   }
 }
 
-/** Infinity when a repeat would get the same answer. */
-function pauseAfter({ response }: TryResult, retry: number): number {
+/** Milliseconds to wait before the next try, or Infinity when a repeat would get the same response. */
+function retryDelay({ response }: SendResult, retry: number): number {
   if (response && !TRANSIENT.has(response.status)) return Infinity;
   const header = response?.headers.get('retry-after') ?? '';
   const asked = /^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
-  const backoff = Math.min(FIRST_PAUSE * 2 ** retry, LONGEST_PAUSE) * (0.5 + Math.random() / 2);
+  const backoff = Math.min(FIRST_DELAY * 2 ** retry, LONGEST_DELAY) * (0.5 + Math.random() / 2);
   return Math.max(asked || 0, backoff);
 }
 
-function accept(
-  name: string,
-  { response: { ok, status }, body }: Received,
-  expects: string | undefined,
-): unknown {
+function bodyOrThrow(name: string, { response, body }: Received, expects: string | undefined): unknown {
+  const { ok, status } = response;
   if (ok && (expects === undefined || (isRecord(body) && expects in body))) return body;
   if (status < 400)
     throw new ClientError(
       `${name} answered with ${ok ? 'something other than was asked for' : 'a redirect, which is not followed'}. Check baseUrl, the path and the credentials.`,
       { code: 'unexpected_response', status, body },
     );
-  if (isRecord(body) && String(body.type).startsWith('urn:nestjs-plannable:'))
-    throw new PlanError(body as unknown as Problem);
+  if (isProblem(body)) throw new PlanError(body);
   const hint = status === 404 ? ' If the route exists, check that baseUrl has the global prefix.' : '';
-  throw new ClientError(
-    `${name} was refused with status ${status}. The error's body has the answer.${hint}`,
-    {
-      code: 'request_refused',
-      status,
-      body,
-    },
-  );
+  const message = `${name} was refused with status ${status}. The error's body has the answer.${hint}`;
+  throw new ClientError(message, { code: 'request_refused', status, body });
 }

@@ -25,11 +25,11 @@ export class McpController {
   @All()
   async serve(@Req() request: PlatformRequest, @Res() response: PlatformResponse): Promise<void> {
     const [incoming, outgoing] = [rawRequest(request), rawResponse(response)];
-    // Fastify keeps the headers that its plugins set apart from Node's response.
+    // Headers set by Fastify's plugins are not yet on Node's response, which the MCP SDK writes to.
     for (const [name, value] of Object.entries(response.getHeaders()))
       if (value !== undefined) outgoing.setHeader(name, value);
     try {
-      this.#assertAllowed(incoming.headers.origin);
+      this.#assertOriginAllowed(incoming.headers.origin);
       identifyCaller(await knownCaller(this.registry.http!, request));
     } catch (error) {
       return sendFailure(outgoing, error, 'preview_failed');
@@ -43,8 +43,8 @@ export class McpController {
     await toNodeHandler({ fetch })(incoming, outgoing, request.body);
   }
 
-  /** Being equal to `Host` proves nothing: after DNS rebinding, a foreign page is the same origin. */
-  #assertAllowed(origin: string | undefined): void {
+  /** Only listed origins pass. Comparing with `Host` would not do: after DNS rebinding, a foreign page matches it. */
+  #assertOriginAllowed(origin: string | undefined): void {
     if (origin === undefined || this.options.allowedOrigins.includes(origin)) return;
     throw refusal(
       'cross_site_request',

@@ -11,7 +11,6 @@ import {
   sizesOf,
 } from '../nest/dto/shape.js';
 
-/** A JSON Schema. */
 export interface JsonSchema {
   readonly type?: string;
   readonly properties?: Readonly<Record<string, JsonSchema>>;
@@ -36,7 +35,7 @@ const FORMATS: Readonly<Record<string, string>> = {
   isRFC3339: 'date-time',
 };
 
-/** The rules that keywords express. Any other is named in the description. */
+/** The class-validator rules that JSON Schema keywords express. Any other is named in the schema's description. */
 const EXPRESSED =
   /^(is(String|Boolean|Int|Number|Object|Array|Enum|In|Length|NotEmpty|Optional|Defined|Positive|Negative)|(min|max)(Length)?|equals|array(NotEmpty|MinSize|MaxSize|Unique)|(nested|conditional|whitelist)Validation)$/;
 
@@ -47,7 +46,7 @@ export function objectSchema(
   return { type: 'object', properties, ...(required.length > 0 && { required }) };
 }
 
-/** A DTO that contains itself is left open where it recurs. */
+/** The schema of a built-in type or a DTO. Where a DTO contains itself, any object is allowed. */
 export function schemaOfType(type: unknown, ancestors: readonly unknown[] = []): JsonSchema {
   const builtIn = typeof type === 'function' ? BUILT_IN.get(type) : {};
   if (builtIn) return builtIn;
@@ -89,10 +88,10 @@ function fieldSchema(field: DtoField, ancestors: readonly unknown[]): JsonSchema
     const tags = Object.fromEntries(Object.entries(tag).map(([key, name]) => [key, { const: name }]));
     return objectSchema({ ...properties, ...tags }, [...new Set([...required, ...Object.keys(tag)])]);
   });
-  const single = (own: readonly Rule[], declared: unknown): JsonSchema =>
+  const itemSchema = (own: readonly Rule[], declared: unknown): JsonSchema =>
     nested.length > 1 ? { anyOf: nested } : (nested[0] ?? valueSchema(own, declared));
   const declared = declaredType(field);
-  if (!isList(field)) return single(rules, declared);
+  if (!isList(field)) return itemSchema(rules, declared);
 
   const itemRules = rules.filter(({ each }) => each);
   const [minItems, maxItems] = sizesOf(rules.filter(({ each }) => !each));
@@ -100,8 +99,8 @@ function fieldSchema(field: DtoField, ancestors: readonly unknown[]): JsonSchema
     type: 'array',
     items: has(itemRules, ...ARRAY_RULES)
       ? BUILT_IN.get(Array)
-      : single(itemRules, declared === Array ? undefined : declared),
-    ...finite({ minItems: minItems || Infinity, maxItems }),
+      : itemSchema(itemRules, declared === Array ? undefined : declared),
+    ...finiteBounds({ minItems: minItems || Infinity, maxItems }),
     ...(has(rules, 'arrayUnique') && { uniqueItems: true }),
   };
 }
@@ -121,8 +120,8 @@ function valueSchema(rules: readonly Rule[], declared: unknown): JsonSchema {
     ...(choices.length > 0 && { enum: [...new Set(choices)] }),
     ...(format && { format }),
     ...(pattern && { pattern: pattern.source }),
-    ...(type === 'string' && finite({ minLength: minLength || Infinity, maxLength })),
-    ...finite({
+    ...(type === 'string' && finiteBounds({ minLength: minLength || Infinity, maxLength })),
+    ...finiteBounds({
       minimum: Math.max(...argumentsOf(rules, 'min')),
       maximum: Math.min(...argumentsOf(rules, 'max')),
     }),
@@ -142,7 +141,9 @@ function typeOf(rules: readonly Rule[], choices: readonly unknown[], isText: boo
   return has(rules, 'isObject', 'isNotEmptyObject') ? 'object' : undefined;
 }
 
-/** A JSON Schema pattern has no flags, and is read in Unicode mode. */
+/**
+ * Whether a regular expression means the same as a JSON Schema `pattern`, which has no flags and is read as Unicode.
+ */
 function isPortable(pattern: RegExp | string): pattern is RegExp {
   try {
     return typeof pattern !== 'string' && !/[ims]/.test(pattern.flags) && Boolean(new RegExp(pattern, 'u'));
@@ -151,6 +152,6 @@ function isPortable(pattern: RegExp | string): pattern is RegExp {
   }
 }
 
-function finite(bounds: Record<string, number>): Record<string, number> {
+function finiteBounds(bounds: Record<string, number>): Record<string, number> {
   return Object.fromEntries(Object.entries(bounds).filter(([, bound]) => Number.isFinite(bound)));
 }

@@ -4,17 +4,17 @@ import type { AppOperation } from '../nest/discovery/operations.js';
 import { objectSchema, schemaOfType, type JsonSchema } from './dto-schema.js';
 import type { PathParameter } from './route-path.js';
 
-/** What is read of Nest's own pipes. A pipe may be given as its class. */
+/** The fields of Nest's built-in pipes that affect a schema. A pipe is an instance or a class. */
 interface Pipe {
   readonly name?: string;
   readonly options?: Readonly<{ optional?: boolean; items?: unknown }>;
   readonly enumType?: object;
 }
 
-type Declared = Readonly<{ index: number; data?: unknown; pipes?: readonly Pipe[] }>;
+type ArgumentMetadata = Readonly<{ index: number; data?: unknown; pipes?: readonly Pipe[] }>;
 
 /** One of a handler's arguments. It has a name if it takes one field, as `@Query('force')` does. */
-type Argument = Readonly<{
+type HandlerArgument = Readonly<{
   source: RouteParamtypes;
   name: string | undefined;
   schema: JsonSchema;
@@ -30,19 +30,22 @@ const PARSERS: Readonly<Record<string, (pipe: Pipe) => JsonSchema>> = {
   ParseArrayPipe: ({ options }) => ({ type: 'array', items: schemaOfType(options?.items) }),
 };
 
-/** `params`, `query` and `body` stay apart, as in the HTTP request, so names cannot clash and a blocker's path holds. */
+/**
+ * The schema of a tool's arguments. `params`, `query` and `body` stay apart, as in the HTTP request, so that their
+ * names cannot clash and a blocker's path points into the right one.
+ */
 export function inputSchema(operation: AppOperation, parameters: readonly PathParameter[]): JsonSchema {
-  const all = argumentsOf(operation);
-  const from = (source: RouteParamtypes): Argument[] => all.filter((one) => one.source === source);
+  const all = handlerArguments(operation);
+  const from = (source: RouteParamtypes): HandlerArgument[] => all.filter((one) => one.source === source);
   // A handler that takes the whole request may read anything from it.
   const undeclared = from(RouteParamtypes.REQUEST).length > 0 ? {} : undefined;
-  const typed = merge(from(RouteParamtypes.PARAM))?.properties;
+  const typed = mergedSchema(from(RouteParamtypes.PARAM))?.properties;
   const params = objectSchema(
     Object.fromEntries(parameters.map(({ name }) => [name, { type: 'string', ...typed?.[name] }])),
     parameters.filter(({ required }) => required).map(({ name }) => name),
   );
-  const query = merge(from(RouteParamtypes.QUERY)) ?? undeclared;
-  const body = merge(from(RouteParamtypes.BODY)) ?? undeclared;
+  const query = mergedSchema(from(RouteParamtypes.QUERY)) ?? undeclared;
+  const body = mergedSchema(from(RouteParamtypes.BODY)) ?? undeclared;
   const parts: Record<string, JsonSchema> = {
     ...(parameters.length > 0 && { params }),
     ...(query && { query: { ...query, type: 'object' } }),
@@ -52,9 +55,12 @@ export function inputSchema(operation: AppOperation, parameters: readonly PathPa
   return { ...objectSchema(parts, required), additionalProperties: false };
 }
 
-function argumentsOf({ component, method }: AppOperation): Argument[] {
+function handlerArguments({ component, method }: AppOperation): HandlerArgument[] {
   const type = component.type!;
-  const declared = (Reflect.getMetadata(ROUTE_ARGS_METADATA, type, method) ?? {}) as Record<string, Declared>;
+  const declared = (Reflect.getMetadata(ROUTE_ARGS_METADATA, type, method) ?? {}) as Record<
+    string,
+    ArgumentMetadata
+  >;
   const types = (Reflect.getMetadata(PARAMTYPES_METADATA, type.prototype as object, method) ??
     []) as unknown[];
   const nameOf = (pipe: Pipe): string => (typeof pipe === 'function' ? pipe : pipe.constructor).name;
@@ -72,7 +78,7 @@ function argumentsOf({ component, method }: AppOperation): Argument[] {
     });
 }
 
-function merge(taken: readonly Argument[]): JsonSchema | undefined {
+function mergedSchema(taken: readonly HandlerArgument[]): JsonSchema | undefined {
   const schemas = taken.map(({ name, schema, required }) =>
     name === undefined ? schema : objectSchema({ [name]: schema }, required ? [name] : []),
   );

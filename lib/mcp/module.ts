@@ -1,5 +1,5 @@
 import { Controller, Module, VERSION_NEUTRAL, type DynamicModule } from '@nestjs/common';
-import { McpController as Mcp } from './controller.js';
+import { McpController } from './controller.js';
 import { MCP_OPTIONS, resolveOptions, type PlannableMcpOptions } from './options.js';
 import { ToolRegistry } from './tool-registry.js';
 
@@ -11,7 +11,7 @@ export class PlannableMcpModule {
   static forRoot(given: PlannableMcpOptions = {}): DynamicModule {
     const options = resolveOptions(given);
     // A controller's path is metadata on its class, so each registration needs a class of its own.
-    class PlannableMcpController extends Mcp {}
+    class PlannableMcpController extends McpController {}
     Controller({ path: options.path, version: VERSION_NEUTRAL })(PlannableMcpController);
     return {
       module: PlannableMcpModule,

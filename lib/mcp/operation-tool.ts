@@ -9,14 +9,15 @@ import { send } from './send.js';
 import { planText } from './text.js';
 import { assertOnly, objectAt, type Tool } from './tool.js';
 
-/** `plan_<operation>`, which is `VERB <route>/plan`. */
+/** The tool `plan_<operation>`, which previews by sending `VERB <route>/plan`. */
 export function operationTool(
-  http: HttpRuntime,
+  runtime: HttpRuntime,
   operation: AppOperation,
   route: RoutePath,
   headers: Readonly<Record<string, string>>,
 ): Tool {
   const { method, pattern, parameters } = route;
+  const parameterNames = parameters.map(({ name }) => name);
   return {
     name: `plan_${operation.name.replaceAll(/[^\w-]/g, '_')}`,
     description:
@@ -28,34 +29,30 @@ export function operationTool(
     async call(input, request) {
       assertOnly(input, ['params', 'query', 'body']);
       const params = objectAt(input, 'params');
-      assertOnly(
-        params,
-        parameters.map(({ name }) => name),
-        ['params'],
-      );
+      assertOnly(params, parameterNames, ['params']);
       const query = new URLSearchParams(
-        Object.entries(objectAt(input, 'query')).flatMap(([name, value]) => pairsOf(name, value)),
+        Object.entries(objectAt(input, 'query')).flatMap(([name, value]) => queryPairs(name, value)),
       ).toString();
       const url = `${route.fill(params, request, ['params']).replace(/\/$/, '')}/plan${query && `?${query}`}`;
-      // A request that is not taken for a preview would be routed as a real call.
-      if (!('url' in (http.routes.planRequestOf(method, url) ?? {}))) throw misrouted(operation);
+      // If the app did not recognise this URL as a preview, it would run the request as a real call.
+      if (!('url' in (runtime.routes.planRequestOf(method, url) ?? {}))) throw misrouted(operation);
 
-      const plan = await send<Plan>(http, request, { method, url, headers, body: input.body });
+      const plan = await send<Plan>(runtime, request, { method, url, headers, body: input.body });
       if (plan.operation !== operation.name) throw misrouted(operation);
       return { data: plan, text: planText(plan) };
     },
   };
 }
 
-/** A list repeats its name, and an object has its keys in brackets. */
-function pairsOf(name: string, value: unknown): [string, string][] {
+/** Encodes a query value. A list repeats its name (`a=1&a=2`), and an object has its keys in brackets (`a[b]=1`). */
+function queryPairs(name: string, value: unknown): [string, string][] {
   if (Array.isArray(value)) {
-    // An empty value for the app to judge: leaving the name out would lift the filter.
+    // An empty list is sent as an empty value, for the app to validate. Leaving it out would remove the filter.
     if (value.length === 0) return [[name, '']];
-    return value.flatMap((item, at) => pairsOf(typeof item === 'object' ? `${name}[${at}]` : name, item));
+    return value.flatMap((item, at) => queryPairs(typeof item === 'object' ? `${name}[${at}]` : name, item));
   }
   if (isRecord(value))
-    return Object.entries(value).flatMap(([key, item]) => pairsOf(`${name}[${key}]`, item));
+    return Object.entries(value).flatMap(([key, item]) => queryPairs(`${name}[${key}]`, item));
   return value === null ? [] : [[name, `${value as string | number | boolean}`]];
 }
 

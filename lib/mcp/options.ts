@@ -19,7 +19,7 @@ export function resolveOptions({
   return { path, name, version, allowedOrigins: [allowedOrigins].flat().map(originOf) };
 }
 
-/** As a browser would send it. */
+/** Normalises an origin to the form that a browser sends in `Origin`. */
 function originOf(given: string): string {
   const url = URL.parse(given);
   if (url?.host && !url.host.includes('*')) return `${url.protocol}//${url.host}`;

@@ -5,7 +5,7 @@ export type ToolPage = Readonly<Record<string, unknown>>;
 const PAGED = ['rows', 'items', 'states', 'reads'];
 
 /** The first `limit` entries of a page that was read from `path`, with a `next` that goes on from there. */
-export function shorten(page: ToolPage, path: string, cursor: string, limit: number): ToolPage {
+export function truncatePage(page: ToolPage, path: string, cursor: string, limit: number): ToolPage {
   const long = PAGED.filter((key) => Array.isArray(page[key]) && page[key].length > limit);
   if (long.length === 0) return page;
   // Every cursor ends in its offset.
@@ -17,9 +17,9 @@ export function shorten(page: ToolPage, path: string, cursor: string, limit: num
   };
 }
 
-/** A page's entries, which are groups if no cursor was given, and what it says of them all. */
-export function partsOf(page: ToolPage): { about: ToolPage; entries: readonly unknown[] } {
+/** Splits a page into its list of entries and its other fields. Without a cursor, the entries are whole groups. */
+export function partsOf(page: ToolPage): { header: ToolPage; entries: readonly unknown[] } {
   const key = [...PAGED, 'changes', 'effects'].find((name) => Array.isArray(page[name]))!;
-  const { [key]: entries, next, ...about } = page;
-  return { about: { next, ...about }, entries: entries as unknown[] };
+  const { [key]: entries, next, ...header } = page;
+  return { header: { next, ...header }, entries: entries as unknown[] };
 }

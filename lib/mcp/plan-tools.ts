@@ -1,9 +1,8 @@
 import type { HttpRuntime } from '../http/http-runtime.js';
-import type { PlatformRequest } from '../http/platform.js';
 import { FIRST_ITEMS, PAGE_ITEMS } from '../plan/paging/pages.js';
 import type { Execution, Plan } from '../plan/plan.js';
 import type { JsonSchema } from './dto-schema.js';
-import { shorten, type ToolPage } from './page.js';
+import { truncatePage, type ToolPage } from './page.js';
 import type { RoutePath } from './route-path.js';
 import { send } from './send.js';
 import { executionText, pageText, planText } from './text.js';
@@ -17,8 +16,11 @@ const PAGING: Record<string, JsonSchema> = {
   limit: { type: 'integer', minimum: 1, maximum: PAGE_ITEMS, default: FIRST_ITEMS },
 };
 
-/** The tools for a plan that exists. `endpoint` gives the path of one under `/plans/:plan_id`. */
-export function planTools(http: HttpRuntime, endpoint: (method: string, rest: string) => RoutePath): Tool[] {
+/** The route of an endpoint under `/plans/:plan_id`, such as `('POST', '/execute')`. */
+type PlanEndpoint = (method: string, suffix: string) => RoutePath;
+
+/** The tools that act on a stored plan. */
+export function planTools(runtime: HttpRuntime, endpoint: PlanEndpoint): Tool[] {
   const ids = endpoint('GET', '').parameters.map(({ name }) => name);
   const schemaWith = (properties: Record<string, JsonSchema> = {}, required: string[] = []): JsonSchema => ({
     type: 'object',
@@ -26,13 +28,6 @@ export function planTools(http: HttpRuntime, endpoint: (method: string, rest: st
     required: [...ids, ...required],
     additionalProperties: false,
   });
-  const ask = <Answer>(
-    path: RoutePath,
-    input: Arguments,
-    request: PlatformRequest,
-    query = '',
-  ): Promise<Answer> =>
-    send(http, request, { method: path.method, url: path.fill(input, request, []) + query });
 
   return [
     {
@@ -43,7 +38,8 @@ export function planTools(http: HttpRuntime, endpoint: (method: string, rest: st
       inputSchema: schemaWith(),
       async call(input, request) {
         assertOnly(input, ids);
-        const execution = await ask<Execution>(endpoint('POST', '/execute'), input, request);
+        const url = endpoint('POST', '/execute').fill(input, request);
+        const execution = await send<Execution>(runtime, request, { method: 'POST', url });
         return { data: execution, text: executionText(execution) };
       },
     },
@@ -55,7 +51,8 @@ export function planTools(http: HttpRuntime, endpoint: (method: string, rest: st
       inputSchema: schemaWith(),
       async call(input, request) {
         assertOnly(input, ids);
-        const plan = await ask<Plan>(endpoint('GET', ''), input, request);
+        const url = endpoint('GET', '').fill(input, request);
+        const plan = await send<Plan>(runtime, request, { method: 'GET', url });
         return { data: plan, text: planText(plan) };
       },
     },
@@ -67,10 +64,10 @@ export function planTools(http: HttpRuntime, endpoint: (method: string, rest: st
       async call(input, request) {
         assertOnly(input, [...ids, ...Object.keys(PAGING)]);
         const { list, cursor, limit } = pagingOf(input);
-        const query = `?${new URLSearchParams({ cursor }).toString()}`;
-        const path = endpoint('GET', `/${list}`);
-        const whole = await ask<ToolPage>(path, input, request, query);
-        const page = shorten(whole, path.fill(input, request, []), cursor, limit);
+        const path = endpoint('GET', `/${list}`).fill(input, request);
+        const url = `${path}?${new URLSearchParams({ cursor }).toString()}`;
+        const whole = await send<ToolPage>(runtime, request, { method: 'GET', url });
+        const page = truncatePage(whole, path, cursor, limit);
         return { data: page, text: pageText(page) };
       },
     },

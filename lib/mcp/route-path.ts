@@ -10,10 +10,12 @@ export interface PathParameter {
 
 /** A route's path, to be filled with an agent's values so that it leads to that route and no other. */
 export class RoutePath {
-  /** Those that an agent gives. The rest are also in the MCP endpoint's own path, and keep the values they have there. */
+  /**
+   * The parameters that an agent gives. The `inherited` ones are also in the MCP endpoint's path, and keep its values.
+   */
   readonly parameters: readonly PathParameter[];
   readonly #tokens: readonly Token[];
-  readonly #others: readonly Route[];
+  readonly #sameMethodRoutes: readonly Route[];
 
   constructor(
     readonly method: string,
@@ -23,20 +25,21 @@ export class RoutePath {
   ) {
     this.#tokens = parse(toPattern(pattern)).tokens;
     this.parameters = parametersOf(this.#tokens, true).filter(({ name }) => !inherited.includes(name));
-    this.#others = routes.filter((route) => route.method === method || route.method === 'ALL');
+    this.#sameMethodRoutes = routes.filter((route) => route.method === method || route.method === 'ALL');
   }
 
-  /** `at` is where the values are among the tool's arguments. */
-  fill(values: Arguments, request: PlatformRequest, at: readonly string[]): string {
-    const texts = new Map(this.inherited.map((name) => [name, segment(request.params?.[name], [name])]));
+  /** The path with the values in it. `at` locates them among the tool's arguments, for error messages. */
+  fill(values: Arguments, request: PlatformRequest, at: readonly string[] = []): string {
+    const texts = new Map(this.inherited.map((name) => [name, toSegment(request.params?.[name], [name])]));
     for (const { name, required } of this.parameters) {
-      if (required || (values[name] ?? null) !== null) texts.set(name, segment(values[name], [...at, name]));
+      if (required || (values[name] ?? null) !== null)
+        texts.set(name, toSegment(values[name], [...at, name]));
     }
     const path = join(this.#tokens, texts)!;
     // The id "export" would turn /users/:id into /users/export.
     for (const { name } of this.parameters.filter((parameter) => texts.has(parameter.name))) {
       const neutral = join(this.#tokens, new Map(texts).set(name, '%00'))!;
-      if (this.#others.some((other) => takes(other, path) && !takes(other, neutral)))
+      if (this.#sameMethodRoutes.some((other) => matches(other, path) && !matches(other, neutral)))
         throw invalidArgument([...at, name], 'This value is the name of another route.');
     }
     return path;
@@ -50,7 +53,7 @@ function parametersOf(tokens: readonly Token[], required: boolean): PathParamete
   });
 }
 
-/** Undefined if a value is missing. An optional group is then left out. */
+/** Joins the tokens into a path, leaving out optional groups that lack a value. Undefined if any other is missing. */
 function join(tokens: readonly Token[], texts: ReadonlyMap<string, string>): string | undefined {
   const parts = tokens.map((token) => {
     if (token.type === 'group') return join(token.tokens, texts) ?? '';
@@ -59,23 +62,21 @@ function join(tokens: readonly Token[], texts: ReadonlyMap<string, string>): str
   return parts.includes(undefined) ? undefined : parts.join('');
 }
 
-function segment(value: unknown, at: readonly string[]): string {
+function toSegment(value: unknown, at: readonly string[]): string {
   if (typeof value !== 'string' && typeof value !== 'number' && typeof value !== 'boolean')
     throw invalidArgument(at, 'It is required, as a string or a number.');
-  // JSON has already rounded it, and it would name another row.
+  // Parsing the JSON has already rounded such a number, so it could name another row.
   if (typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER)
     throw invalidArgument(at, 'A number this large must be given as a string.');
-  // No encoding keeps a URL parser from resolving dot segments.
+  // A URL parser resolves "." and ".." however they are encoded.
   if (/^\.{0,2}$|\p{Surrogate}/u.test(String(value)))
     throw invalidArgument(at, 'A path cannot hold an empty value, "." or "..", or broken Unicode.');
   return encodeURIComponent(value);
 }
 
-function takes(route: Route, path: string): boolean {
-  const [wanted, given] = [route.path, path].map((text) => text.toLowerCase().split('/')) as [
-    string[],
-    string[],
-  ];
+function matches(route: Route, path: string): boolean {
+  const wanted = route.path.toLowerCase().split('/');
+  const given = path.toLowerCase().split('/');
   return (
     wanted.length === given.length &&
     wanted.every(

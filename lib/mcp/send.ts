@@ -7,18 +7,18 @@ import { requestIssues } from '../lifecycle/request-issues.js';
 import { snakeCase } from '../plan/column-names.js';
 import { isRecord } from '../plan/json.js';
 import type { Reply } from '../plan/plan.js';
-import type { Problem } from '../plan/problem.js';
-import { ToolRefusal } from './tool.js';
+import { isProblem } from '../plan/problem.js';
+import { ToolRefusal, type ToolProblem } from './tool.js';
 
-export interface AppRequest {
+interface AppRequest {
   readonly method: string;
   readonly url: string;
   readonly headers?: Readonly<Record<string, string>>;
   readonly body?: unknown;
 }
 
-/** These describe the MCP message, and say nothing of who sent it. */
-const OF_THE_MESSAGE = /^(mcp-|content-|if-|last-event-id$)/;
+/** Headers that describe the MCP message rather than its sender, and so are not passed on to the app. */
+const MCP_MESSAGE_HEADERS = /^(mcp-|content-|if-|last-event-id$)/;
 
 /** Sends a request through the app's whole pipeline as the caller of `request`, and gives the JSON of a 200. */
 export async function send<Answer>(
@@ -35,7 +35,7 @@ export async function send<Answer>(
     ...(body !== undefined && { 'content-type': 'application/json' }),
     ...given,
   };
-  const dropped = Object.keys(live.headers).filter((name) => OF_THE_MESSAGE.test(name));
+  const dropped = Object.keys(live.headers).filter((name) => MCP_MESSAGE_HEADERS.test(name));
   const headers = replayHeaders({ method, url, headers: own, body: '' }, live, dropped, bytes.length);
   const exchange = loopback.send({ method, path: url, headers }, bytes, live);
   try {
@@ -47,16 +47,11 @@ export async function send<Answer>(
   }
 }
 
-/** A guard or a filter answers in the app's own format, which gets a code as a blocker would. */
-function problemOf({ status, body }: Reply): ToolRefusal['problem'] {
-  if (isRecord(body) && String(body.type).startsWith('urn:nestjs-plannable:'))
-    return body as unknown as Problem;
+/** A guard or a filter refuses in the app's own format. That is given the code that it would have as a blocker. */
+function problemOf({ status, body }: Reply): ToolProblem {
+  if (isProblem(body)) return body;
   const name = STATUS_CODES[status] ?? `Status ${status}`;
-  const [found] = requestIssues(status, undefined, body);
-  return {
-    status,
-    code: found?.code ?? snakeCase(name),
-    detail: found?.message ?? name,
-    repair: found?.repair ?? null,
-  };
+  const [issue] = requestIssues(status, undefined, body);
+  const { code = snakeCase(name), message = name, repair = null } = issue ?? {};
+  return { status, code, detail: message, repair };
 }

@@ -1,59 +1,49 @@
 import type { Execution, Plan } from '../plan/plan.js';
 import { renderPlan } from '../plan/render/render.js';
 import { partsOf, type ToolPage } from './page.js';
-import type { ToolRefusal } from './tool.js';
+import type { ToolProblem } from './tool.js';
 
-/** In bytes. No text is longer, whatever is in the plan. */
+/** The most bytes in a tool's text, whatever is in the plan, and in one line of it. */
 const TEXT_LIMIT = 4000;
 const LINE_LIMIT = 400;
-const CUT = '... cut short. The structured content has the rest.';
+const CUT_NOTICE = '... cut short. The structured content has the rest.';
 
 /** What an agent must not miss comes first, because the end may be cut. */
 export function planText(plan: Plan): string {
-  const irreversible = plan.effects.filter((group) => group.irreversible);
+  const irreversible = plan.effects
+    .filter((group) => group.irreversible)
+    .map(({ type, count }) => `${type} x ${count}`);
+  const warning = irreversible.length > 0 ? [`Irreversible: ${irreversible.join(', ')}`] : [];
   const validation = plan.validation.toSorted(
     (a, b) => Number(b.blocks_execution) - Number(a.blocks_execution),
   );
-  return rendered({ ...plan, validation }, [
-    nextStep(plan),
-    ...(irreversible.length > 0
-      ? [`Irreversible: ${irreversible.map(({ type, count }) => `${type} x ${count}`).join(', ')}`]
-      : []),
-  ]);
+  return renderWithinLimit({ ...plan, validation }, [nextStep(plan), ...warning]);
 }
 
 export function executionText(execution: Execution): string {
   const { status, body } = execution.result;
-  return rendered(execution, [`Result ${status}: ${JSON.stringify(body)}`]);
+  return renderWithinLimit(execution, [`Result ${status}: ${JSON.stringify(body)}`]);
 }
 
 export function pageText(page: ToolPage): string {
-  const { about, entries } = partsOf(page);
-  // A group's own entries come last in its line, where they do not push out its count and its cursor.
-  const lines = entries.map((entry) =>
-    'changes' in page || 'effects' in page ? groupLine(entry as ToolPage) : JSON.stringify(entry),
-  );
-  return bounded([JSON.stringify(about), ...lines]);
+  const { header, entries } = partsOf(page);
+  const listsGroups = 'changes' in page || 'effects' in page;
+  const lines = entries.map((entry) => (listsGroups ? groupLine(entry as ToolPage) : JSON.stringify(entry)));
+  return joinWithinLimit([JSON.stringify(header), ...lines]);
 }
 
-export function problemText({
-  status,
-  code,
-  path,
-  detail,
-  repair,
-  conflicts = [],
-}: ToolRefusal['problem']): string {
-  return bounded([
+export function problemText({ status, code, path, detail, repair, conflicts = [] }: ToolProblem): string {
+  return joinWithinLimit([
     `Refused (${status}) ${code}${path ? ` at ${path}` : ''}: ${detail}`,
     ...(repair ? [repair] : []),
     ...conflicts.map(({ message }) => `- ${message}`),
   ]);
 }
 
+/** The group's entries come last, so that cutting the line short keeps its count and its cursor. */
 function groupLine(group: ToolPage): string {
-  const { about, entries } = partsOf(group);
-  return `${JSON.stringify(about)} ${JSON.stringify(entries)}`;
+  const { header, entries } = partsOf(group);
+  return `${JSON.stringify(header)} ${JSON.stringify(entries)}`;
 }
 
 function nextStep({ status, links }: Plan): string {
@@ -75,25 +65,27 @@ function nextStep({ status, links }: Plan): string {
   }
 }
 
-/** Sample rows are given up before anything else is. */
-function rendered(plan: Plan | Execution, lead: readonly string[]): string {
+/**
+ * Renders the plan after the `lead` lines. To fit the limit, sample rows are dropped first, and the totals are kept.
+ */
+function renderWithinLimit(plan: Plan | Execution, lead: readonly string[]): string {
   const linesWith = (items: number): string[] =>
-    [...lead, '', ...renderPlan(plan, { items }).split('\n')].map(clip);
+    [...lead, '', ...renderPlan(plan, { items }).split('\n')].map(toSafeLine);
   const fitting = [3, 1, 0].map(linesWith).find((lines) => Buffer.byteLength(lines.join('\n')) <= TEXT_LIMIT);
   if (fitting) return fitting.join('\n');
   const lines = linesWith(0);
   const totals = lines.pop()!;
-  return bounded(lines.toSpliced(lead.length, 0, totals));
+  return joinWithinLimit(lines.toSpliced(lead.length, 0, totals));
 }
 
-function bounded(lines: readonly string[]): string {
-  let room = TEXT_LIMIT - CUT.length;
-  const kept = lines.map(clip).filter((line) => (room -= Buffer.byteLength(line) + 1) >= 0);
-  return [...kept, ...(kept.length < lines.length ? [CUT] : [])].join('\n');
+function joinWithinLimit(lines: readonly string[]): string {
+  let room = TEXT_LIMIT - CUT_NOTICE.length;
+  const kept = lines.map(toSafeLine).filter((line) => (room -= Buffer.byteLength(line) + 1) >= 0);
+  return [...kept, ...(kept.length < lines.length ? [CUT_NOTICE] : [])].join('\n');
 }
 
-/** One line, which no value in it can break or turn round. */
-function clip(text: string): string {
+/** Shortens a line, and blanks the characters with which a value could break it or reverse its direction. */
+function toSafeLine(text: string): string {
   const line = text.slice(0, LINE_LIMIT + 1).replaceAll(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, ' ');
   const { read } = new TextEncoder().encodeInto(line, new Uint8Array(LINE_LIMIT));
   return read < text.length ? `${line.slice(0, read)}...` : line;

@@ -11,7 +11,7 @@ import { RoutePath } from './route-path.js';
 import type { Tool } from './tool.js';
 import { versionHeaders } from './version-headers.js';
 
-const OWN_HANDLER = 'PlannableMcpController.serve';
+const MCP_HANDLER = 'PlannableMcpController.serve';
 
 /** The tools of one app, made at start-up. */
 @Injectable()
@@ -28,13 +28,15 @@ export class ToolRegistry implements HttpRuntimeHolder, OnModuleInit {
   async onModuleInit(): Promise<void> {
     const runtime = this.#runtime();
     const { operations, services } = await runtime.start();
-    const http = (this.http = runtime.http);
-    if (!http) return;
+    const httpRuntime = (this.http = runtime.http);
+    if (!httpRuntime) return;
 
     const routes = routeTable(componentsOf(this.modules, 'controllers'), this.modules, this.config);
-    const own = routes.find(({ handler }) => handler === OWN_HANDLER)!;
-    assertUnshadowed(own, routes);
-    const inherited = new RoutePath(own.method, own.path, [], []).parameters.map(({ name }) => name);
+    const mcpRoute = routes.find(({ handler }) => handler === MCP_HANDLER)!;
+    assertNoCollision(mcpRoute, routes);
+    const inherited = new RoutePath(mcpRoute.method, mcpRoute.path, [], []).parameters.map(
+      ({ name }) => name,
+    );
     const pathOf = (method: string, path: string): RoutePath =>
       new RoutePath(method, path, inherited, routes);
 
@@ -45,12 +47,18 @@ export class ToolRegistry implements HttpRuntimeHolder, OnModuleInit {
           ({ handler }) => handler === operation.handler,
         )!;
         const headers = versionHeaders(operation, this.config.getVersioning());
-        return operationTool(http, operation, pathOf(method === 'ALL' ? 'POST' : method, path), headers);
+        return operationTool(
+          httpRuntime,
+          operation,
+          pathOf(method === 'ALL' ? 'POST' : method, path),
+          headers,
+        );
       });
     assertDistinct(previews);
+    const planPath = `${services.plansPath}/:plan_id`;
     this.tools = [
       ...previews,
-      ...planTools(http, (method, rest) => pathOf(method, `${services.plansPath}/:plan_id${rest}`)),
+      ...planTools(httpRuntime, (method, suffix) => pathOf(method, planPath + suffix)),
     ];
   }
 
@@ -58,25 +66,26 @@ export class ToolRegistry implements HttpRuntimeHolder, OnModuleInit {
     try {
       return this.moduleRef.get<Runtime>(HTTP_RUNTIME, { strict: false });
     } catch (cause) {
-      throw new Error('PlannableMcpModule found no plans to serve. Import PlannableModule.forRoot() too.', {
-        cause,
-      });
+      const message = 'PlannableMcpModule found no plans to serve. Import PlannableModule.forRoot() too.';
+      throw new Error(message, { cause });
     }
   }
 }
 
-function assertUnshadowed(own: Route, routes: readonly Route[]): void {
-  const rival = routes.find(({ handler, path }) => handler !== own.handler && path === own.path);
-  if (rival)
+function assertNoCollision(mcpRoute: Route, routes: readonly Route[]): void {
+  const colliding = routes.find(
+    ({ handler, path }) => handler !== mcpRoute.handler && path === mcpRoute.path,
+  );
+  if (colliding)
     throw new Error(
-      `${rival.method} ${rival.path} (${rival.handler}) collides with the MCP endpoint. Move that with PlannableMcpModule.forRoot({ path: 'agent/mcp' }).`,
+      `${colliding.method} ${colliding.path} (${colliding.handler}) collides with the MCP endpoint. Move that with PlannableMcpModule.forRoot({ path: 'agent/mcp' }).`,
     );
 }
 
 function assertDistinct(tools: readonly Tool[]): void {
-  const twin = tools.find(({ name }, at) => tools.findIndex((other) => other.name === name) !== at);
-  if (twin)
+  const duplicate = tools.find(({ name }, at) => tools.findIndex((other) => other.name === name) !== at);
+  if (duplicate)
     throw new Error(
-      `Two operations would both be the MCP tool ${twin.name}. Rename one with @Plannable({ operation: '...' }).`,
+      `Two operations would both be the MCP tool ${duplicate.name}. Rename one with @Plannable({ operation: '...' }).`,
     );
 }

@@ -15,21 +15,22 @@ export interface Tool {
   call(input: Arguments, request: PlatformRequest): Promise<{ data: object; text: string }>;
 }
 
-/** A call that was turned down, by the library, by the app, or for its arguments. */
+/** The part of a `Problem` that an agent is told. The app's own refusals are given this form too. */
+export interface ToolProblem {
+  readonly status: number;
+  readonly code: string;
+  readonly detail: string;
+  readonly repair?: string | null;
+  /** A JSON Pointer into the tool's arguments. */
+  readonly path?: string;
+  readonly conflicts?: readonly Conflict[];
+}
+
+/** A call that was refused by the library, by the app, or for its arguments. */
 export class ToolRefusal extends Error {
   override readonly name = 'Refused';
 
-  constructor(
-    readonly problem: Readonly<{
-      status: number;
-      code: string;
-      detail: string;
-      repair?: string | null;
-      /** A JSON Pointer into the tool's arguments. */
-      path?: string;
-      conflicts?: readonly Conflict[];
-    }>,
-  ) {
+  constructor(readonly problem: ToolProblem) {
     super(problem.detail);
   }
 }
@@ -40,7 +41,7 @@ export function invalidArgument(at: readonly string[], detail: string): ToolRefu
   return new ToolRefusal({ status: 400, code: 'invalid_arguments', path, detail, repair });
 }
 
-/** An argument in the wrong place must not be dropped: a filter that is left out widens a write. */
+/** Refuses unknown arguments. Ignoring one could drop a misplaced filter, and so widen a write. */
 export function assertOnly(input: Arguments, known: readonly string[], at: readonly string[] = []): void {
   const stray = Object.keys(input).find((key) => !known.includes(key));
   if (stray !== undefined)

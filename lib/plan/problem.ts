@@ -1,4 +1,6 @@
-/** One thing that is no longer as the plan found or predicted it. */
+import { isRecord } from './json.js';
+
+/** One thing that differs from what the plan found or predicted. */
 export interface Conflict {
   readonly resource: string;
   readonly reason: 'changed' | 'appeared' | 'disappeared' | 'differs' | 'too_old';
@@ -53,6 +55,13 @@ export interface Problem {
   readonly retry_after?: number;
 }
 
+const TYPE_PREFIX = 'urn:nestjs-plannable:';
+
+/** Whether a response's body is one of the library's problems, rather than an error in the app's own format. */
+export function isProblem(body: unknown): body is Problem {
+  return isRecord(body) && String(body.type).startsWith(TYPE_PREFIX);
+}
+
 export function problem(
   code: ProblemCode,
   detail: string,
@@ -60,7 +69,7 @@ export function problem(
   conflicts?: readonly Conflict[],
 ): Problem {
   const title = code.replaceAll('_', ' ').replace(/^./, (first) => first.toUpperCase());
-  const type = `urn:nestjs-plannable:${code}`;
+  const type = TYPE_PREFIX + code;
   return { type, title, status: STATUS[code], code, detail, repair, ...(conflicts && { conflicts }) };
 }
 

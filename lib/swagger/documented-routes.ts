@@ -17,25 +17,29 @@ export function documentedRoutes(app: INestApplication, document: OpenAPIObject)
       (route.method === 'ALL' ? VERBS : [route.method.toLowerCase()]).map((method) => ({
         ...route,
         method,
-        path: template(route.path),
+        path: toPathTemplate(route.path),
       })),
     );
-  const found = (routes: Route[]): number => routes.filter((route) => operationOf(document, route)).length;
+  const countDocumented = (routes: Route[]): number =>
+    routes.filter((route) => operationOf(document, route)).length;
 
   // A document does not say whether it was made with `ignoreGlobalPrefix`, but its paths do.
   const prefixed = routesUnder(config);
   const bare = routesUnder(
     Object.assign(Object.create(config) as ApplicationConfig, { getGlobalPrefix: () => '' }),
   );
-  return found(bare) > found(prefixed) ? bare : prefixed;
+  return countDocumented(bare) > countDocumented(prefixed) ? bare : prefixed;
 }
 
 export function operationOf({ paths }: OpenAPIObject, { path, method }: Route): OpenApiOperation | undefined {
   return (paths[path] as Partial<Record<string, OpenApiOperation>> | undefined)?.[method];
 }
 
-/** Versions told apart by a header share a path, where a document has room for only one of them. */
-export function describesRival(
+/**
+ * Whether the operation documents another version of this route. Versions that a header selects share a path, and a
+ * document can hold only one of them.
+ */
+export function describesOtherVersion(
   { operationId = '' }: OpenApiOperation,
   route: Route,
   routes: readonly Route[],
@@ -48,7 +52,8 @@ export function describesRival(
   );
 }
 
-function template(path: string): string {
+/** Turns a route's path into OpenAPI's form: `/users/:id` becomes `/users/{id}`. */
+function toPathTemplate(path: string): string {
   return path
     .replaceAll(/(?<!\\)(\([^/]*\)|[{}])/g, '')
     .replaceAll(/::|\[:\]|\\(.)|:([$\p{ID_Continue}]+)/gu, (_all, escaped?: string, name?: string) =>

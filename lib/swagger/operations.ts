@@ -7,17 +7,16 @@ import { text, type SchemaJson } from './typed-schema.js';
 export type OpenApiOperation = NonNullable<OpenAPIObject['paths'][string]['get']>;
 type OpenApiParameter = Exclude<NonNullable<OpenApiOperation['parameters']>[number], { $ref: string }>;
 type Responses = OpenApiOperation['responses'];
-type Described = Readonly<{ json: SchemaJson }>;
 
-/** As in `Route.handler`. A new endpoint does not compile until it is described. */
+/** An endpoint's `Route.handler`. `ENDPOINTS` must have each one, so an undocumented endpoint does not compile. */
 export type EndpointName =
   `PlansController.${keyof PlansController}` | `DecisionsController.${keyof DecisionsController}`;
 
-const PROBLEM = { 'application/problem+json': { schema: schemas.problem.json } };
+const PROBLEM = { 'application/problem+json': { schema: schemas.problemDetails.json } };
 
-const PAGE = { 'text/html': { schema: text.json } };
+const HTML = { 'text/html': { schema: text.json } };
 
-const TO_REVIEW = { 303: { description: 'For `Accept: text/html`, a redirect to the review page' } };
+const REDIRECT_TO_REVIEW = { 303: { description: 'For `Accept: text/html`, a redirect to the review page' } };
 
 /** The statuses with which the route's own guards refuse a preview. Any other 4xx becomes a blocked plan. */
 const PASSED_THROUGH = ['401', '403', '429'];
@@ -33,48 +32,48 @@ const ENDPOINTS: Readonly<Record<EndpointName, Omit<OpenApiOperation, 'tags'>>> 
   'PlansController.execute': {
     summary: 'Execute a plan',
     description: 'Takes no body. It commits once, and a repeat gets the same execution.',
-    responses: answers('What the plan did', schemas.execution),
+    responses: responsesOf('What the plan did', schemas.execution),
   },
   'PlansController.awaiting': {
     summary: "List the plans that wait for the caller's approval",
     parameters: [CURSOR],
-    responses: answers('A page, which may be empty and still have a `next`', schemas.planListing, PAGE),
+    responses: responsesOf('A page, which may be empty and still have a `next`', schemas.planListing, HTML),
   },
   'PlansController.approve': {
     summary: "Approve another caller's plan",
-    responses: { ...answers('The plan, approved', schemas.plan), ...TO_REVIEW },
+    responses: { ...responsesOf('The plan, approved', schemas.plan), ...REDIRECT_TO_REVIEW },
   },
   'PlansController.reject': {
     summary: 'Reject a plan',
     description: 'The same as revoking it, for a form, which cannot send a DELETE.',
-    responses: { ...answers('The plan, revoked', schemas.plan), ...TO_REVIEW },
+    responses: { ...responsesOf('The plan, revoked', schemas.plan), ...REDIRECT_TO_REVIEW },
   },
   'PlansController.get': {
     summary: 'Read a plan',
-    responses: answers(
+    responses: responsesOf(
       'The plan with its present status. Its reads are not checked again.',
       schemas.plan,
-      PAGE,
+      HTML,
     ),
   },
   'PlansController.revoke': {
     summary: 'Revoke a plan',
-    responses: answers('The plan, revoked', schemas.plan),
+    responses: responsesOf('The plan, revoked', schemas.plan),
   },
   'PlansController.changes': {
     summary: "Page through a plan's changes",
     parameters: [CURSOR],
-    responses: answers('Every group or, with a cursor, more rows of one', schemas.changesPage, PAGE),
+    responses: responsesOf('Every group or, with a cursor, more rows of one', schemas.changesPage, HTML),
   },
   'PlansController.effects': {
     summary: "Page through a plan's effects and their delivery",
     parameters: [CURSOR],
-    responses: answers('Every group or, with a cursor, more items of one', schemas.effectsPage, PAGE),
+    responses: responsesOf('Every group or, with a cursor, more items of one', schemas.effectsPage, HTML),
   },
   'PlansController.manifest': {
     summary: 'See what a plan read, and how execution checks it',
     parameters: [CURSOR],
-    responses: answers('The manifest', schemas.manifest),
+    responses: responsesOf('The manifest', schemas.manifest),
   },
   'DecisionsController.open': {
     summary: 'Open a decision',
@@ -85,15 +84,15 @@ const ENDPOINTS: Readonly<Record<EndpointName, Omit<OpenApiOperation, 'tags'>>> 
         'application/json': { schema: schemas.decisionRequest.json, example: { isolation: 'serializable' } },
       },
     },
-    responses: answers('The decision', schemas.decision),
+    responses: responsesOf('The decision', schemas.decision),
   },
   'DecisionsController.get': {
     summary: 'Read a decision',
-    responses: answers('The decision', schemas.decision),
+    responses: responsesOf('The decision', schemas.decision),
   },
   'DecisionsController.close': {
     summary: 'Abort a decision, and release its locks',
-    responses: answers('The decision, aborted', schemas.decision),
+    responses: responsesOf('The decision, aborted', schemas.decision),
   },
 };
 
@@ -109,7 +108,7 @@ export function endpointOperation(name: EndpointName, path: string): OpenApiOper
   };
 }
 
-/** The `/plan` twin of a route: the same request, answered with a plan. */
+/** The `/plan` operation for a route: it takes the same request, and answers with a plan. */
 export function previewOperation(route: OpenApiOperation): OpenApiOperation {
   const { operationId, summary, description, parameters = [], responses, callbacks: _none, ...same } = route;
   const headers = parameters.flatMap((own) =>
@@ -117,37 +116,26 @@ export function previewOperation(route: OpenApiOperation): OpenApiOperation {
   );
   const refusals = Object.entries(responses)
     .filter(([status]) => PASSED_THROUGH.includes(status))
-    .map(
-      ([status, own]) =>
-        [
-          status,
-          !own || '$ref' in own
-            ? own
-            : { ...own, content: { ...PROBLEM, ...(own.content ?? { 'application/json': {} }) } },
-        ] as const,
-    );
+    .map(([status, own]) => [status, withProblemContent(own)] as const);
+  const intro = 'Says what the request would do, and does none of it.';
+  const planned = 'A plan. If the request would be refused, it is `blocked` and `validation` says why.';
+  const addedHeaders = PREVIEW_HEADERS.filter(({ name }) => !headers.includes(name.toLowerCase()));
   return {
     ...same,
     ...(operationId && { operationId: `${operationId}_plan` }),
     summary: summary ? `Preview: ${summary}` : 'Preview this request',
-    description: ['Says what the request would do, and does none of it.', description]
-      .filter(Boolean)
-      .join('\n\n'),
-    parameters: [
-      ...parameters,
-      ...PREVIEW_HEADERS.filter(({ name }) => !headers.includes(name.toLowerCase())),
-    ],
-    responses: {
-      ...answers(
-        'A plan. If the request would be refused, it is `blocked` and `validation` says why.',
-        schemas.plan,
-      ),
-      ...Object.fromEntries(refusals),
-    },
+    description: description ? `${intro}\n\n${description}` : intro,
+    parameters: [...parameters, ...addedHeaders],
+    responses: { ...responsesOf(planned, schemas.plan), ...Object.fromEntries(refusals) },
   };
 }
 
-function answers(description: string, { json }: Described, others = {}): Responses {
+function withProblemContent(response: Responses[string]): Responses[string] {
+  if (!response || '$ref' in response) return response;
+  return { ...response, content: { ...PROBLEM, ...(response.content ?? { 'application/json': {} }) } };
+}
+
+function responsesOf(description: string, { json }: { json: SchemaJson }, others = {}): Responses {
   return {
     200: { description, content: { 'application/json': { schema: json }, ...others } },
     default: {
@@ -158,11 +146,6 @@ function answers(description: string, { json }: Described, others = {}): Respons
 }
 
 function parameter(place: OpenApiParameter['in'], name: string, description?: string): OpenApiParameter {
-  return {
-    name,
-    in: place,
-    required: place === 'path',
-    ...(description && { description }),
-    schema: text.json,
-  };
+  const required = place === 'path';
+  return { name, in: place, required, ...(description && { description }), schema: text.json };
 }

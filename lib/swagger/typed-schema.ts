@@ -6,11 +6,11 @@ export type SchemaJson = NonNullable<NonNullable<OpenAPIObject['components']>['s
 export interface Schema<in out T> {
   readonly json: SchemaJson;
   readonly optional?: true;
-  /** Never set. */
+  /** Never set. It exists only so that the compiler checks `T` in both directions. */
   readonly type?: (value: T) => T;
 }
 
-type Fields<T> = { readonly [Key in keyof Required<T>]: Schema<T[Key]> };
+export type Fields<T> = { readonly [Key in keyof Required<T>]: Schema<T[Key]> };
 
 export const text: Schema<string> = { json: { type: 'string' } };
 export const instant: Schema<string> = { json: { type: 'string', format: 'date-time' } };
@@ -60,8 +60,11 @@ export function object<T>(fields: Fields<NoInfer<T>>): Schema<T> {
   return { json: { type: 'object', properties, ...(required.length > 0 && { required }) } };
 }
 
-/** OpenAPI 3.1 has a `null` type in place of `nullable`. */
-export function inDialect(openapi: string, schemas: Record<string, SchemaJson>): Record<string, SchemaJson> {
+/** Converts the schemas for a document of this OpenAPI version: 3.1 has a `null` type in place of `nullable`. */
+export function forOpenApiVersion(
+  openapi: string,
+  schemas: Record<string, SchemaJson>,
+): Record<string, SchemaJson> {
   if (openapi.startsWith('3.0')) return schemas;
   return JSON.parse(JSON.stringify(schemas), (_key, value: { nullable?: unknown; type?: unknown } | null) => {
     if (value?.nullable !== true) return value;

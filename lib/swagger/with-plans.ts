@@ -1,6 +1,6 @@
 import type { INestApplication } from '@nestjs/common';
 import type { OpenAPIObject } from '@nestjs/swagger';
-import { describesRival, documentedRoutes, operationOf } from './documented-routes.js';
+import { describesOtherVersion, documentedRoutes, operationOf } from './documented-routes.js';
 import {
   endpointOperation,
   previewOperation,
@@ -8,7 +8,7 @@ import {
   type OpenApiOperation,
 } from './operations.js';
 import { components } from './schemas.js';
-import { inDialect } from './typed-schema.js';
+import { forOpenApiVersion } from './typed-schema.js';
 
 type Security = NonNullable<OpenAPIObject['security']>;
 
@@ -18,7 +18,7 @@ export interface WithPlansOptions {
 }
 
 /**
- * A copy of the app's document, with the plan and decision endpoints and a `/plan` twin of each plannable route
+ * A copy of the app's document, with the plan and decision endpoints and a `/plan` route for each plannable route
  * that is in it. Call it once the app's prefix and versioning are set, before or after `app.init()`.
  */
 export function withPlans(
@@ -35,13 +35,13 @@ export function withPlans(
 
   const paths = { ...document.paths };
   const add = (path: string, method: string, operation: OpenApiOperation): void => {
-    paths[path] = { ...paths[path], [method]: copyOf(operation) };
+    paths[path] = { ...paths[path], [method]: deepCopy(operation) };
   };
 
   const accepted: Security = [];
   for (const route of routes.filter(({ role }) => role === 'plannable')) {
     const operation = operationOf(document, route);
-    if (!operation || describesRival(operation, route, routes)) continue;
+    if (!operation || describesOtherVersion(operation, route, routes)) continue;
     add(`${route.path.replace(/\/$/, '')}/plan`, route.method, previewOperation(operation));
     accepted.push(...(operation.security ?? document.security ?? []));
   }
@@ -51,11 +51,14 @@ export function withPlans(
   for (const { handler, path, method } of endpoints)
     add(path, method, { ...endpointOperation(handler as EndpointName, path), ...(security && { security }) });
 
-  const schemas = { ...document.components?.schemas, ...inDialect(document.openapi, copyOf(components)) };
+  const schemas = {
+    ...document.components?.schemas,
+    ...forOpenApiVersion(document.openapi, deepCopy(components)),
+  };
   return { ...document, paths, components: { ...document.components, schemas } };
 }
 
-/** Shares nothing with its source, so that an app can edit one part of its document alone. */
-function copyOf<T>(json: T): T {
+/** Operations share schema objects. Copying them lets an app edit one part of its document without changing others. */
+function deepCopy<T>(json: T): T {
   return JSON.parse(JSON.stringify(json)) as T;
 }

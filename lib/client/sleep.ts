@@ -1,5 +1,5 @@
 /** Waits, or rejects with the signal's reason as soon as it aborts. */
-export function pause(milliseconds: number, signal: AbortSignal | undefined): Promise<void> {
+export function sleep(milliseconds: number, signal: AbortSignal | undefined): Promise<void> {
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     const stop = (): void => {
