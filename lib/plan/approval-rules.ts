@@ -20,7 +20,7 @@ export const when = {
       .filter(({ irreversible }) => irreversible)
       .map(({ type, count }) => `${count} ${type} cannot be undone.`),
 
-  /** Cascades count. With tables, only their rows do. */
+  /** Counts changed rows, cascades included. If tables are given, only their rows count. */
   moreRowsThan:
     (limit: number, ...tables: string[]): ApprovalRule =>
     (plan) => {

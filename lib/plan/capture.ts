@@ -51,7 +51,7 @@ export interface EffectCall {
   readonly args: Json;
 }
 
-/** A call whose result the handler used. In a plan, `leaves` are those of its placeholder. */
+/** A call to an inline effect, whose result the handler used. In a plan, `leaves` come from its placeholder. */
 export interface InlineCall {
   readonly type: string;
   readonly compared: string;
@@ -60,12 +60,12 @@ export interface InlineCall {
   readonly leaves: Leaves;
 }
 
-/** A write statement and how it went. Equal statements with unequal outcomes mean that the data moved. */
+/** A write statement and its outcome. If the same statement has another outcome at execution, the data has changed. */
 export interface WriteTrace {
   readonly table: string;
   readonly statement: string;
   readonly parameters: string;
-  /** Its values come from other rows, so they can move with them. */
+  /** The statement takes values from other rows, so it writes something else when those change. */
   readonly readsRows: boolean;
   /** The number of rows changed, or the error code. */
   readonly outcome: number | string;
@@ -79,7 +79,7 @@ export interface Capture {
   readonly traces: readonly WriteTrace[];
   /** Values that stand in for ones that execution generates, each with its label. */
   readonly standIns: Readonly<Record<string, string>>;
-  /** The instants that came from a clock, and so may shift. Without it, every time may. */
+  /** The instants that came from a clock, and so may be later at execution. If absent, any time may be. */
   readonly clockTimes?: readonly number[];
   readonly startedAt: number;
   readonly endedAt: number;

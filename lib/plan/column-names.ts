@@ -23,7 +23,7 @@ export function namesCredential(name: string): boolean {
   return CREDENTIAL.test(snakeCase(name));
 }
 
-/** Such a column is salted, so it differs from run to run. */
+/** Whether a column holds a password's hash or salt, which differs from run to run. */
 export function namesPasswordHash(name: string): boolean {
   return PASSWORD_HASH.test(snakeCase(name));
 }

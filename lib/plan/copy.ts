@@ -1,11 +1,14 @@
 import { prototypesOf, tagOf } from './plain-data.js';
 
-/** Makes deep copies that keep classes. What two values share, their copies share. */
+/**
+ * Returns a function that makes deep copies and keeps classes. An object that two values share is copied once. A class
+ * instance for which `isCopied` is false is not copied at all.
+ */
 export function copier(isCopied: (instance: object) => boolean = () => true): <T>(value: T) => T {
   const copies = new Map<unknown, unknown>();
-  const remember = <Twin>(value: unknown, twin: Twin): Twin => {
-    copies.set(value, twin);
-    return twin;
+  const remember = <Clone>(value: unknown, clone: Clone): Clone => {
+    copies.set(value, clone);
+    return clone;
   };
   const copy = (value: unknown): unknown => {
     if (typeof value !== 'object' || value === null) return value;
@@ -20,18 +23,13 @@ export function copier(isCopied: (instance: object) => boolean = () => true): <T
     }
     if (tag !== 'Array' && (tag !== 'Object' || (prototypesOf(value).length > 0 && !isCopied(value))))
       return value;
-    const twin = remember(
-      value,
-      tag === 'Array' ? [] : (Object.create(Object.getPrototypeOf(value) as object | null) as object),
-    );
-    for (const [key, item] of Object.entries(value))
-      Object.defineProperty(twin, key, {
-        value: copy(item),
-        enumerable: true,
-        writable: true,
-        configurable: true,
-      });
-    return twin;
+    const prototype = Object.getPrototypeOf(value) as object | null;
+    const clone = remember(value, tag === 'Array' ? [] : (Object.create(prototype) as object));
+    for (const [key, item] of Object.entries(value)) {
+      const descriptor = { value: copy(item), enumerable: true, writable: true, configurable: true };
+      Object.defineProperty(clone, key, descriptor);
+    }
+    return clone;
   };
   return copy as <T>(value: T) => T;
 }

@@ -23,12 +23,7 @@ export interface ResolvedIsolation {
   readonly locks: readonly string[];
 }
 
-const WEAKEST_FIRST: readonly IsolationClass[] = [
-  'bounded-staleness',
-  'snapshot',
-  'serializable',
-  'coordinated',
-];
+const WEAKEST_FIRST = ['bounded-staleness', 'snapshot', 'serializable', 'coordinated'] as const;
 
 export function isAtLeast(isolation: ResolvedIsolation, floor: IsolationClass): boolean {
   return WEAKEST_FIRST.indexOf(isolation.class) >= WEAKEST_FIRST.indexOf(floor);
@@ -41,7 +36,10 @@ export function resolveIsolation(isolation: Isolation, input: OperationInput): R
     : { class: isolation.class, maxAge: isolation.maxAge, locks: [] };
 }
 
-/** The strongest class, the shortest age, and all the locks, in one order so that holders cannot deadlock. */
+/**
+ * Combines isolations: the strongest class, the shortest age, and all the locks, sorted so that holders cannot
+ * deadlock.
+ */
 export function strictest(all: readonly ResolvedIsolation[]): ResolvedIsolation {
   const strongest = WEAKEST_FIRST.findLast((name) => all.some((isolation) => isolation.class === name))!;
   return {

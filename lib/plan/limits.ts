@@ -50,9 +50,12 @@ export class Budget {
   }
 }
 
-/** How many refused previews that may have counted an attempt a caller gets for one operation, in how many milliseconds. */
+/**
+ * A guess is a preview that the handler refused after a write, as when it counts wrong codes. A caller may make this
+ * many for one operation within `GUESS_WINDOW` milliseconds.
+ */
 export const MAX_GUESSES = 5;
 export const GUESS_WINDOW = 15 * 60_000;
 
-/** Milliseconds that an open transaction may sit idle before it is taken to be waiting for the work queued behind it. */
+/** After this many idle milliseconds, an open transaction is assumed to be waiting for the work queued behind it. */
 export const STALL_TIME = 1000;

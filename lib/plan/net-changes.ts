@@ -1,9 +1,9 @@
 import type { ChangeSet, RowChange, Write } from './capture.js';
 import { entryOf, groupBy } from './multimap.js';
 import type { Action, Cause } from './plan.js';
-import { identify, positionsWhere, type Row, type TableShape, type TableView } from './table.js';
+import { identify, positionsWhere, type Row, type TableView, type ViewOf } from './table.js';
 
-/** One row's story so far. */
+/** The net effect on one row of the writes so far. */
 interface History {
   before: Row | null;
   after: Row | null;
@@ -16,8 +16,11 @@ type HistoryGroup = Pick<ChangeSet, 'action' | 'softDelete' | 'cause'> & Readonl
 
 const NONE: readonly number[] = [];
 
-/** Folds a run's writes into what differs at its end: insert then update is an insert, then delete is nothing. */
-export function netChanges(writes: readonly Write[], viewOf: (table: TableShape) => TableView): ChangeSet[] {
+/**
+ * Reduces a run's writes to what differs at its end. A row that is inserted and then updated is one insert, and a row
+ * that is inserted and then deleted is nothing.
+ */
+export function netChanges(writes: readonly Write[], viewOf: ViewOf): ChangeSet[] {
   return [...groupBy(writes, (write) => write.table.name).values()].flatMap((ofTable) => {
     const table = viewOf(ofTable[0]!.table);
     const deletedAt = table.columns.findIndex((column) => column.role === 'deletedAt');
@@ -25,7 +28,7 @@ export function netChanges(writes: readonly Write[], viewOf: (table: TableShape)
       deletedAt >= 0 && before?.[deletedAt] === null && typeof after?.[deletedAt] === 'string';
 
     const groups: HistoryGroup[] = [];
-    for (const row of mergeReplaced(table, follow(table, ofTable))) {
+    for (const row of mergeReplaced(table, rowHistories(table, ofTable))) {
       if (!isChange(row)) continue;
       const [action, softDelete, { cause }] = [actionOf(row), isSoftDelete(row), row];
       const group = groups.find(
@@ -48,28 +51,22 @@ export function changesColumn({ before, after, unknown }: RowChange, position: n
   return before?.[position] !== after?.[position] || unknown?.includes(position) === true;
 }
 
-function follow(table: TableView, writes: readonly Write[]): History[] {
+function rowHistories(table: TableView, writes: readonly Write[]): History[] {
   const histories: History[] = [];
-  const live = new Map<string, History[]>();
+  const byCurrentKey = new Map<string, History[]>();
   const volatile = positionsWhere(table, (column) => column.volatile);
   const generated = positionsWhere(table, (column) => column.inputs.length > 0);
 
   for (const write of writes) {
     const random = volatile.filter((position) => write.assigned.includes(position));
-    // Every old key is looked up before any new one is filed, since one statement can swap keys.
+    // Every old key is looked up before any new one is recorded, since one statement can swap keys.
     const earlier = write.rows.map(({ before }) =>
-      before && live.size > 0 ? live.get(identify(table, before))?.pop() : undefined,
+      before && byCurrentKey.size > 0 ? byCurrentKey.get(identify(table, before))?.pop() : undefined,
     );
     write.rows.forEach((row, index) => {
       let history = earlier[index];
       if (!history) {
-        history = {
-          before: row.before,
-          after: null,
-          cause: write.cause,
-          assigned: NONE,
-          unknown: NONE,
-        };
+        history = { before: row.before, after: null, cause: write.cause, assigned: NONE, unknown: NONE };
         histories.push(history);
       }
       history.after = row.after;
@@ -78,12 +75,14 @@ function follow(table: TableView, writes: readonly Write[]): History[] {
       if (history.unknown.length > 0)
         history.unknown = union(history.unknown, computedFrom(history.unknown, generated, table));
       if (!row.after) history.cause = write.cause;
-      else if (write !== writes.at(-1)) entryOf(live, identify(table, row.after), () => []).push(history);
+      else if (write !== writes.at(-1))
+        entryOf(byCurrentKey, identify(table, row.after), () => []).push(history);
     });
   }
   return histories;
 }
 
+/** The unknown columns after a write: those that it left alone, and those that it computed from an unknown one. */
 function stillUnknown(unknown: readonly number[], { assigned, sources }: Write): readonly number[] {
   if (unknown.length === 0) return unknown;
   return [
@@ -128,7 +127,7 @@ function isSameCause(a: Cause, b: Cause): boolean {
 
 function toChangeSet(table: TableView, { rows, ...group }: HistoryGroup): ChangeSet {
   const { action } = group;
-  // Whether a hidden column changed would tell a guesser its value, so those are listed when assigned.
+  // A hidden column is listed whenever it is assigned. Saying whether it changed would confirm a guess at its value.
   const columns = positionsWhere(table, ({ shown }, position) => {
     const isAssigned = (row: History): boolean => row.assigned.includes(position);
     if (action !== 'update') return action === 'insert' && rows.some(isAssigned);

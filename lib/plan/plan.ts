@@ -121,7 +121,7 @@ export interface Attempt {
   readonly conflicts: readonly Conflict[];
 }
 
-/** Reads over several requests that must still hold when a plan is made on them. */
+/** A set of reads, made over several requests, that must still hold when a plan based on them is executed. */
 export interface Decision {
   readonly decision_id: string;
   readonly status: 'open' | 'aborted' | 'expired';

@@ -4,7 +4,7 @@ export type Cell = string | null;
 /** One cell for each column of a table, in order. */
 export type Row = readonly Cell[];
 
-export type ValueKind = 'boolean' | 'number' | 'json' | 'timestamp' | 'text';
+type ValueKind = 'boolean' | 'number' | 'json' | 'timestamp' | 'text';
 
 export interface ColumnShape {
   readonly name: string;
@@ -29,7 +29,7 @@ export interface TableShape {
 
 export interface ColumnView extends ColumnShape {
   readonly shown: boolean;
-  /** `show` lists it by name, so credentials inside its documents are shown too. */
+  /** The operation's `show` option lists it by name, so even credentials inside it are shown. */
   readonly named: boolean;
   readonly volatile: boolean;
   /** A change to it by someone else does not make a plan stale. */
@@ -42,7 +42,7 @@ export interface ColumnView extends ColumnShape {
 /** A table as one operation sees it. */
 export interface TableView extends TableShape {
   readonly columns: readonly ColumnView[];
-  /** How `show` names it, or null when the operation lists it already. */
+  /** The name to add to the operation's `show` option to list this table, or null if it is listed already. */
   readonly unlisted: string | null;
 }
 

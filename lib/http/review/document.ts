@@ -22,7 +22,7 @@ export const PAGE_HEADERS = {
   'referrer-policy': 'same-origin',
 } as const;
 
-// The hash covers the element's whitespace too.
+// The content security policy's hash covers the whitespace inside this element, so it must not be reformatted.
 // prettier-ignore
 const STYLE_ELEMENT = html`<style>${STYLE}</style>`;
 

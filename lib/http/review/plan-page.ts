@@ -1,11 +1,11 @@
 import { currentPlan } from '../../lifecycle/stored-plans/status.js';
 import type { Plan, PlanStatus } from '../../plan/plan.js';
 import type { StoredPlan } from '../../postgres/index.js';
-import { attention } from './attention.js';
+import { highlights } from './highlights.js';
 import type { HtmlPage } from './document.js';
 import { html, type Content, type Html } from './html.js';
 import { tableOf, titleOf, type Group } from './tables.js';
-import { inWords, moment, timeLeft } from './wording.js';
+import { inWords, timeElement, timeLeft } from './wording.js';
 
 const STATUS: Record<PlanStatus, readonly [label: string, tone: string]> = {
   awaiting_approval: ['Awaiting approval', 'caution'],
@@ -26,7 +26,7 @@ export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: s
   const { status, approval, summary, expires_at } = plan;
   const [label, tone] = status === 'ready' && approval.approved_by ? ['Approved', 'good'] : STATUS[status];
   const isOpen = status === 'ready' || status === 'awaiting_approval';
-  const points = attention(plan);
+  const points = highlights(plan);
   return {
     title: `${label}: ${summary}`,
     body: html`<header>
@@ -34,10 +34,10 @@ export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: s
         <h1>${summary}</h1>
         <p class="muted">
           Proposed by user <bdi>${stored.caller}</bdi>.
-          ${isOpen && html`Expires in ${timeLeft(expires_at!)}, at ${moment(expires_at!)}.`}
+          ${isOpen && html`Expires in ${timeLeft(expires_at!)}, at ${timeElement(expires_at!)}.`}
         </p>
-        ${approval.approved_by && html`<p>Approved by user <bdi>${approval.approved_by}</bdi> at ${moment(approval.approved_at!)}.</p>`}
-        ${ending(stored, plan)}
+        ${approval.approved_by && html`<p>Approved by user <bdi>${approval.approved_by}</bdi> at ${timeElement(approval.approved_at!)}.</p>`}
+        ${whyNotExecuted(stored, plan)}
       </header>
       ${
         points.length > 0 &&
@@ -47,21 +47,22 @@ export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: s
           </ul>`
       }
       <h2>${status === 'executed' ? 'Everything it did' : 'Everything it would do'}</h2>
-      ${groups.length === 0 ? html`<p>It changes nothing and sends nothing.</p>` : groups.map(section)}
-      ${isOpen && decision(plan, viewer === stored.caller)}
+      ${groups.length === 0 ? html`<p>It changes nothing and sends nothing.</p>` : groups.map(groupSection)}
+      ${isOpen && approvalForms(plan, viewer === stored.caller)}
       <footer><small>${inWords(plan.operation)} · ${plan.plan_id}</small></footer>`,
   };
 }
 
-function ending({ outcome }: StoredPlan, { status, expires_at }: Plan): Content {
-  if (status === 'expired') return html`<p>It expired at ${moment(expires_at!)}, and was not executed.</p>`;
+function whyNotExecuted({ outcome }: StoredPlan, { status, expires_at }: Plan): Content {
+  if (status === 'expired')
+    return html`<p>It expired at ${timeElement(expires_at!)}, and was not executed.</p>`;
   if (!outcome || outcome.status === 'executed') return undefined;
   const { detail, conflicts = [] } = outcome.problem;
   return html`<p>${detail}</p>
     ${conflicts.map(({ message }) => html`<small>${message}</small>`)}`;
 }
 
-function section(group: Group): Html {
+function groupSection(group: Group): Html {
   const isOpen = 'rows' in group && group.action === 'update' && group.count <= OPEN_ROWS;
   const delivery = Object.entries(('delivery' in group && group.delivery) || {})
     .filter(([, count]) => count > 0)
@@ -72,7 +73,7 @@ function section(group: Group): Html {
   </details>`;
 }
 
-function decision({ status, approval, links }: Plan, isProposer: boolean): Html {
+function approvalForms({ status, approval, links }: Plan, isProposer: boolean): Html {
   const isWaiting = status === 'awaiting_approval';
   const form = (action: string, label: string): Html =>
     html`<form method="post" action="${links!.self}/${action}">

@@ -1,4 +1,4 @@
-/** It is escaped like any other text, so it can hold no quote, ampersand or angle bracket. */
+/** The pages' CSS. It is escaped like any other text, so it must hold no quote, ampersand or angle bracket. */
 export const STYLE = `
 :root {
   color-scheme: light dark;

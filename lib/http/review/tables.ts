@@ -2,6 +2,7 @@ import type { DeliveredGroup } from '../../lifecycle/stored-plans/listings.js';
 import { isRecord } from '../../plan/json.js';
 import { isFields, markerOf } from '../../plan/markers.js';
 import type { ChangedRow, ChangeGroup, Value, Values } from '../../plan/plan.js';
+import { formatCount } from '../../plan/render/summary.js';
 import { html, type Content, type Html } from './html.js';
 import { changeTitle, effectTitle } from './wording.js';
 
@@ -21,9 +22,7 @@ export function tableOf(group: Group, offset = 0): Html {
       : group.items.map((item, at) => itemCells(item, group.states?.[at]));
   const byColumn = rows.map((cells) => new Map(cells));
   const columns = [...new Set(byColumn.flatMap((row) => [...row.keys()]))];
-  const [from, to, count] = [offset + 1, offset + rows.length, group.count].map((n) =>
-    n.toLocaleString('en-US'),
-  );
+  const [from, to, count] = [offset + 1, offset + rows.length, group.count].map(formatCount);
   return html`${
     columns.length === 0
       ? html`<p class="muted">The operation does not show these values.</p>`
@@ -53,36 +52,32 @@ export function tableOf(group: Group, offset = 0): Html {
 
 function rowCells({ key, before, after }: ChangedRow): Cells {
   if (!before || !after) return cellsOf({ ...key, ...before, ...after });
-  return [
-    ...cellsOf(key),
-    ...Object.keys(after).map(
-      (column) =>
-        [column, html`<del>${shown(before[column])}</del> → <ins>${shown(after[column])}</ins>`] as const,
-    ),
-  ];
+  const change = (column: string): Html =>
+    html`<del>${valueHtml(before[column])}</del> → <ins>${valueHtml(after[column])}</ins>`;
+  return [...cellsOf(key), ...Object.keys(after).map((column) => [column, change(column)] as const)];
 }
 
 function itemCells(item: Value, state: string | undefined): Cells {
-  const cells: Cells = isFields(item) ? cellsOf(item) : [['detail', shown(item)]];
+  const cells: Cells = isFields(item) ? cellsOf(item) : [['detail', valueHtml(item)]];
   return state ? [...cells, ['(delivery)', state]] : cells;
 }
 
 function cellsOf(values: Values): Cells {
-  return Object.entries(values).map(([name, value]) => [name, shown(value)]);
+  return Object.entries(values).map(([name, value]) => [name, valueHtml(value)]);
 }
 
-/** What is not a value is set apart, so that no text can pass for it. */
-function shown(value: Value | undefined): Html {
+/** Notes such as "null" and "hidden" are styled apart from data, so that no stored text can pass for one. */
+function valueHtml(value: Value | undefined): Html {
   const note = (text: string): Html => html`<i class="muted">${text}</i>`;
   if (value === null || value === undefined) return note('null');
   if (typeof value !== 'object') return value === '' ? note('empty') : html`<bdi>${String(value)}</bdi>`;
   const marker = markerOf(value);
   if (marker === '$hidden') return note('hidden');
   if (marker === '$unknown') return note('known after execution');
-  if (marker === '$json') return shown((value as Values).$json);
+  if (marker === '$json') return valueHtml((value as Values).$json);
   const entries = Object.entries(value).map(
     ([name, item]) =>
-      html`<li>${isRecord(value) && html`<bdi class="muted">${name}:</bdi>`} ${shown(item)}</li>`,
+      html`<li>${isRecord(value) && html`<bdi class="muted">${name}:</bdi>`} ${valueHtml(item)}</li>`,
   );
   return entries.length === 0
     ? note('empty')

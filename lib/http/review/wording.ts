@@ -1,5 +1,5 @@
 import type { Action, ChangeGroup, EffectGroup } from '../../plan/plan.js';
-import { plural } from '../../plan/render/summary.js';
+import { formatCount, plural } from '../../plan/render/summary.js';
 import { html, type Html } from './html.js';
 
 const VERB: Record<Action, string> = { insert: 'Adds', update: 'Changes', delete: 'Deletes' };
@@ -17,11 +17,11 @@ export function changeTitle({ action, soft_delete, count, table }: ChangeGroup):
 }
 
 export function effectTitle({ type, count }: EffectGroup): string {
-  return `${inWords(type)} × ${count.toLocaleString('en-US')}`;
+  return `${inWords(type)} × ${formatCount(count)}`;
 }
 
-/** In UTC, because without a script the reader's zone is not known. */
-export function moment(iso: string): Html {
+/** Shows a time in UTC: the page runs no script, so the reader's time zone is not known. */
+export function timeElement(iso: string): Html {
   return html`<time datetime="${iso}">${iso.replace('T', ' ').replace(/:\d\d\.\d+Z$/, ' UTC')}</time>`;
 }
 
@@ -29,7 +29,6 @@ export function timeLeft(iso: string): string {
   const minutes = Math.floor((Date.parse(iso) - Date.now()) / 60_000);
   if (minutes < 1) return 'under a minute';
   if (minutes < 120) return plural(minutes, 'minute');
-  return minutes < 2880
-    ? plural(Math.floor(minutes / 60), 'hour')
-    : plural(Math.floor(minutes / 1440), 'day');
+  if (minutes < 2880) return plural(Math.floor(minutes / 60), 'hour');
+  return plural(Math.floor(minutes / 1440), 'day');
 }

@@ -4,7 +4,7 @@ import { actionOf } from '../net-changes.js';
 import type { Action } from '../plan.js';
 import { identify, isSameRow, positionsWhere, type Row, type TableView } from '../table.js';
 import { Matcher, type Expected } from './matcher.js';
-import { pairOff } from './pairing.js';
+import { unmatchedRows, zip } from './pairing.js';
 
 export type RowMismatch = Readonly<
   { table: TableView; action: Action } & (
@@ -24,21 +24,28 @@ type Difference =
     }>
   | Readonly<{ kind: 'statement'; table: string }>;
 
-/** `moved` says that other people's writes explain it. Otherwise the handler or the prediction is at fault. */
+/**
+ * `moved` is true if someone else's write explains the mismatch. Otherwise the handler or the prediction is at fault.
+ */
 export type Mismatch = Difference & Readonly<{ moved: boolean }>;
 
+/** The changes to one table: the plan's, and the run's. */
+type TableChanges = Readonly<{ table: TableView; plan: RowChange[]; run: RowChange[] }>;
+
 const NO_MISMATCH: RowMismatch[] = [];
+
+// A table's inserts are compared apart from its updates and deletes, since only those have a key that is known.
+const tableKey = ({ table, action }: ChangeSet): string => JSON.stringify([table.name, action === 'insert']);
+const effectKey = ({ kind, type }: EffectSet): string => JSON.stringify([kind, type]);
 
 /** Every way in which a run differs from its plan. */
 export function compare(planned: Capture, observed: Capture): Mismatch[] {
   const matcher = new Matcher(planned, observed);
+  const tables = groupBoth(planned.changes, observed.changes, tableKey);
+  const effects = groupBoth(planned.effects, observed.effects, effectKey);
   const differences: Difference[] = [
-    ...sideBySide(planned.changes, observed.changes, ({ table, action }) =>
-      JSON.stringify([table.name, action === 'insert']),
-    ).flatMap(([plan, run]) => compareTable(plan, run, matcher)),
-    ...sideBySide(planned.effects, observed.effects, ({ kind, type }) =>
-      JSON.stringify([kind, type]),
-    ).flatMap(([plan, run]) => compareEffects(plan, run, matcher)),
+    ...tables.flatMap(([plan, run]) => compareTable(plan, run, matcher)),
+    ...effects.flatMap(([plan, run]) => compareEffects(plan, run, matcher)),
   ];
 
   const { sameStatements, movedAt } = compareTraces(planned.traces, observed.traces, matcher);
@@ -54,16 +61,14 @@ export function compare(planned: Capture, observed: Capture): Mismatch[] {
   return differences.map((difference) => ({ ...difference, moved: hasMoved(difference) }));
 }
 
-function sideBySide<T>(
+function groupBoth<T>(
   planned: readonly T[],
   observed: readonly T[],
   keyOf: (item: T) => string,
 ): [T[], T[]][] {
   const [plan, run] = [groupBy(planned, keyOf), groupBy(observed, keyOf)];
-  return [...new Set([...plan.keys(), ...run.keys()])].map((key) => [
-    plan.get(key) ?? [],
-    run.get(key) ?? [],
-  ]);
+  const keys = new Set([...plan.keys(), ...run.keys()]);
+  return [...keys].map((key) => [plan.get(key) ?? [], run.get(key) ?? []]);
 }
 
 function compareTable(planned: ChangeSet[], observed: ChangeSet[], matcher: Matcher): RowMismatch[] {
@@ -72,41 +77,21 @@ function compareTable(planned: ChangeSet[], observed: ChangeSet[], matcher: Matc
   const layouts = new Set(
     [...planned, ...observed].map((set) => set.table.columns.map((c) => c.name).join()),
   );
-  if (layouts.size > 1) return plan.map((row) => absent('missing', table, row));
-  return (action === 'insert' ? compareInserts : compareByKey)(table, plan, run, matcher);
+  if (layouts.size > 1) return plan.map((row) => unpaired('missing', table, row));
+  return (action === 'insert' ? compareInserts : compareByKey)({ table, plan, run }, matcher);
 }
 
-function compareInserts(
-  table: TableView,
-  plan: RowChange[],
-  run: RowChange[],
-  matcher: Matcher,
-): RowMismatch[] {
-  const left = pairOff(
-    plan.map(({ after, unknown }) => ({ cells: after!, unknown })),
-    run.map(({ after }) => after!),
-    matcher,
-  );
-  return zip(left.planned, left.observed).flatMap(([expected, observed]) =>
-    expected && observed
-      ? compareAfter(table, 'insert', expected, observed, matcher)
-      : [
-          {
-            kind: expected ? 'missing' : 'unexpected',
-            table,
-            action: 'insert',
-            row: expected?.cells ?? observed!,
-          },
-        ],
-  );
+function compareInserts({ table, plan, run }: TableChanges, matcher: Matcher): RowMismatch[] {
+  const plannedRows = plan.map(({ after, unknown }) => ({ cells: after!, unknown }));
+  const observedRows = run.map(({ after }) => after!);
+  return unmatchedRows(plannedRows, observedRows, matcher).flatMap(([expected, observed]) => {
+    if (expected && observed) return compareAfter(table, 'insert', expected, observed, matcher);
+    const kind = expected ? 'missing' : 'unexpected';
+    return [{ kind, table, action: 'insert', row: expected?.cells ?? observed! }];
+  });
 }
 
-function compareByKey(
-  table: TableView,
-  plan: RowChange[],
-  run: RowChange[],
-  matcher: Matcher,
-): RowMismatch[] {
+function compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): RowMismatch[] {
   const observedRows = groupBy(run.toReversed(), ({ before }) => identify(table, before!));
   const ignored = positionsWhere(table, (column) => column.ignored);
 
@@ -116,31 +101,27 @@ function compareByKey(
     const seen = observedRows.get(identify(table, before))?.pop();
     if (!seen) {
       const mayBeUnchanged = after?.every((cell, at) => cell === before[at] || unknown.includes(at));
-      return mayBeUnchanged ? [] : [absent('missing', table, change)];
+      return mayBeUnchanged ? [] : [unpaired('missing', table, change)];
     }
-    if (
-      unknown.length === 0 &&
-      isSameRow(before, seen.before) &&
-      isSameRow(after, seen.after) &&
-      matcher.takesLiterally
-    )
-      return NO_MISMATCH;
+    const isLiteral = unknown.length === 0 && matcher.hasNoStandIns;
+    if (isLiteral && isSameRow(before, seen.before) && isSameRow(after, seen.after)) return NO_MISMATCH;
     const moved = [...before.keys()].filter((at) => before[at] !== seen.before![at] && !ignored.includes(at));
     if (moved.length > 0)
       return [{ kind: 'before', table, action, columns: moved, row: before, observed: seen.before! }];
-    if (!after || !seen.after) {
-      return after === seen.after
-        ? []
-        : [absent('missing', table, change), absent('unexpected', table, seen)];
-    }
-    // An ignored column that the plan leaves alone keeps whatever value it has now.
+    if (!after && !seen.after) return [];
+    if (!after || !seen.after)
+      return [unpaired('missing', table, change), unpaired('unexpected', table, seen)];
+    // An ignored column that the plan leaves alone is expected to keep the value that the run found in it.
     const cells =
       ignored.length === 0
         ? after
         : after.map((cell, at) => (cell === before[at] ? seen.before![at]! : cell));
     return compareAfter(table, action, { cells, unknown }, seen.after, matcher);
   });
-  return [...mismatches, ...[...observedRows.values()].flat().map((row) => absent('unexpected', table, row))];
+  return [
+    ...mismatches,
+    ...[...observedRows.values()].flat().map((row) => unpaired('unexpected', table, row)),
+  ];
 }
 
 function compareAfter(
@@ -154,18 +135,18 @@ function compareAfter(
   return columns.length > 0 ? [{ kind: 'after', table, action, columns, row: expected.cells, observed }] : [];
 }
 
-function absent(kind: 'missing' | 'unexpected', table: TableView, change: RowChange): RowMismatch {
+function unpaired(kind: 'missing' | 'unexpected', table: TableView, change: RowChange): RowMismatch {
   return { kind, table, action: actionOf(change), row: (change.before ?? change.after)! };
 }
 
 function compareEffects(planned: EffectSet[], observed: EffectSet[], matcher: Matcher): Difference[] {
   const { type, items } = (planned[0] ?? observed[0])!;
-  const left = pairOff(
+  const leftovers = unmatchedRows(
     planned.flatMap((set) => set.items.map(({ compared }) => ({ cells: [compared, set.cause] }))),
     observed.flatMap((set) => set.items.map(({ compared }) => [compared, set.cause])),
     matcher,
   );
-  return zip(left.planned, left.observed).map(([expected, seen]) => ({
+  return leftovers.map(([expected, seen]) => ({
     kind: 'effect',
     type,
     shown: items[0]!.shown,
@@ -174,6 +155,7 @@ function compareEffects(planned: EffectSet[], observed: EffectSet[], matcher: Ma
   }));
 }
 
+/** Walks both runs' write statements until they differ. `movedAt` is the first equal one that had another outcome. */
 function compareTraces(
   planned: readonly WriteTrace[],
   observed: readonly WriteTrace[],
@@ -187,8 +169,4 @@ function compareTraces(
     if (plan!.outcome !== run!.outcome) return { sameStatements: true, movedAt: plan };
   }
   return { sameStatements: true };
-}
-
-function zip<A, B>(a: readonly A[], b: readonly B[]): [A | undefined, B | undefined][] {
-  return Array.from({ length: Math.max(a.length, b.length) }, (_item, index) => [a[index], b[index]]);
 }

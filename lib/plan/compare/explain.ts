@@ -2,27 +2,24 @@ import { problem, type Conflict, type Problem } from '../problem.js';
 import type { Redactor } from '../redact/redactor.js';
 import type { Mismatch, RowMismatch } from './compare.js';
 
-const LISTED = 20;
+const MAX_CONFLICTS = 20;
 
 export function stale(conflicts: readonly Conflict[]): Problem {
-  return problem(
-    'plan_stale',
-    `The plan no longer holds. ${conflicts[0]?.message} Nothing was committed.`,
-    'Preview the request again, and review the new plan.',
-    conflicts.slice(0, LISTED),
-  );
+  const detail = `The plan no longer holds. ${conflicts[0]?.message} Nothing was committed.`;
+  const repair = 'Preview the request again, and review the new plan.';
+  return problem('plan_stale', detail, repair, conflicts.slice(0, MAX_CONFLICTS));
 }
 
 export function diverged(conflicts: readonly Conflict[], repair: string): Problem {
   const detail = `${conflicts[0]?.message} Nothing was committed.`;
-  return problem('plan_diverged', detail, repair, conflicts.slice(0, LISTED));
+  return problem('plan_diverged', detail, repair, conflicts.slice(0, MAX_CONFLICTS));
 }
 
 /** Turns mismatches into a refusal that names them and holds no hidden value. */
 export function explain(mismatches: readonly Mismatch[], redactor: Redactor, handler: string): Problem {
   const moved = mismatches.filter((mismatch) => mismatch.moved);
   const conflicts = (moved.length > 0 ? moved : mismatches)
-    .slice(0, LISTED)
+    .slice(0, MAX_CONFLICTS)
     .map((mismatch) => conflictOf(mismatch, redactor));
   return moved.length > 0 ? stale(conflicts) : diverged(conflicts, repairOf(mismatches[0]!, handler));
 }
@@ -44,26 +41,20 @@ function rowConflict(mismatch: RowMismatch, redactor: Redactor): Conflict {
   const { table, action, row } = mismatch;
   const resource = action === 'insert' ? table.name : redactor.resource(table, row);
   switch (mismatch.kind) {
-    case 'missing':
-      return {
-        resource,
-        reason: 'disappeared',
-        message: `The planned ${action} of ${resource} did not happen.`,
-      };
+    case 'missing': {
+      const message = `The planned ${action} of ${resource} did not happen.`;
+      return { resource, reason: 'disappeared', message };
+    }
     case 'unexpected':
       return { resource, reason: 'appeared', message: `The ${action} of ${resource} was not in the plan.` };
     case 'before':
     case 'after': {
       const columns = mismatch.columns.map((position) => table.columns[position]!.name);
+      if (mismatch.kind === 'before')
+        return { resource, reason: 'changed', columns, message: `${resource} changed after the preview.` };
       const names = columns.map((column) => `${table.name}.${column}`).join(', ');
-      return mismatch.kind === 'before'
-        ? { resource, reason: 'changed', columns, message: `${resource} changed after the preview.` }
-        : {
-            resource,
-            reason: 'differs',
-            columns,
-            message: `${names} differed between preview and execution.`,
-          };
+      const message = `${names} differed between preview and execution.`;
+      return { resource, reason: 'differs', columns, message };
     }
   }
 }

@@ -2,7 +2,7 @@ import type { Capture } from '../capture.js';
 import type { Cell, Row } from '../table.js';
 import { phraseReplacer } from '../unknowns/placeholders.js';
 import { StandIns } from '../unknowns/stand-ins.js';
-import { bare, instantOf, tokenize, withClaims } from '../unknowns/tokens.js';
+import { unpadToken, instantOf, tokenize, withClaims } from '../unknowns/tokens.js';
 
 /** Timestamps are often rounded to the second, and the clocks of two machines differ by a few more. */
 const CLOCK_TOLERANCE = 5000;
@@ -19,31 +19,26 @@ export interface Expected {
 export class Matcher {
   readonly #standIns: StandIns;
   readonly #bound = new Map<string, string>();
-  /** For each inline call, what puts its real result in place of its placeholder. */
-  readonly #results: readonly ((text: string) => string)[];
+  /** For each inline call, a function that puts its real result in place of its placeholder. */
+  readonly #resultReplacers: readonly ((text: string) => string)[];
   readonly #now: number;
   readonly #elapsed: number;
   readonly #clockTimes: ReadonlySet<number> | undefined;
 
   constructor(planned: Capture, observed: Pick<Capture, 'inlineCalls' | 'endedAt'>) {
-    this.#results = planned.inlineCalls.map(({ leaves }, at) =>
-      phraseReplacer(
-        new Map(
-          Object.entries(leaves).map(([path, text]) => [
-            text,
-            observed.inlineCalls[at]?.leaves[path] ?? text,
-          ]),
-        ),
-      ),
-    );
+    this.#resultReplacers = planned.inlineCalls.map(({ leaves }, at) => {
+      const real = observed.inlineCalls[at]?.leaves;
+      const pairs = Object.entries(leaves).map(([path, text]) => [text, real?.[path] ?? text] as const);
+      return phraseReplacer(new Map(pairs));
+    });
     this.#standIns = new StandIns(planned.standIns);
     this.#clockTimes = planned.clockTimes && new Set(planned.clockTimes);
     this.#now = planned.startedAt;
     this.#elapsed = observed.endedAt - planned.startedAt;
   }
 
-  /** With no stand-ins, equal text is a match. With them, it may be a provisional value that was stored for real. */
-  get takesLiterally(): boolean {
+  /** Without stand-ins, equal text is a match. With them, equal text may be a provisional value stored by mistake. */
+  get hasNoStandIns(): boolean {
     return this.#standIns.size === 0;
   }
 
@@ -53,34 +48,37 @@ export class Matcher {
     const differing: number[] = [];
     cells.forEach((cell, position) => {
       if (unknown?.includes(position) && !this.#isStandIn(cell)) return;
-      const isSame = (reading: Cell): boolean => this.#same(reading, observed[position] ?? null, bindings);
+      const isSame = (variant: Cell): boolean => this.#same(variant, observed[position] ?? null, bindings);
       if (!isSame(cell) && !this.#withResults(cell).some(isSame)) differing.push(position);
     });
     if (differing.length > 0 && !keep) for (const token of bindings) this.#bound.delete(token);
     return differing;
   }
 
-  /** The text that must be observed, padding aside, or undefined when that is still open. `exact` takes times as fixed. */
+  /**
+   * The text that a planned cell must have in the run, apart from leading zeros. Undefined if that is not known yet, as
+   * for an unbound stand-in. With `exact`, times are taken not to shift.
+   */
   resolve(cell: Cell, exact: boolean): Cell | undefined {
     if (this.#withResults(cell).length > 0 || (!exact && cell?.includes('eyJ'))) return undefined;
     if (cell === null || (exact && this.#standIns.size === 0)) return cell;
     let text = '';
     for (const part of tokenize(cell)) {
-      const real = this.#isStandIn(part) ? this.#bound.get(bare(part)) : part;
+      const real = this.#isStandIn(part) ? this.#bound.get(unpadToken(part)) : part;
       if (real === undefined || (!exact && this.#clockTimeOf(part) !== undefined)) return undefined;
       text += real;
     }
     return text;
   }
 
-  /** What the text becomes with each inline call's real result in it, and with all of them. */
+  /** The variants of a cell with one inline call's real result filled in, and with all of them. */
   #withResults(cell: Cell): string[] {
-    if (cell === null || this.#results.length === 0) return [];
-    const readings = [
-      ...this.#results.map((fill) => fill(cell)),
-      this.#results.reduce((text, fill) => fill(text), cell),
+    if (cell === null || this.#resultReplacers.length === 0) return [];
+    const variants = [
+      ...this.#resultReplacers.map((fill) => fill(cell)),
+      this.#resultReplacers.reduce((text, fill) => fill(text), cell),
     ];
-    return readings.filter((reading) => reading !== cell);
+    return variants.filter((variant) => variant !== cell);
   }
 
   #isStandIn(text: Cell): boolean {
@@ -89,7 +87,7 @@ export class Matcher {
 
   #same(planned: Cell, observed: Cell, bindings: string[]): boolean {
     if (planned === null || observed === null) return planned === observed;
-    if (planned === observed && this.takesLiterally) return true;
+    if (planned === observed && this.hasNoStandIns) return true;
     if (this.#isStandIn(planned)) return this.#sameToken(planned, observed, bindings);
     const [expected, actual] = [tokenize(withClaims(planned)), tokenize(withClaims(observed))];
     return (
@@ -100,7 +98,7 @@ export class Matcher {
 
   #sameToken(planned: string, observed: string, bindings: string[]): boolean {
     if (this.#isStandIn(planned)) {
-      const [standIn, real] = [bare(planned), bare(observed)];
+      const [standIn, real] = [unpadToken(planned), unpadToken(observed)];
       if (this.#bound.has(standIn)) return this.#bound.get(standIn) === real;
       this.#bound.set(standIn, real);
       bindings.push(standIn);

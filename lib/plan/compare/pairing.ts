@@ -3,30 +3,29 @@ import { pick, type Row } from '../table.js';
 import { unpadded } from '../unknowns/tokens.js';
 import type { Expected, Matcher } from './matcher.js';
 
-/** Rows that differ only in open values nearly always come in the same order, so the search is short. */
+/**
+ * How many candidates a row is tried against. Rows that differ only in unknown values nearly always keep their order.
+ */
 const SEARCH_DEPTH = 200;
 
-export interface Unpaired {
-  readonly planned: readonly Expected[];
-  readonly observed: readonly Row[];
-}
+type Leftover = [planned: Expected | undefined, observed: Row | undefined];
 
-/** Pairs rows that have no key to go by, one to one, and returns those left over on each side. */
-export function pairOff(planned: readonly Expected[], observed: readonly Row[], matcher: Matcher): Unpaired {
+/** Matches rows that have no key, one to one. Returns the rows left over on each side, lined up in order. */
+export function unmatchedRows(planned: Expected[], observed: Row[], matcher: Matcher): Leftover[] {
   const taken = new Set<number>();
   const keyOf = (cells: readonly unknown[]): string => unpadded(JSON.stringify(cells));
   const indexes = new Map<string, Map<string, number[]>>();
 
-  /** The observed rows that agree on every cell already settled, last first. */
+  /** The positions of the observed rows that agree on every cell whose value is already known, last first. */
   const candidates = ({ cells, unknown }: Expected, exact: boolean): number[] => {
-    const settled = cells.map((cell, position) =>
+    const known = cells.map((cell, position) =>
       unknown?.includes(position) ? undefined : matcher.resolve(cell, exact),
     );
-    const positions = [...settled.keys()].filter((position) => settled[position] !== undefined);
+    const positions = [...known.keys()].filter((position) => known[position] !== undefined);
     const index = entryOf(indexes, positions.join(), () =>
       groupBy([...observed.keys()].toReversed(), (at) => keyOf(pick(observed[at]!, positions))),
     );
-    return index.get(keyOf(positions.map((position) => settled[position]))) ?? [];
+    return index.get(keyOf(positions.map((position) => known[position]))) ?? [];
   };
 
   const take = (row: Expected, exact: boolean): boolean => {
@@ -46,5 +45,10 @@ export function pairOff(planned: readonly Expected[], observed: readonly Row[], 
   };
 
   const unmatched = planned.filter((row) => !take(row, true) && !take(row, false));
-  return { planned: unmatched, observed: observed.filter((_row, at) => !taken.has(at)) };
+  const unexpected = observed.filter((_row, at) => !taken.has(at));
+  return zip(unmatched, unexpected);
+}
+
+export function zip<A, B>(a: readonly A[], b: readonly B[]): [A | undefined, B | undefined][] {
+  return Array.from({ length: Math.max(a.length, b.length) }, (_item, index) => [a[index], b[index]]);
 }

@@ -3,7 +3,7 @@ import type { ChangeGroup, EffectGroup, Plan } from '../plan.js';
 import type { Redactor } from '../redact/redactor.js';
 import { FIRST_ITEMS, isPaged, type Phase, type Section } from './pages.js';
 
-export interface Cursor {
+interface Cursor {
   readonly phase: Phase;
   readonly group: number;
   readonly offset: number;
@@ -57,15 +57,15 @@ const FIRST_BYTES = 24_000;
 
 /** A group whose first page is being filled. */
 interface Draft<Group> {
-  /** The size of each item that it could hold. */
+  /** The size in bytes of each item that the page could hold. */
   readonly sizes: readonly number[];
-  readonly holding: (length: number) => Group;
+  readonly withLength: (length: number) => Group;
   length: number;
 }
 
 /**
- * Each group with its first items. Only a group that has stored pages can hold fewer to save bytes. Without `self`,
- * nothing is stored, so there is no next page.
+ * Each group with as many of its first items as fit in `bytes`. Only a group that has stored pages is cut to fit.
+ * `self` is the plan's link. It is null for a plan that is not stored, whose groups have no next page.
  */
 export function firstPages(
   capture: Capture,
@@ -83,17 +83,11 @@ export function firstPages(
       const count = set.items.length;
       const full = toGroup({ ...set, items: set.items.slice(0, FIRST_ITEMS) }, redactor, count, null);
       const items = itemsOf(full);
-      if (!isPaged(set)) return { sizes: [], holding: () => full, length: items.length };
-      return {
-        sizes: items.map((item) => bytesOf(item) + ','.length),
-        holding: (length) =>
-          cut(
-            full,
-            length,
-            self && length < count ? linkTo(self, section, { phase, group, offset: length }) : null,
-          ),
-        length: 0,
-      };
+      if (!isPaged(set)) return { sizes: [], withLength: () => full, length: items.length };
+      const nextAfter = (offset: number): string | null =>
+        self && offset < count ? linkTo(self, section, { phase, group, offset }) : null;
+      const sizes = items.map((item) => bytesOf(item) + ','.length);
+      return { sizes, withLength: (length) => cut(full, length, nextAfter(length)), length: 0 };
     });
   const changes = draft('changes', capture.changes, changeGroup);
   const effects = draft('effects', capture.effects, effectGroup);
@@ -127,8 +121,8 @@ function fill(drafts: readonly Draft<unknown>[], bytes: number): void {
   }
 }
 
-function finish<Group>({ holding, length }: Draft<Group>): Group {
-  return holding(length);
+function finish<Group>({ withLength, length }: Draft<Group>): Group {
+  return withLength(length);
 }
 
 function bytesOf(value: unknown): number {

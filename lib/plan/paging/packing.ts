@@ -5,7 +5,7 @@ import type { Cell } from '../table.js';
 interface PackedChanges extends Omit<ChangeSet, 'items'> {
   /** For each row: the old row, if there is one, and then the new row, or only its `columns` for an update. */
   readonly cells: readonly Cell[];
-  /** For each row that has unknown cells, its place and then theirs. */
+  /** For each row that has unknown cells: the row's index, and then the positions of those cells. */
   readonly unknown: readonly (readonly number[])[];
 }
 
@@ -16,10 +16,10 @@ export function pack(set: ChangeSet | EffectSet): Packed {
   const { items, ...rest } = set;
   const cells: Cell[] = [];
   const unknown: number[][] = [];
-  items.forEach(({ before, after, unknown: open }, at) => {
+  items.forEach(({ before, after, unknown: positions }, at) => {
     for (const cell of (before ?? after)!) cells.push(cell);
     if (before && after) for (const position of set.columns) cells.push(after[position] ?? null);
-    if (open) unknown.push([at, ...open]);
+    if (positions) unknown.push([at, ...positions]);
   });
   return { ...rest, cells, unknown };
 }
@@ -35,6 +35,6 @@ export function unpack(packed: Packed): ChangeSet | EffectSet {
     if (set.action === 'update') for (const position of set.columns) after![position] = cells[at++]!;
     items.push({ before: set.action === 'insert' ? null : row, after });
   }
-  for (const [at, ...open] of unknown) items[at!] = { ...items[at!]!, unknown: open };
+  for (const [at, ...positions] of unknown) items[at!] = { ...items[at!]!, unknown: positions };
   return { ...set, items };
 }

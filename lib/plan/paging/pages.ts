@@ -1,25 +1,27 @@
 import type { Capture, ChangeSet, EffectSet } from '../capture.js';
 import type { ChangeGroup, EffectGroup } from '../plan.js';
 import { maskedValues } from '../unknowns/stand-ins.js';
-import { bare, tokenize } from '../unknowns/tokens.js';
+import { unpadToken, tokenize } from '../unknowns/tokens.js';
 import { pack, unpack, type Packed } from './packing.js';
 
 /** How many items of a group a plan itself holds, and how many a page does. */
 export const FIRST_ITEMS = 20;
 export const PAGE_ITEMS = 500;
 
-/** A few items are paged too from this much JSON, so that an answer can leave some of them out. */
-const WIDE = 2000;
+/** A group with few items is paged too once its JSON is longer than this, so that an answer can leave some out. */
+const PAGED_FROM_LENGTH = 2000;
 
 export type Phase = 'planned' | 'executed';
 
 export type Section = 'changes' | 'effects';
 
+type Labels = Capture['standIns'];
+
 /** Part of one long group, with all that is needed to show it. */
 export interface StoredPage {
   readonly set: Packed;
   readonly count: number;
-  readonly standIns: Capture['standIns'];
+  readonly standIns: Labels;
 }
 
 /** A page once its hidden values have been erased. */
@@ -32,7 +34,7 @@ export function pageName(phase: Phase, section: Section, group: number, offset: 
 }
 
 export function isPaged({ items }: ChangeSet | EffectSet): boolean {
-  return items.length > FIRST_ITEMS || JSON.stringify(items).length > WIDE;
+  return items.length > FIRST_ITEMS || JSON.stringify(items).length > PAGED_FROM_LENGTH;
 }
 
 /** Moves the items of long groups into pages, so that reading one page never costs more than that page. */
@@ -46,27 +48,17 @@ export function paginate(capture: Capture, phase: Phase): { rest: Capture; pages
       if (!isPaged(set)) return set;
       for (let offset = 0; offset < count; offset += PAGE_ITEMS) {
         const items = set.items.slice(offset, offset + PAGE_ITEMS);
-        const standIns = maskedValues({
-          ...capture,
-          standIns: hasStandIns ? standInsIn(items, capture.standIns) : {},
-        });
-        pages.set(pageName(phase, section, group, offset), {
-          set: pack({ ...set, items } as Set),
-          count,
-          standIns,
-        });
+        const used = hasStandIns ? standInsIn(items, capture.standIns) : {};
+        const standIns = maskedValues({ ...capture, standIns: used });
+        const page = { set: pack({ ...set, items } as Set), count, standIns };
+        pages.set(pageName(phase, section, group, offset), page);
       }
       return { ...set, items: [] };
     });
 
-  return {
-    rest: {
-      ...capture,
-      changes: strip('changes', capture.changes),
-      effects: strip('effects', capture.effects),
-    },
-    pages,
-  };
+  const changes = strip('changes', capture.changes);
+  const effects = strip('effects', capture.effects);
+  return { rest: { ...capture, changes, effects }, pages };
 }
 
 /** The inverse of `paginate`, for a planned capture. */
@@ -82,13 +74,11 @@ export function reassemble(rest: Capture, pages: ReadonlyMap<string, StoredPage>
   return { ...rest, changes: fill('changes', rest.changes), effects: fill('effects', rest.effects) };
 }
 
-function standInsIn(
-  items: (ChangeSet | EffectSet)['items'],
-  standIns: Capture['standIns'],
-): Capture['standIns'] {
+/** The stand-ins that occur in these items, which are all that their page needs. */
+function standInsIn(items: (ChangeSet | EffectSet)['items'], standIns: Labels): Labels {
   const texts = items.flatMap((item) => ('compared' in item ? item.compared : (item.after ?? [])));
   const tokens = tokenize(texts.join(' '))
-    .map(bare)
+    .map(unpadToken)
     .filter((token) => Object.hasOwn(standIns, token));
   return Object.fromEntries(tokens.map((token) => [token, standIns[token]!]));
 }

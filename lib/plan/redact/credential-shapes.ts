@@ -38,7 +38,7 @@ const PASSWORD_HASHES = [
 ];
 
 /** Each pattern finds how a credential starts. The rest of its word is taken along. */
-const SELF_EVIDENT = new RegExp(
+const KNOWN_FORMATS = new RegExp(
   [
     String.raw`(?<![A-Za-z\d])(?:${anyOf([...API_KEYS, ...WEBHOOKS])})[\w./+=-]*`,
     String.raw`(?:${anyOf(PASSWORD_HASHES)})[\w$./+=,:-]*`,
@@ -69,7 +69,7 @@ const HEADER_NAME = /^x-|^api-?key$|^private-token$/i;
 export function* credentialsInText(text: string): Generator<string> {
   const decoded = text.replaceAll(/%[2-7][\da-f]/gi, (escape) => decodeURIComponent(escape));
   for (const form of new Set([text, decoded])) {
-    for (const [credential] of form.matchAll(SELF_EVIDENT)) yield credential;
+    for (const [credential] of form.matchAll(KNOWN_FORMATS)) yield credential;
     yield* logins(form);
     yield* authorizations(form);
     yield* assignments(form);

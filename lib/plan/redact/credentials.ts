@@ -11,10 +11,12 @@ const QUOTED = /("[^"\\]*(?:\\.[^"\\]*)*"?)(=>)?|NULL/gs;
 const NAME_FIELD = /(^|_)(name|key|header|field|setting|option|param|parameter|property|variable)$/;
 const VALUE_FIELD = /(^|_)(values?|val)(_|$)|^(data|content)$/;
 
-/** A pair has one field for its name. An object is searched for this many, so that a huge one costs no more. */
-const MOST_NAMES = 8;
+/**
+ * How many of an object's name fields are checked. A real name-value pair has one, and a huge object must stay cheap.
+ */
+const MAX_NAMES = 8;
 /** A document that is nested deeper is hidden unread, since reading it could overflow the stack. */
-const DEEPEST = 256;
+const MAX_DEPTH = 256;
 /** Text inside a document can hold another document, which is parsed anew. That counts as this many levels. */
 const LEVELS_PER_PARSE = 32;
 
@@ -28,7 +30,7 @@ export type Mask = (text: string) => string;
 export function hideCredentials(value: Json, mask: Mask, depth = 0): Json {
   if (typeof value === 'string') return holdsCredential(value, mask, depth) ? HIDDEN : value;
   if (value === null || typeof value !== 'object') return value;
-  if (depth > DEEPEST) return HIDDEN;
+  if (depth > MAX_DEPTH) return HIDDEN;
   const hide = (item: Json): Json => hideCredentials(item, mask, depth + 1);
   if (!isRecord(value)) return hideInList(value as readonly Json[], mask, hide);
 
@@ -42,11 +44,11 @@ export function hideCredentials(value: Json, mask: Mask, depth = 0): Json {
   return shown.every(([key, item]) => item === value[key]) ? value : Object.fromEntries(shown);
 }
 
-/** Whether a text holds a credential, by its form or as a part of the document that the text spells. */
+/** Whether a text holds a credential, either by its form or inside the JSON or hstore that it contains. */
 export function holdsCredential(text: string, mask: Mask, depth = 0): boolean {
   if (hasCredentialShape(text, mask)) return true;
   if (!/^\s*["[{]/.test(text)) return false;
-  if (depth > DEEPEST) return true;
+  if (depth > MAX_DEPTH) return true;
   for (const [, key] of text.matchAll(KEY)) if (namesCredential(key!)) return true;
   const document = parseDocument(text);
   return hideCredentials(document, mask, depth + LEVELS_PER_PARSE) !== document;
@@ -65,16 +67,16 @@ export function isValueField(field: string): boolean {
 /** Whether one of the names makes the value a credential. */
 export function isSecretPair(names: readonly string[], value: Json, mask: Mask): boolean {
   if (value === null || typeof value === 'boolean') return false;
-  // A list or an object has no form to judge, so only a name that settles the matter hides it.
+  // A list or an object cannot look like a secret, so it is hidden only under a name such as `smtp_password`.
   const text = typeof value === 'object' ? '(document)' : String(value);
   return names
-    .slice(0, MOST_NAMES)
+    .slice(0, MAX_NAMES)
     .some((name) => isSecretValue(name, text) && isSecretValue(name, mask(text)));
 }
 
 /**
- * A list can hold pairs, or names and values in turn. The second kind is told from a list of names, such as
- * `['password', 'email']`, by its values.
+ * Hides credentials in a list of pairs, `[['password', 'x']]`, or of alternating names and values, `['password', 'x']`.
+ * In the second form an ordinary word is kept, since the list may be one of names: `['password', 'email']`.
  */
 function hideInList(list: readonly Json[], mask: Mask, hide: (item: Json) => Json): Json {
   const isNamedBy = (name: Json | undefined, item: Json): boolean =>
@@ -93,7 +95,7 @@ function hasCredentialShape(text: string, mask: Mask): boolean {
   return holdsOne(text) && holdsOne(mask(text));
 }
 
-/** The JSON or the hstore that a text spells, or null. */
+/** Parses a text as JSON or as an hstore. Null if it is neither. */
 function parseDocument(text: string): Json {
   const asJson = (): string =>
     `{${text.replaceAll(QUOTED, (_part, quoted?: string, arrow?: string) =>

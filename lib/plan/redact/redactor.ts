@@ -12,7 +12,9 @@ import { hidesCredential, valueAt } from './values.js';
 export class Redactor {
   readonly #standIns: StandIns;
 
-  /** Masking takes any JWT for unknown. One that holds no stand-in is a real credential, so it is left to be found. */
+  /**
+   * Like `text`, but leaves a JWT alone unless it holds a stand-in: such a JWT is a real credential, and must be found.
+   */
   readonly #mask: Mask = (text) => {
     const claims = withClaims(text);
     return this.text(claims) === claims ? text : this.text(text);
@@ -42,7 +44,7 @@ export class Redactor {
   }
 
   effect({ compared, shown }: EffectItem): Value {
-    return shown ? this.#json(JSON.parse(compared) as Json) : HIDDEN;
+    return shown ? this.#withUnknowns(JSON.parse(compared) as Json) : HIDDEN;
   }
 
   /** A message with labels in place of provisional values. */
@@ -67,27 +69,26 @@ export class Redactor {
   }
 
   #values(table: TableView, positions: readonly number[], row: Row, unknown?: readonly number[]): Values {
-    return Object.fromEntries(
-      positions.map((position): [string, Value] => {
-        const column = table.columns[position]!;
-        const cell = row[position] ?? null;
-        if (!column.shown) return [column.name, HIDDEN];
-        const label = cell === null ? undefined : this.#standIns.labelOf(cell);
-        if (label !== undefined || unknown?.includes(position)) {
-          return [column.name, { $unknown: label ?? `${table.name}.${column.name}` }];
-        }
-        return [column.name, this.#json(valueAt(table, row, position, this.#mask))];
-      }),
-    );
+    const fields = positions.map((position): [string, Value] => {
+      const { name, shown } = table.columns[position]!;
+      const cell = row[position] ?? null;
+      if (!shown) return [name, HIDDEN];
+      const label = cell === null ? undefined : this.#standIns.labelOf(cell);
+      const isUnknown = label !== undefined || unknown?.includes(position);
+      if (isUnknown) return [name, { $unknown: label ?? `${table.name}.${name}` }];
+      return [name, this.#withUnknowns(valueAt(table, row, position, this.#mask))];
+    });
+    return Object.fromEntries(fields);
   }
 
-  #json(value: Json): Value {
+  #withUnknowns(value: Json): Value {
     if (this.#standIns.size === 0 || value === null || typeof value === 'boolean') return value;
-    if (Array.isArray(value)) return value.map((item: Json) => this.#json(item));
+    if (Array.isArray(value)) return value.map((item: Json) => this.#withUnknowns(item));
     if (isRecord(value)) {
-      return Object.fromEntries(
-        Object.entries(value).map(([key, item]) => [this.text(key), this.#json(item)]),
+      const fields = Object.entries(value).map(
+        ([key, item]) => [this.text(key), this.#withUnknowns(item)] as const,
       );
+      return Object.fromEntries(fields);
     }
     const text = String(value as string | number);
     const masked = this.#standIns.labelOf(text) ?? this.text(text);

@@ -2,7 +2,7 @@ import { namesCredential, snakeCase } from '../column-names.js';
 
 const LONGEST_NAME = 128;
 
-/** What may follow a credential's name without making it the name of something else, as `_ttl` does. */
+/** Suffixes that leave a credential's name a credential's name: `token_prod` and `token_v2`, but not `token_ttl`. */
 const VARIANT = String.raw`(_?(prod|production|live|test|staging|dev|old|new|value|base|hash|digest|confirmation|v?\d{1,4})){0,2}_?$`;
 const SECRET_NAME = new RegExp(
   `(pass(word|wd|phrase|code)|secret|token|(^|_)(pwd?|credentials?|authorization|jwt|bearer)|._pass|` +
@@ -22,9 +22,8 @@ const UUID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i;
 const WORD = /^(\p{Lu}{1,13}|\p{L}[\p{Ll}\p{Lo}]{0,17}(\p{Lu}\p{Ll}{2,17})*)$/u;
 
 /**
- * Whether a value is a credential, given a name that is itself data: a setting, a header or a URL's parameter.
- * Such names range more widely than those of columns. `smtp_password` settles the matter, but `token_ttl`,
- * `Sea salt` and `key` do not, so with those the value must look the part too.
+ * Whether a value is a credential, given a name that is itself data: a setting, a header or a URL's parameter. A name
+ * such as `smtp_password` is enough. With `token_ttl`, `Sea salt` or `key`, the value must also look like a secret.
  */
 export function isSecretValue(name: string, value: string): boolean {
   if (name.length > LONGEST_NAME || isBlank(value)) return false;
@@ -37,7 +36,7 @@ export function isSecretValue(name: string, value: string): boolean {
   return looksRandom(value) && namesCredential(words) && !DIGEST_NAME.test(words);
 }
 
-/** Whether the text stands where a credential could, and gives none away. */
+/** Whether the text is empty, a flag or a placeholder, and so gives nothing away even under a credential's name. */
 export function isBlank(text: string): boolean {
   return text.length <= LONGEST_NAME && (FLAG.test(text) || PLACEHOLDER.test(text));
 }

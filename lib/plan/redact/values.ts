@@ -37,13 +37,8 @@ export function valueAt(table: TableView, row: Row, position: number, mask: Mask
   return isSecretPair(names, value, mask) ? HIDDEN : value;
 }
 
-/** Whether a plan leaves out a credential that is in this cell, or is this cell. */
-export function hidesCredential(
-  table: TableView,
-  row: Row,
-  position: number,
-  mask: Mask = unmasked,
-): boolean {
+/** Whether a plan hides this cell, or part of it, as a credential. */
+export function hidesCredential(table: TableView, row: Row, position: number, mask: Mask): boolean {
   const whole = toValue({ ...table.columns[position]!, named: true }, row[position] ?? null);
   return !isDeepStrictEqual(valueAt(table, row, position, mask), whole);
 }
@@ -74,13 +69,9 @@ function toScalar({ kind, named }: ColumnForm, text: string, mask: Mask): Value 
 
 /** False for JSON's own null, for a number that a double would round, and for a lookalike of a marker. */
 function isPlainJson(text: string): boolean {
-  const scalars = text.match(JSON_SCALAR) ?? [];
-  return (
-    text.trim() !== 'null' &&
-    scalars.every((scalar) =>
-      scalar[0] === '"' ? !MARKER.test(JSON.parse(scalar) as string) : survivesAsNumber(scalar),
-    )
-  );
+  const survives = (scalar: string): boolean =>
+    scalar[0] === '"' ? !MARKER.test(JSON.parse(scalar) as string) : survivesAsNumber(scalar);
+  return text.trim() !== 'null' && (text.match(JSON_SCALAR) ?? []).every(survives);
 }
 
 function survivesAsNumber(text: string): boolean {
@@ -97,7 +88,7 @@ function toArray(column: ColumnForm, text: string, mask: Mask): Value {
     const shown = toArray(column, elements, mask);
     return isDeepStrictEqual(shown, toArray({ ...column, named: true }, elements, mask)) ? text : HIDDEN;
   }
-  // Texts are judged together, since one can be the name of the next.
+  // The elements are checked together, since one can be the name of the next: `{password,hunter2}`.
   if (column.kind === 'text' && !column.named)
     return hideCredentials(toArray({ ...column, named: true }, text, mask), mask);
   return parseArray(text, (element) => toScalar(column, element, mask));

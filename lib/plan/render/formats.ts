@@ -1,4 +1,6 @@
-/** One point of a plan. `text` has its data quoted already, and each of `details` is data throughout. */
+import { formatCount } from './summary.js';
+
+/** One item of a rendered plan. The data in `text` is already quoted. Each of `details` is still to be quoted whole. */
 export interface Entry {
   readonly sign: string;
   readonly text: string;
@@ -10,7 +12,7 @@ export interface Entry {
 export type Quote = (data: string) => string;
 
 export interface Format {
-  /** Makes text from the app or its users inert. */
+  /** Escapes text that comes from the app or its users, so that it cannot act as formatting. */
   readonly quote: Quote;
   readonly title: (text: string) => string;
   readonly entry: (entry: Entry) => string[];
@@ -19,24 +21,24 @@ export interface Format {
 /** Control, line-separator and direction characters could forge, hide or reorder a line of the plan. */
 const UNPRINTABLE = /[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
 
-function spelledOut(character: string): string {
+function unicodeEscape(character: string): string {
   return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
 export function printable(data: string): string {
-  return data.replaceAll(UNPRINTABLE, spelledOut);
+  return data.replaceAll(UNPRINTABLE, unicodeEscape);
 }
 
 /**
- * Backslash escapes do not stop mentions and autolinks, and a code span does. Backticks are spelled out because
- * chat dialects disagree on longer delimiters, and two backticks with nothing between them would open a span.
+ * Quotes data for Markdown. A code span stops mentions and autolinks, which backslashes do not. Backticks are escaped
+ * because chat dialects disagree on longer delimiters. Empty data becomes a space, since two backticks open a span.
  */
 function codeSpan(data: string): string {
-  return `\`${printable(data).replaceAll('`', spelledOut) || ' '}\``;
+  return `\`${printable(data).replaceAll('`', unicodeEscape) || ' '}\``;
 }
 
 function detailLines({ details = [], omitted = 0 }: Entry, quote: Quote): string[] {
-  return [...details.map(quote), ...(omitted > 0 ? [`... and ${omitted.toLocaleString('en-US')} more`] : [])];
+  return [...details.map(quote), ...(omitted > 0 ? [`... and ${formatCount(omitted)} more`] : [])];
 }
 
 export const FORMATS: Readonly<Record<'text' | 'markdown', Format>> = {

@@ -1,15 +1,6 @@
 import type { Issue } from '../issue.js';
 import { isFields, markerOf } from '../markers.js';
-import type {
-  Action,
-  ChangedRow,
-  ChangeGroup,
-  EffectGroup,
-  Execution,
-  Plan,
-  Value,
-  Values,
-} from '../plan.js';
+import type { ChangedRow, ChangeGroup, EffectGroup, Execution, Plan, Value, Values } from '../plan.js';
 import { FORMATS, type Entry, type Format, type Quote } from './formats.js';
 import { plural } from './summary.js';
 
@@ -20,13 +11,11 @@ export interface RenderOptions {
   readonly format?: 'text' | 'markdown';
 }
 
-const SIGN: Record<Action, string> = { insert: '+', update: '~', delete: '-' };
+const SIGN = { insert: '+', update: '~', delete: '-' };
 
 /** A plan or an execution for people, in the manner of `terraform plan`. Its values stay text in either format. */
-export function renderPlan(
-  plan: Plan | Execution,
-  { items = 5, format = 'text' }: RenderOptions = {},
-): string {
+export function renderPlan(plan: Plan | Execution, options: RenderOptions = {}): string {
+  const { items = 5, format = 'text' } = options;
   if (!Object.hasOwn(FORMATS, format))
     throw new TypeError(`renderPlan has no format ${JSON.stringify(format)}. Use 'text' or 'markdown'.`);
   const { quote, entry } = FORMATS[format];
@@ -35,11 +24,8 @@ export function renderPlan(
     ...plan.changes.map((group) => [changeEntry(group, items, quote)]),
     ...plan.effects.map((group) => [effectEntry(group, items, quote)]),
   ];
-  return [
-    heading(plan, FORMATS[format]),
-    ...sections.map((entries) => entries.flatMap(entry)),
-    [totals(plan)],
-  ]
+  const body = sections.map((entries) => entries.flatMap(entry));
+  return [heading(plan, FORMATS[format]), ...body, [totals(plan)]]
     .filter((lines) => lines.length > 0)
     .map((lines) => lines.join('\n'))
     .join('\n\n');
@@ -84,11 +70,7 @@ function changeEntry(group: ChangeGroup, limit: number, quote: Quote): Entry {
 
 function effectEntry(group: EffectGroup, limit: number, quote: Quote): Entry {
   const { type, kind, cause, irreversible, count, items } = group;
-  const traits = [
-    kind,
-    ...(irreversible ? ['irreversible'] : []),
-    ...(cause ? [`cause: ${quote(cause)}`] : []),
-  ];
+  const traits = [kind, irreversible && 'irreversible', cause && `cause: ${quote(cause)}`].filter(Boolean);
   const text = `${quote(type)} x ${count} (${traits.join(', ')})`;
   const details = items.slice(0, limit).map((item) => (isFields(item) ? fields(item) : valueText(item)));
   return { sign: '>', text, details, omitted: count - details.length };

@@ -1,7 +1,11 @@
 import type { Plan } from '../plan.js';
 
+export function formatCount(count: number): string {
+  return count.toLocaleString('en-US');
+}
+
 export function plural(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
 /** The summary of an operation that gives none of its own. It holds names and counts only. */

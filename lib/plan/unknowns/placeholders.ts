@@ -3,13 +3,15 @@ import { isRecord, type Json } from '../json.js';
 /** The texts in an inline effect's result, by their path in it. */
 export type Leaves = Readonly<Record<string, string>>;
 
-/** Strings, and the numbers that are ids. Any other number is shown as it is, and so must come true. */
+/**
+ * The parts of a placeholder that the real result may replace: strings, and numbers that are ids. Any other number is
+ * shown in the plan as it is, so the real result must have the same one.
+ */
 export function leavesOf(value: Json, path = ''): Leaves {
   if (isRecord(value) || Array.isArray(value)) {
+    const fields = Object.entries<Json>(value as Record<string, Json>);
     return Object.fromEntries(
-      Object.entries<Json>(value as Record<string, Json>).flatMap(([key, item]) =>
-        Object.entries(leavesOf(item, `${path}.${key}`)),
-      ),
+      fields.flatMap(([key, item]) => Object.entries(leavesOf(item, `${path}.${key}`))),
     );
   }
   const isId = typeof value === 'number' && /^$|(\.|_)id$|Id$/.test(path);

@@ -1,9 +1,9 @@
 import type { Capture, ChangeSet } from '../capture.js';
 import type { Row } from '../table.js';
 import { phraseReplacer } from './placeholders.js';
-import { bare, isDistinctive, isPasswordHash, isRandomUuid, tokenize, withClaims } from './tokens.js';
+import { unpadToken, isDistinctive, isPasswordHash, isRandomUuid, tokenize, withClaims } from './tokens.js';
 
-export interface Origins {
+interface Origins {
   /** The values given out in place of sequence values. */
   readonly provisional: ReadonlySet<string>;
   /** Whether the app sent this UUID to the database without having received it from anywhere. */
@@ -32,30 +32,29 @@ export function findStandIns(changes: readonly ChangeSet[], origins: Origins): R
       });
     }
   }
-  let spare = 0;
-  for (const value of origins.provisional) if (!labels.has(value)) labels.set(value, `sequence#${++spare}`);
+  let unstored = 0;
+  for (const value of origins.provisional)
+    if (!labels.has(value)) labels.set(value, `sequence#${++unstored}`);
   return Object.fromEntries(labels);
 }
 
 /** What a plan must not show as known: its stand-ins, and the texts of its inline calls' placeholders. */
-export function maskedValues({
-  standIns,
-  inlineCalls,
-}: Pick<Capture, 'standIns' | 'inlineCalls'>): Record<string, string> {
+export function maskedValues(capture: Pick<Capture, 'standIns' | 'inlineCalls'>): Record<string, string> {
+  const { standIns, inlineCalls } = capture;
   const placeholders = inlineCalls.flatMap(({ type, leaves }, at) =>
     Object.entries(leaves).map(([path, text]) => [text, `${type}#${at + 1}${path}`] as const),
   );
-  return placeholders.length === 0
-    ? standIns
-    : { ...Object.fromEntries(placeholders.toReversed()), ...standIns };
+  if (placeholders.length === 0) return standIns;
+  return { ...Object.fromEntries(placeholders.toReversed()), ...standIns };
 }
 
+/** Finds a plan's stand-ins in text. A stand-in is a value, such as a new row's id, that execution generates anew. */
 export class StandIns {
   #maskPhrases: ((text: string) => string) | undefined;
   readonly #labels: ReadonlyMap<string, string>;
 
   constructor(labels: Readonly<Record<string, string>>) {
-    this.#labels = new Map(Object.entries(labels).map(([token, label]) => [bare(token), label]));
+    this.#labels = new Map(Object.entries(labels).map(([token, label]) => [unpadToken(token), label]));
   }
 
   get size(): number {
@@ -63,23 +62,23 @@ export class StandIns {
   }
 
   labelOf(token: string): string | undefined {
-    return this.#labels.get(bare(token));
+    return this.#labels.get(unpadToken(token));
   }
 
   /** The text with `{label}` in place of each stand-in. */
   mask(text: string): string {
     if (this.size === 0) return text;
-    this.#maskPhrases ??= phraseReplacer(
-      new Map(
-        [...this.#labels]
-          .filter(([phrase]) => !/^\d+$/.test(phrase) && !isDistinctive(phrase))
-          .map(([phrase, label]) => [phrase, `{${label}}`]),
-      ),
-    );
-    // A token signed over a provisional id is no more real than the id.
+    this.#maskPhrases ??= phraseReplacer(this.#phrases());
+    // A JWT may be signed over a provisional id, so it is treated as unknown too.
     if (withClaims(text) !== text) return '{token}';
     return tokenize(this.#maskPhrases(text))
       .map((part) => (this.labelOf(part) === undefined ? part : `{${this.labelOf(part)}}`))
       .join('');
+  }
+
+  /** The stand-ins that `tokenize` does not find, each with its `{label}`. */
+  #phrases(): Map<string, string> {
+    const phrases = [...this.#labels].filter(([text]) => !/^\d+$/.test(text) && !isDistinctive(text));
+    return new Map(phrases.map(([text, label]) => [text, `{${label}}`]));
   }
 }

@@ -21,24 +21,21 @@ export function unpadded(text: string): string {
   return text.replaceAll(/(?<!\d)0+(?=\d)/g, '');
 }
 
-/** What a token stands for, however it is padded. */
-export function bare(token: string): string {
+/** A number without its leading zeros: `007` becomes `7`. Any other token comes back as it is. */
+export function unpadToken(token: string): string {
   return /^0\d+$/.test(token) ? unpadded(token) : token;
 }
 
-/** The text with each JWT's header and claims in its place. Its signature and its own id differ every time. */
+/**
+ * Replaces each JWT with its decoded header and claims, leaving out the signature and `jti`, which differ every time.
+ */
 export function withClaims(text: string): string {
   if (!text.includes('eyJ')) return text;
-  return text.replaceAll(JWT, (_token, ...parts: string[]) =>
-    parts
-      .slice(0, 2)
-      .map((part) =>
-        Buffer.from(part, 'base64url')
-          .toString()
-          .replace(/"jti":"[^"]*"/, ''),
-      )
-      .join(),
-  );
+  const decode = (part: string): string =>
+    Buffer.from(part, 'base64url')
+      .toString()
+      .replace(/"jti":"[^"]*"/, '');
+  return text.replaceAll(JWT, (_jwt, header: string, claims: string) => [header, claims].map(decode).join());
 }
 
 /** Whether a value is so unlikely to recur that finding it elsewhere means it was copied there. */
