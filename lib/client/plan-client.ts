@@ -20,6 +20,7 @@ export interface WaitOptions extends CallOptions {
 
 /** For each plan previewed in one decision, whether it has been executed, or may have been. */
 type ExecutedPlans = Map<string, boolean>;
+type Group = ChangeGroup | EffectGroup;
 type DecisionMethods = Pick<OpenDecision, 'read' | 'preview'>;
 
 /** Previews and executes plans over HTTP. It executes only what `execute` is given. */
@@ -138,15 +139,12 @@ export class PlanClient {
     await send({ ...this.#options, retries: 0 }, 'DELETE', url, {}).catch(() => undefined);
   }
 
-  async *#pages<Group extends ChangeGroup | EffectGroup>(
-    first: Group,
-    options?: CallOptions,
-  ): AsyncGenerator<Group, void> {
+  async *#pages<Page extends Group>(first: Page, options?: CallOptions): AsyncGenerator<Page> {
     let page = first;
     yield page;
     while (page.next !== null) {
       const url = this.#base.resolve(page.next);
-      page = await send<Group>(this.#options, 'GET', url, { ...options, expects: 'next' });
+      page = await send<Page>(this.#options, 'GET', url, { ...options, expects: 'next' });
       yield page;
     }
   }

@@ -34,7 +34,5 @@ export interface OpenDecision extends Pick<Decision, 'decision_id'> {
   readonly preview: (method: string, path: string, options?: PreviewOptions) => Promise<Plan>;
 }
 
-/**
- * The callback of `decide`: it reads, previews and perhaps executes. It may be called again, so it must keep no state.
- */
+/** The callback of `decide`, which reads, previews and perhaps executes. Each call must start afresh. */
 export type Reasoning<Result> = (decision: OpenDecision) => Result | Promise<Result>;

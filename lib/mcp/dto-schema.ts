@@ -39,10 +39,9 @@ const FORMATS: Readonly<Record<string, string>> = {
 const EXPRESSED =
   /^(is(String|Boolean|Int|Number|Object|Array|Enum|In|Length|NotEmpty|Optional|Defined|Positive|Negative)|(min|max)(Length)?|equals|array(NotEmpty|MinSize|MaxSize|Unique)|(nested|conditional|whitelist)Validation)$/;
 
-export function objectSchema(
-  properties: Record<string, JsonSchema>,
-  required: readonly string[],
-): JsonSchema {
+export type Properties = Record<string, JsonSchema>;
+
+export function objectSchema(properties: Properties, required: readonly string[]): JsonSchema {
   return { type: 'object', properties, ...(required.length > 0 && { required }) };
 }
 
@@ -141,9 +140,7 @@ function typeOf(rules: readonly Rule[], choices: readonly unknown[], isText: boo
   return has(rules, 'isObject', 'isNotEmptyObject') ? 'object' : undefined;
 }
 
-/**
- * Whether a regular expression means the same as a JSON Schema `pattern`, which has no flags and is read as Unicode.
- */
+/** Whether the expression works as a JSON Schema `pattern`, which has no flags and is read as Unicode. */
 function isPortable(pattern: RegExp | string): pattern is RegExp {
   try {
     return typeof pattern !== 'string' && !/[ims]/.test(pattern.flags) && Boolean(new RegExp(pattern, 'u'));

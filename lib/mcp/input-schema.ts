@@ -1,7 +1,7 @@
 import { PARAMTYPES_METADATA, ROUTE_ARGS_METADATA } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
 import type { AppOperation } from '../nest/discovery/operations.js';
-import { objectSchema, schemaOfType, type JsonSchema } from './dto-schema.js';
+import { objectSchema, schemaOfType, type JsonSchema, type Properties } from './dto-schema.js';
 import type { PathParameter } from './route-path.js';
 
 /** The fields of Nest's built-in pipes that affect a schema. A pipe is an instance or a class. */
@@ -46,7 +46,7 @@ export function inputSchema(operation: AppOperation, parameters: readonly PathPa
   );
   const query = mergedSchema(from(RouteParamtypes.QUERY)) ?? undeclared;
   const body = mergedSchema(from(RouteParamtypes.BODY)) ?? undeclared;
-  const parts: Record<string, JsonSchema> = {
+  const parts: Properties = {
     ...(parameters.length > 0 && { params }),
     ...(query && { query: { ...query, type: 'object' } }),
     ...(body && { body }),

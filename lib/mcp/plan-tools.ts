@@ -1,7 +1,7 @@
 import type { HttpRuntime } from '../http/http-runtime.js';
 import { FIRST_ITEMS, PAGE_ITEMS } from '../plan/paging/pages.js';
 import type { Execution, Plan } from '../plan/plan.js';
-import type { JsonSchema } from './dto-schema.js';
+import type { JsonSchema, Properties } from './dto-schema.js';
 import { truncatePage, type ToolPage } from './page.js';
 import type { RoutePath } from './route-path.js';
 import { send } from './send.js';
@@ -10,7 +10,7 @@ import { assertOnly, invalidArgument, type Arguments, type Tool } from './tool.j
 
 const LISTS = ['changes', 'effects', 'manifest'];
 
-const PAGING: Record<string, JsonSchema> = {
+const PAGING: Properties = {
   list: { type: 'string', enum: LISTS },
   cursor: { type: 'string', description: 'The `next` of a group or of a page. Leave it out to start.' },
   limit: { type: 'integer', minimum: 1, maximum: PAGE_ITEMS, default: FIRST_ITEMS },
@@ -22,9 +22,10 @@ type PlanEndpoint = (method: string, suffix: string) => RoutePath;
 /** The tools that act on a stored plan. */
 export function planTools(runtime: HttpRuntime, endpoint: PlanEndpoint): Tool[] {
   const ids = endpoint('GET', '').parameters.map(({ name }) => name);
-  const schemaWith = (properties: Record<string, JsonSchema> = {}, required: string[] = []): JsonSchema => ({
+  const idProperties = Object.fromEntries(ids.map((name) => [name, { type: 'string' }]));
+  const schemaWith = (properties: Properties = {}, required: string[] = []): JsonSchema => ({
     type: 'object',
-    properties: { ...Object.fromEntries(ids.map((name) => [name, { type: 'string' }])), ...properties },
+    properties: { ...idProperties, ...properties },
     required: [...ids, ...required],
     additionalProperties: false,
   });

@@ -10,9 +10,7 @@ export interface PathParameter {
 
 /** A route's path, to be filled with an agent's values so that it leads to that route and no other. */
 export class RoutePath {
-  /**
-   * The parameters that an agent gives. The `inherited` ones are also in the MCP endpoint's path, and keep its values.
-   */
+  /** The parameters that an agent gives. The others are `inherited` from the MCP endpoint's own path. */
   readonly parameters: readonly PathParameter[];
   readonly #tokens: readonly Token[];
   readonly #sameMethodRoutes: readonly Route[];
@@ -77,10 +75,7 @@ function toSegment(value: unknown, at: readonly string[]): string {
 function matches(route: Route, path: string): boolean {
   const wanted = route.path.toLowerCase().split('/');
   const given = path.toLowerCase().split('/');
-  return (
-    wanted.length === given.length &&
-    wanted.every(
-      (part, at) => part.includes(':') || [part, encodeURIComponent(part).toLowerCase()].includes(given[at]!),
-    )
-  );
+  const fits = (part: string, at: number): boolean =>
+    part.includes(':') || [part, encodeURIComponent(part).toLowerCase()].includes(given[at]!);
+  return wanted.length === given.length && wanted.every(fits);
 }

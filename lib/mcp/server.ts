@@ -29,10 +29,8 @@ export function serverFor(
   tools: readonly Tool[],
   request: PlatformRequest,
 ): McpServer {
-  const server = new McpServer(
-    { name, version },
-    { instructions: INSTRUCTIONS, capabilities: { tools: { listChanged: false } } },
-  );
+  const capabilities = { tools: { listChanged: false } };
+  const server = new McpServer({ name, version }, { instructions: INSTRUCTIONS, capabilities });
   for (const tool of tools) {
     const { description, annotations } = tool;
     const inputSchema = fromJsonSchema<Arguments>(tool.inputSchema as JsonSchemaType, ACCEPT_ALL);

@@ -65,9 +65,7 @@ function nextStep({ status, links }: Plan): string {
   }
 }
 
-/**
- * Renders the plan after the `lead` lines. To fit the limit, sample rows are dropped first, and the totals are kept.
- */
+/** Renders the `lead` lines and the plan. If that is too long, sample rows go first, and the totals stay. */
 function renderWithinLimit(plan: Plan | Execution, lead: readonly string[]): string {
   const linesWith = (items: number): string[] =>
     [...lead, '', ...renderPlan(plan, { items }).split('\n')].map(toSafeLine);

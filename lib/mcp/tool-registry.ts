@@ -47,12 +47,8 @@ export class ToolRegistry implements HttpRuntimeHolder, OnModuleInit {
           ({ handler }) => handler === operation.handler,
         )!;
         const headers = versionHeaders(operation, this.config.getVersioning());
-        return operationTool(
-          httpRuntime,
-          operation,
-          pathOf(method === 'ALL' ? 'POST' : method, path),
-          headers,
-        );
+        const route = pathOf(method === 'ALL' ? 'POST' : method, path);
+        return operationTool(httpRuntime, operation, route, headers);
       });
     assertDistinct(previews);
     const planPath = `${services.plansPath}/:plan_id`;

@@ -26,9 +26,8 @@ export const when = {
     (plan) => {
       const counted = plan.changes.filter(({ table }) => tables.length === 0 || tables.includes(table));
       const rows = counted.reduce((sum, { count }) => sum + count, 0);
-      return rows > limit
-        ? [`It changes ${plural(rows, `${tables.join(' or ')} row`.trim())}, which is more than ${limit}.`]
-        : [];
+      const noun = `${tables.join(' or ')} row`.trim();
+      return rows > limit ? [`It changes ${plural(rows, noun)}, which is more than ${limit}.`] : [];
     },
 
   sends:

@@ -31,9 +31,9 @@ export function isAtLeast(isolation: ResolvedIsolation, floor: IsolationClass): 
 
 export function resolveIsolation(isolation: Isolation, input: OperationInput): ResolvedIsolation {
   if (typeof isolation === 'string') return { class: isolation, maxAge: null, locks: [] };
-  return isolation.class === 'coordinated'
-    ? { class: 'coordinated', maxAge: null, locks: isolation.locks(input).map(String) }
-    : { class: isolation.class, maxAge: isolation.maxAge, locks: [] };
+  if (isolation.class !== 'coordinated')
+    return { class: isolation.class, maxAge: isolation.maxAge, locks: [] };
+  return { class: 'coordinated', maxAge: null, locks: isolation.locks(input).map(String) };
 }
 
 /**
@@ -57,7 +57,6 @@ export function classOf(isolation: unknown): IsolationClass | undefined {
 export function isIsolation(value: unknown): value is Isolation {
   const name = classOf(value);
   if (!isRecord(value)) return name === 'serializable' || name === 'snapshot';
-  return name === 'coordinated'
-    ? typeof value.locks === 'function'
-    : name === 'bounded-staleness' && (value.maxAge as number) > 0;
+  if (name === 'coordinated') return typeof value.locks === 'function';
+  return name === 'bounded-staleness' && (value.maxAge as number) > 0;
 }

@@ -105,11 +105,10 @@ function union(a: readonly number[], b: readonly number[]): readonly number[] {
 function mergeReplaced(table: TableView, histories: History[]): History[] {
   const inserted = histories.filter((row) => !row.before && row.after);
   if (inserted.length === 0) return histories;
-  const deleted = groupBy(
-    histories.filter((row) => row.before && !row.after),
-    (row) => identify(table, row.before!),
-  );
-  for (const row of deleted.size > 0 ? inserted : []) {
+  const deletions = histories.filter((row) => row.before && !row.after);
+  if (deletions.length === 0) return histories;
+  const deleted = groupBy(deletions, (row) => identify(table, row.before!));
+  for (const row of inserted) {
     const replaced = deleted.get(identify(table, row.after!))?.pop();
     if (replaced) [row.before, replaced.before] = [replaced.before, null];
   }

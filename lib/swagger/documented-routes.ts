@@ -46,10 +46,8 @@ export function describesOtherVersion(
 ): boolean {
   const isNamedAfter = ({ handler }: Route): boolean =>
     `${operationId.replace(/\[\d+\]/, '')}_`.startsWith(`${handler.replace('.', '_')}_`);
-  return (
-    !isNamedAfter(route) &&
-    routes.some((other) => other.path === route.path && other.method === route.method && isNamedAfter(other))
-  );
+  const versions = routes.filter(({ path, method }) => path === route.path && method === route.method);
+  return !isNamedAfter(route) && versions.some(isNamedAfter);
 }
 
 /** Turns a route's path into OpenAPI's form: `/users/:id` becomes `/users/{id}`. */

@@ -1,6 +1,7 @@
 import type { OpenAPIObject } from '@nestjs/swagger';
 import type { DecisionsController } from '../http/endpoints/decisions-controller.js';
 import type { PlansController } from '../http/endpoints/plans-controller.js';
+import type { Route } from '../http/routes.js';
 import * as schemas from './schemas.js';
 import { text, type SchemaJson } from './typed-schema.js';
 
@@ -9,7 +10,7 @@ type OpenApiParameter = Exclude<NonNullable<OpenApiOperation['parameters']>[numb
 type Responses = OpenApiOperation['responses'];
 
 /** An endpoint's `Route.handler`. `ENDPOINTS` must have each one, so an undocumented endpoint does not compile. */
-export type EndpointName =
+type EndpointName =
   `PlansController.${keyof PlansController}` | `DecisionsController.${keyof DecisionsController}`;
 
 const PROBLEM = { 'application/problem+json': { schema: schemas.problemDetails.json } };
@@ -97,12 +98,12 @@ const ENDPOINTS: Readonly<Record<EndpointName, Omit<OpenApiOperation, 'tags'>>> 
 };
 
 /** One of the library's own endpoints, at a path such as `/plans/{planId}`. */
-export function endpointOperation(name: EndpointName, path: string): OpenApiOperation {
-  const { parameters = [], ...rest } = ENDPOINTS[name];
+export function endpointOperation({ handler, path }: Route): OpenApiOperation {
+  const { parameters = [], ...rest } = ENDPOINTS[handler as EndpointName];
   const inPath = [...path.matchAll(/\{(\w+)\}/g)].map(([, key]) => parameter('path', key!));
   return {
-    operationId: `Plannable${name.replace('Controller.', '_')}`,
-    tags: [name.replace(/Controller\..*/, '')],
+    operationId: `Plannable${handler.replace('Controller.', '_')}`,
+    tags: [handler.replace(/Controller\..*/, '')],
     ...rest,
     parameters: [...inPath, ...parameters],
   };

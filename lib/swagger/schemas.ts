@@ -42,9 +42,7 @@ import {
 /** The named schemas, for `components.schemas`. */
 export const components: Record<string, SchemaJson> = {};
 
-/**
- * Adds a schema to `components` and returns a reference to it. The prefix avoids the app's own names, such as `Plan`.
- */
+/** Adds a schema to `components`, and refers to it. The prefix avoids the app's own names, such as `Plan`. */
 function named<T>(name: string, { json }: Schema<T>): Schema<T> {
   components[`Plannable${name}`] = json;
   return { json: { $ref: `#/components/schemas/Plannable${name}` } };

@@ -1,6 +1,7 @@
 import type { OpenAPIObject } from '@nestjs/swagger';
 
-export type SchemaJson = NonNullable<NonNullable<OpenAPIObject['components']>['schemas']>[string];
+type NamedSchemas = NonNullable<NonNullable<OpenAPIObject['components']>['schemas']>;
+export type SchemaJson = NamedSchemas[string];
 
 /** An OpenAPI 3.0 schema of exactly `T`. The compiler refuses one of a wider or a narrower type. */
 export interface Schema<in out T> {
@@ -61,14 +62,11 @@ export function object<T>(fields: Fields<NoInfer<T>>): Schema<T> {
 }
 
 /** Converts the schemas for a document of this OpenAPI version: 3.1 has a `null` type in place of `nullable`. */
-export function forOpenApiVersion(
-  openapi: string,
-  schemas: Record<string, SchemaJson>,
-): Record<string, SchemaJson> {
+export function forOpenApiVersion(openapi: string, schemas: NamedSchemas): NamedSchemas {
   if (openapi.startsWith('3.0')) return schemas;
   return JSON.parse(JSON.stringify(schemas), (_key, value: { nullable?: unknown; type?: unknown } | null) => {
     if (value?.nullable !== true) return value;
     delete value.nullable;
     return { ...value, type: [value.type, 'null'] };
-  }) as Record<string, SchemaJson>;
+  }) as NamedSchemas;
 }

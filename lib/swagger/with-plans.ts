@@ -1,12 +1,7 @@
 import type { INestApplication } from '@nestjs/common';
 import type { OpenAPIObject } from '@nestjs/swagger';
 import { describesOtherVersion, documentedRoutes, operationOf } from './documented-routes.js';
-import {
-  endpointOperation,
-  previewOperation,
-  type EndpointName,
-  type OpenApiOperation,
-} from './operations.js';
+import { endpointOperation, previewOperation, type OpenApiOperation } from './operations.js';
 import { components } from './schemas.js';
 import { forOpenApiVersion } from './typed-schema.js';
 
@@ -48,13 +43,11 @@ export function withPlans(
 
   const distinct = [...new Map(accepted.map((one) => [JSON.stringify(one), one])).values()];
   const security = options.security ?? (distinct.length > 0 ? distinct : undefined);
-  for (const { handler, path, method } of endpoints)
-    add(path, method, { ...endpointOperation(handler as EndpointName, path), ...(security && { security }) });
+  for (const route of endpoints)
+    add(route.path, route.method, { ...endpointOperation(route), ...(security && { security }) });
 
-  const schemas = {
-    ...document.components?.schemas,
-    ...forOpenApiVersion(document.openapi, deepCopy(components)),
-  };
+  const added = forOpenApiVersion(document.openapi, deepCopy(components));
+  const schemas = { ...document.components?.schemas, ...added };
   return { ...document, paths, components: { ...document.components, schemas } };
 }
 

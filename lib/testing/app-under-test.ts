@@ -134,10 +134,8 @@ export class AppUnderTest {
     call: (definition, args, proceed) => {
       if (this.#isRunningHeldEffects) return proceed();
       const { type, describe, irreversible, inline } = definition;
-      const item = itemOf(
-        orErrorText(() => comparable(args, definition)),
-        describe && orErrorText(() => toJson(describe(...args))),
-      );
+      const comparableArgs = orErrorText(() => comparable(args, definition));
+      const item = itemOf(comparableArgs, describe && orErrorText(() => toJson(describe(...args))));
       this.#effects.add({ type, kind: inline ? 'inline' : 'deferred', cause: null, irreversible }, item);
       const real = this.options.effects === 'real';
       if (inline) {

@@ -47,20 +47,14 @@ export class Cases<State> extends fc.Arbitrary<Case<State>> {
   shrink(_value: Case<State>, context: unknown): fc.Stream<fc.Value<Case<State>>> {
     const origin = context as ShrinkContext<State>;
     const { state, requests, request, generateRequest } = origin;
-    return this.states
-      .shrink(state.value, state.context)
-      .flatMap((smaller) => {
-        const regenerated = generateRequest(smaller.value);
-        const isSame = fc.stringify(regenerated.request.value) === fc.stringify(request.value);
-        return (isSame ? [{}] : [{}, regenerated])
-          .map((pick) => caseOf({ ...origin, ...pick, state: smaller }))
-          .values();
-      })
-      .join(
-        requests
-          .shrink(request.value, request.context)
-          .map((smaller) => caseOf({ ...origin, request: smaller })),
-      );
+    const smallerStates = this.states.shrink(state.value, state.context).flatMap((smaller) => {
+      const regenerated = generateRequest(smaller.value);
+      const isSame = fc.stringify(regenerated.request.value) === fc.stringify(request.value);
+      const requestsToTry = isSame ? [origin] : [origin, regenerated];
+      return requestsToTry.map((tried) => caseOf({ ...origin, ...tried, state: smaller })).values();
+    });
+    const smallerRequests = requests.shrink(request.value, request.context);
+    return smallerStates.join(smallerRequests.map((smaller) => caseOf({ ...origin, request: smaller })));
   }
 }
 

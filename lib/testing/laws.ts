@@ -89,7 +89,7 @@ export const LAWS = {
   async stalePlanIsRefused(testCase) {
     const attempt = await testCase.staleAttempt();
     if (!attempt) return undefined;
-    const { change: tampering, step } = attempt;
+    const { tampering, step } = attempt;
     if (step.result.status < 400)
       return `After the preview, ${tampering}, and the plan was executed all the same.`;
     const change = firstChange(step, testCase.viewOf);

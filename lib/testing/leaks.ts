@@ -28,7 +28,7 @@ export async function findLeak(testCase: TestCase, plan: Plan | undefined): Prom
   const shown = await shownText(testCase, plan);
   const cleared = new Set<string>();
   for (const hidden of await hiddenValues(testCase, plan)) {
-    if (!reveals(shown, hidden)) continue;
+    if (!reveals(shown, hidden.value, hidden.secret)) continue;
     const isConclusive = hidden.secret && hidden.value.length >= CONCLUSIVE_LENGTH;
     if (isConclusive || (!cleared.has(hidden.source) && (await canaryLeaks(testCase, hidden))))
       return `The hidden value ${JSON.stringify(hidden.value)}, from ${hidden.source}, was given to the caller.`;
@@ -37,11 +37,8 @@ export async function findLeak(testCase: TestCase, plan: Plan | undefined): Prom
   return undefined;
 }
 
-function reveals(
-  { effects, rest }: ShownText,
-  { value, secret }: Pick<HiddenValue, 'value' | 'secret'>,
-): boolean {
-  return rest.includes(value) || (secret && effects.includes(value));
+function reveals(shown: ShownText, value: string, secret: boolean): boolean {
+  return shown.rest.includes(value) || (secret && shown.effects.includes(value));
 }
 
 async function shownText({ client, refusals }: TestCase, plan: Plan | undefined): Promise<ShownText> {
@@ -123,7 +120,7 @@ async function canaryLeaks(testCase: TestCase, { value, secret, place }: HiddenV
   );
   if (!planted) return false;
   const { plan } = await testCase.previewAgain(after);
-  return reveals(await shownText(testCase, plan), { value: canary, secret });
+  return reveals(await shownText(testCase, plan), canary, secret);
 }
 
 function credentialsIn(value: unknown, name = ''): HiddenValue[] {

@@ -9,6 +9,7 @@ import { isRecord, toJson } from '../plan/json.js';
 import type { Plan } from '../plan/plan.js';
 
 type Headers = Readonly<Record<string, string>>;
+type Payload = object | string;
 
 export interface HttpRequest {
   readonly method: string;
@@ -46,12 +47,7 @@ export interface OperationClient {
 
 export function httpClient(server: Server, request: HttpRequest): OperationClient {
   const { method, path, body, headers = {} } = request;
-  const send = async (
-    verb: string,
-    url: string,
-    as: Credentials,
-    payload?: typeof body,
-  ): Promise<Response> => {
+  const send = async (verb: string, url: string, as: Credentials, payload?: Payload): Promise<Response> => {
     const kept = Object.entries(as as Headers).filter(
       ([name]) => payload !== undefined || !/^content-/i.test(name),
     );

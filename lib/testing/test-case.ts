@@ -22,7 +22,7 @@ interface Previewed {
 
 interface StaleAttempt {
   /** What was done to the database between the preview and the execute. */
-  readonly change: string;
+  readonly tampering: string;
   readonly step: Step;
 }
 
@@ -100,11 +100,11 @@ export class TestCase {
     return (this.#staleAttempt ??= this.preview().then(async (first) => {
       if (!first.inputs) return undefined;
       const { plan, inputs } = await this.previewAgain();
-      const { result: change } = await this.app.observe(
-        async () =>
-          inputs && tamper(this.app.dumper, this.arranged, inputs, this.viewOf, this.options.choice),
+      const { app, arranged, viewOf, options } = this;
+      const { result: tampering } = await app.observe(
+        async () => inputs && tamper(app.dumper, arranged, inputs, viewOf, options.choice),
       );
-      return change ? { change, step: await this.step(() => this.client.execute(plan!)) } : undefined;
+      return tampering ? { tampering, step: await this.step(() => this.client.execute(plan!)) } : undefined;
     }));
   }
 

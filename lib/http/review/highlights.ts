@@ -12,20 +12,18 @@ export function highlights({ validation, changes, effects, assumptions }: Plan):
       .filter(({ severity }) => severity === wanted)
       // The repair of a note is addressed to the app's developer.
       .map(({ message, repair }) => highlight(tone, label, message, wanted === 'info' ? null : repair));
+  const irreversible = effects.filter((group) => group.irreversible);
+  const derived = effects.filter(({ kind }) => kind === 'derived');
   return [
     ...issues('error', 'danger', 'Blocker'),
-    ...effects
-      .filter(({ irreversible }) => irreversible)
-      .map((group) => highlight('danger', 'Cannot be undone', effectTitle(group))),
+    ...irreversible.map((group) => highlight('danger', 'Cannot be undone', effectTitle(group))),
     ...issues('warning', 'caution', 'Warning'),
     ...changes.flatMap((group) => {
       if (group.cause.type !== 'cascade') return [];
       const text = `${changeTitle(group)}, as a result of the change to ${group.cause.from}`;
       return highlight('caution', 'Cascade', text);
     }),
-    ...effects
-      .filter(({ kind }) => kind === 'derived')
-      .map((group) => highlight('plain', 'Consequence', effectTitle(group))),
+    ...derived.map((group) => highlight('plain', 'Consequence', effectTitle(group))),
     ...assumptions.map(({ dependency, message }) =>
       highlight('plain', 'Assumption', message, `Depends on ${dependency}.`),
     ),

@@ -24,9 +24,7 @@ type Difference =
     }>
   | Readonly<{ kind: 'statement'; table: string }>;
 
-/**
- * `moved` is true if someone else's write explains the mismatch. Otherwise the handler or the prediction is at fault.
- */
+/** `moved` means that someone else's write explains it. Otherwise the handler or the prediction is at fault. */
 export type Mismatch = Difference & Readonly<{ moved: boolean }>;
 
 /** The changes to one table: the plan's, and the run's. */
@@ -118,10 +116,8 @@ function compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): Row
         : after.map((cell, at) => (cell === before[at] ? seen.before![at]! : cell));
     return compareAfter(table, action, { cells, unknown }, seen.after, matcher);
   });
-  return [
-    ...mismatches,
-    ...[...observedRows.values()].flat().map((row) => unpaired('unexpected', table, row)),
-  ];
+  const unplanned = [...observedRows.values()].flat();
+  return [...mismatches, ...unplanned.map((row) => unpaired('unexpected', table, row))];
 }
 
 function compareAfter(

@@ -74,11 +74,9 @@ export class Matcher {
   /** The variants of a cell with one inline call's real result filled in, and with all of them. */
   #withResults(cell: Cell): string[] {
     if (cell === null || this.#resultReplacers.length === 0) return [];
-    const variants = [
-      ...this.#resultReplacers.map((fill) => fill(cell)),
-      this.#resultReplacers.reduce((text, fill) => fill(text), cell),
-    ];
-    return variants.filter((variant) => variant !== cell);
+    const withOne = this.#resultReplacers.map((replace) => replace(cell));
+    const withAll = this.#resultReplacers.reduce((text, replace) => replace(text), cell);
+    return [...withOne, withAll].filter((variant) => variant !== cell);
   }
 
   #isStandIn(text: Cell): boolean {
@@ -90,10 +88,8 @@ export class Matcher {
     if (planned === observed && this.hasNoStandIns) return true;
     if (this.#isStandIn(planned)) return this.#sameToken(planned, observed, bindings);
     const [expected, actual] = [tokenize(withClaims(planned)), tokenize(withClaims(observed))];
-    return (
-      expected.length === actual.length &&
-      expected.every((part, index) => this.#sameToken(part, actual[index]!, bindings))
-    );
+    if (expected.length !== actual.length) return false;
+    return expected.every((part, index) => this.#sameToken(part, actual[index]!, bindings));
   }
 
   #sameToken(planned: string, observed: string, bindings: string[]): boolean {

@@ -3,9 +3,7 @@ import { pick, type Row } from '../table.js';
 import { unpadded } from '../unknowns/tokens.js';
 import type { Expected, Matcher } from './matcher.js';
 
-/**
- * How many candidates a row is tried against. Rows that differ only in unknown values nearly always keep their order.
- */
+/** How many candidates a row is tried against. Few are needed, since rows nearly always keep their order. */
 const SEARCH_DEPTH = 200;
 
 type Leftover = [planned: Expected | undefined, observed: Row | undefined];

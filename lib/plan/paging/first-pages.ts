@@ -3,6 +3,8 @@ import type { ChangeGroup, EffectGroup, Plan } from '../plan.js';
 import type { Redactor } from '../redact/redactor.js';
 import { FIRST_ITEMS, isPaged, type Phase, type Section } from './pages.js';
 
+type AnyGroup = ChangeGroup | EffectGroup;
+
 interface Cursor {
   readonly phase: Phase;
   readonly group: number;
@@ -74,7 +76,7 @@ export function firstPages(
   self: string | null,
   bytes = FIRST_BYTES,
 ): Pick<Plan, 'changes' | 'effects'> {
-  const draft = <Set extends ChangeSet | EffectSet, Group extends ChangeGroup | EffectGroup>(
+  const draft = <Set extends ChangeSet | EffectSet, Group extends AnyGroup>(
     section: Section,
     sets: readonly Set[],
     toGroup: (set: Set, redactor: Redactor, count: number, next: string | null) => Group,
@@ -95,16 +97,12 @@ export function firstPages(
   return { changes: changes.map(finish), effects: effects.map(finish) };
 }
 
-export function itemsOf(group: ChangeGroup | EffectGroup): readonly unknown[] {
+export function itemsOf(group: AnyGroup): readonly unknown[] {
   return 'rows' in group ? group.rows : group.items;
 }
 
 /** A page with only its first `length` items. */
-export function cut<Group extends ChangeGroup | EffectGroup>(
-  group: Group,
-  length: number,
-  next: string | null,
-): Group {
+export function cut<Group extends AnyGroup>(group: Group, length: number, next: string | null): Group {
   return { ...group, ['rows' in group ? 'rows' : 'items']: itemsOf(group).slice(0, length), next };
 }
 

@@ -11,9 +11,7 @@ const QUOTED = /("[^"\\]*(?:\\.[^"\\]*)*"?)(=>)?|NULL/gs;
 const NAME_FIELD = /(^|_)(name|key|header|field|setting|option|param|parameter|property|variable)$/;
 const VALUE_FIELD = /(^|_)(values?|val)(_|$)|^(data|content)$/;
 
-/**
- * How many of an object's name fields are checked. A real name-value pair has one, and a huge object must stay cheap.
- */
+/** How many name fields of an object are checked, so that a huge object stays cheap. A real pair has one. */
 const MAX_NAMES = 8;
 /** A document that is nested deeper is hidden unread, since reading it could overflow the stack. */
 const MAX_DEPTH = 256;

@@ -12,9 +12,7 @@ import { hidesCredential, valueAt } from './values.js';
 export class Redactor {
   readonly #standIns: StandIns;
 
-  /**
-   * Like `text`, but leaves a JWT alone unless it holds a stand-in: such a JWT is a real credential, and must be found.
-   */
+  /** Like `text`, but keeps a JWT that holds no stand-in, so that it can be recognised as a real credential. */
   readonly #mask: Mask = (text) => {
     const claims = withClaims(text);
     return this.text(claims) === claims ? text : this.text(text);

@@ -26,9 +26,7 @@ export function unpadToken(token: string): string {
   return /^0\d+$/.test(token) ? unpadded(token) : token;
 }
 
-/**
- * Replaces each JWT with its decoded header and claims, leaving out the signature and `jti`, which differ every time.
- */
+/** Replaces each JWT with its decoded header and claims, without the signature and `jti`, which always differ. */
 export function withClaims(text: string): string {
   if (!text.includes('eyJ')) return text;
   const decode = (part: string): string =>

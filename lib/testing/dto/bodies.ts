@@ -133,10 +133,8 @@ export function validBodies(
     const [worst] = violations.toSorted((a, b) => count(b) - count(a));
     const property = worst?.property ?? '';
     const field = fields.find((one) => one.property === property);
-    return new Unsatisfiable(
-      [field ?? { dto, property, key: property, rules: [] }],
-      worst?.rule ?? 'validate',
-    );
+    const fallback = { dto, property, key: property, rules: [] };
+    return new Unsatisfiable([field ?? fallback], worst?.rule ?? 'validate');
   };
   const valid = satisfying(bodies, (body) => validator.breaksExactly(0, dto, body), failure);
   if (!valid) throw failure();

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { argumentsOf, has, type Rule } from '../../nest/dto/rules.js';
 import { choicesOf, NUMERIC, sizesOf } from '../../nest/dto/shape.js';
-import { dateLimits, datesFor } from './formats.js';
+import { dateLimits, datesFor, DAY } from './formats.js';
 import { numbersFor, numbersNear } from './numbers.js';
 import { formattedStringsFor, stringsFor, stringsNear } from './strings.js';
 
@@ -55,21 +55,17 @@ export function arraysOf(item: Candidate, rules: readonly Rule[]): Candidate[] {
 
 /** Small departures from a valid value. The caller keeps those that break exactly one rule. */
 export function nearMissesOf(rules: readonly Rule[], valid: unknown): unknown[] {
-  const forbidden = [
-    ...argumentsOf<unknown>(rules, 'notEquals'),
-    ...argumentsOf<unknown[]>(rules, 'isNotIn').flat(),
-  ];
-  return [...near(rules, valid), ...forbidden, undefined, null, 'a', 1, true, {}];
+  const notEqual = argumentsOf<unknown>(rules, 'notEquals');
+  const notIn = argumentsOf<unknown[]>(rules, 'isNotIn').flat();
+  return [...near(rules, valid), ...notEqual, ...notIn, undefined, null, 'a', 1, true, {}];
 }
 
 function near(rules: readonly Rule[], valid: unknown): unknown[] {
   if (typeof valid === 'number') return numbersNear(rules, valid);
   if (typeof valid === 'string') {
-    const instants = [
-      ...dateLimits(rules, 'minDate').map((at) => at - 1),
-      ...dateLimits(rules, 'maxDate').map((at) => at + 86_400_000),
-    ];
-    return [...instants.map((at) => new Date(at).toISOString()), ...stringsNear(rules, valid)];
+    const tooEarly = dateLimits(rules, 'minDate').map((at) => new Date(at - 1).toISOString());
+    const tooLate = dateLimits(rules, 'maxDate').map((at) => new Date(at + DAY).toISOString());
+    return [...tooEarly, ...tooLate, ...stringsNear(rules, valid)];
   }
   if (!Array.isArray(valid) || valid.length === 0) return [];
   const items: unknown[] = valid;

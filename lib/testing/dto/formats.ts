@@ -5,7 +5,7 @@ type Text = fc.Arbitrary<string>;
 
 const EARLIEST = Date.UTC(1970, 0, 1);
 const LATEST = Date.UTC(2100, 0, 1);
-const DAY = 86_400_000;
+export const DAY = 86_400_000;
 const LETTERS = 'abcdefghijklmnopqrstuvwxyz'.split('');
 
 const PATTERNS: Readonly<Record<string, RegExp>> = {

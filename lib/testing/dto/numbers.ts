@@ -34,18 +34,13 @@ export function numbersFor(rules: readonly Rule[]): fc.Arbitrary<number>[] {
   if (has(rules, 'isInt')) return multiples(1);
   const [options] = argumentsOf<{ maxDecimalPlaces?: number }>(rules, 'isNumber');
   const places = Math.min(options?.maxDecimalPlaces ?? (max - min < 0.1 ? 6 : 2), 6);
-  return [
-    ...multiples(1),
-    ...multiples(1, 10 ** places),
-    ...(max - min <= 1 ? [fc.constantFrom(min, max)] : []),
-  ];
+  const edges = max - min <= 1 ? [fc.constantFrom(min, max)] : [];
+  return [...multiples(1), ...multiples(1, 10 ** places), ...edges];
 }
 
 /** Numbers just outside the bounds, or just beside a valid one. */
 export function numbersNear(rules: readonly Rule[], valid: number): number[] {
-  const outside = [
-    ...argumentsOf(rules, 'min').map((n) => n - 1),
-    ...argumentsOf(rules, 'max').map((n) => n + 1),
-  ];
-  return [...outside, valid + 1, valid + 0.5, valid - 0.5, valid + 1 / 1024, 0 - valid];
+  const tooSmall = argumentsOf(rules, 'min').map((n) => n - 1);
+  const tooLarge = argumentsOf(rules, 'max').map((n) => n + 1);
+  return [...tooSmall, ...tooLarge, valid + 1, valid + 0.5, valid - 0.5, valid + 1 / 1024, 0 - valid];
 }
