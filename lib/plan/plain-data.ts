@@ -13,15 +13,30 @@ export type Revive = (instance: object, traits: unknown) => void;
 
 export type Property = readonly [key: string, value: unknown];
 
+interface BuiltIn {
+  /** How many prototypes a value of this type has below `Object`'s. Any others belong to subclasses. */
+  readonly depth: number;
+  /** Copies the contents without calling a method that a subclass could override. */
+  readonly copy: (value: never) => object;
+}
+
+/** The built-in types whose contents can be stored, by their tag. */
+const BUILT_INS: Readonly<Record<string, BuiltIn>> = {
+  Array: { depth: 1, copy: (array) => [...Array.prototype.values.call(array)] },
+  Set: { depth: 1, copy: (set) => new Set(Set.prototype.values.call(set)) },
+  Map: { depth: 1, copy: (map) => new Map(Map.prototype.entries.call(map)) },
+  Date: { depth: 1, copy: (date) => new Date(date) },
+  URL: { depth: 1, copy: (url) => new URL(URL.prototype.toString.call(url)) },
+  Uint8Array: { depth: 2, copy: (bytes) => new Uint8Array(bytes) },
+};
+const BUFFER: BuiltIn = { depth: 3, copy: (bytes: Uint8Array) => Buffer.from(new Uint8Array(bytes)) };
+
 /**
- * Writes a value as JSON that `decode` turns back. Dates, buffers, bigints, maps, sets and cycles survive. By default
- * class instances become plain objects. Every array in the output is `[tag, ...content]`.
+ * Writes a value as JSON that `decode` turns back. Dates, buffers, bigints, maps, sets and cycles survive. Without
+ * `reduce`, an instance becomes a plain object, or the built-in type that its class extends. Every array in the output
+ * is `[tag, ...content]`.
  */
-export function encode(
-  value: unknown,
-  reduce: Reduce = toPlainFields,
-  seen = new Map<object, number>(),
-): Json {
+export function encode(value: unknown, reduce?: Reduce, seen = new Map<object, number>()): Json {
   if (value === null || typeof value === 'string' || typeof value === 'boolean') return value;
   if (value === undefined) return ['undefined'];
   if (Object.is(value, -0)) return ['number', '-0'];
@@ -29,36 +44,78 @@ export function encode(
   if (typeof value === 'bigint') return ['bigint', String(value)];
   if (typeof value !== 'object') throw new UnserializableError(`a ${typeof value}`);
 
-  const tag = tagOf(value);
-  if (tag === 'Date') return ['date', (value as Date).toJSON()];
-  if (tag === 'URL') return ['url', (value as URL).href];
-  if (tag === 'Uint8Array')
-    return [
-      'bytes',
-      Buffer.from(value as Uint8Array).toString('base64'),
-      ...(Buffer.isBuffer(value) ? [] : ['typed']),
-    ];
   if (seen.has(value)) return ['ref', seen.get(value)!];
-  seen.set(value, seen.size);
 
   const inner = (item: unknown): Json => encode(item, reduce, seen);
-  if (tag === 'Array' || tag === 'Set')
-    return [tag.toLowerCase(), ...Array.from(value as Iterable<unknown>, inner)];
-  if (tag === 'Map') return ['map', ...[...(value as Map<unknown, unknown>)].flat().map(inner)];
-  const isPlain = tag === 'Object' && prototypesOf(value).length === 0 && !hasToJson(value);
-  const { fields, traits } = isPlain ? { fields: Object.entries(value), traits: undefined } : reduce(value);
+  const contents = contentsOf(value);
+  if (contents && !(reduce && isExtended(value))) {
+    if (['Array', 'Set', 'Map'].includes(tagOf(contents))) seen.set(value, seen.size);
+    return encodeContents(contents, inner);
+  }
+  seen.set(value, seen.size);
+  const base = contents && encodeContents(contents, inner);
+  const { fields, traits } = isPlain(value)
+    ? { fields: Object.entries(value), traits: undefined }
+    : (reduce ?? toPlainFields)(value);
   const object = Object.fromEntries(fields.map(([key, item]) => [key, inner(item)]));
+  if (base) return ['extended', base, object, inner(traits)];
   return traits === undefined ? object : ['instance', object, inner(traits)];
+}
+
+function encodeContents(contents: object, inner: (item: unknown) => Json): Json {
+  if (contents instanceof Date) return ['date', contents.toJSON()];
+  if (contents instanceof URL) return ['url', contents.href];
+  if (contents instanceof Map) return ['map', ...[...contents].flat().map(inner)];
+  if (Buffer.isBuffer(contents)) return ['bytes', contents.toString('base64')];
+  if (contents instanceof Uint8Array) return ['bytes', Buffer.from(contents).toString('base64'), 'typed'];
+  return [tagOf(contents).toLowerCase(), ...Array.from(contents as Iterable<unknown>, inner)];
+}
+
+function builtInOf(value: object): BuiltIn | undefined {
+  return Buffer.isBuffer(value) ? BUFFER : BUILT_INS[tagOf(value)];
+}
+
+/** An array, set, map, date, URL or buffer, copied without its subclass and its fields. Undefined for other objects. */
+export function contentsOf(value: object): object | undefined {
+  try {
+    return builtInOf(value)?.copy(value as never);
+  } catch {
+    // It only has the tag of a built-in type.
+    return undefined;
+  }
+}
+
+/** Whether a built-in value has a subclass or fields. Listing a buffer's fields would list every byte. */
+function isExtended(value: object): boolean {
+  if (prototypesOf(value).length > 0) return true;
+  return ArrayBuffer.isView(value) ? Object.hasOwn(value, 'toJSON') : fieldNamesOf(value).length > 0;
+}
+
+export function isPlain(value: object): boolean {
+  return tagOf(value) === 'Object' && prototypesOf(value).length === 0 && !hasToJson(value);
+}
+
+/** The names of an object's own properties, without the indexes and the length of an array or a buffer. */
+export function fieldNamesOf(value: object): string[] {
+  const names = Object.getOwnPropertyNames(value);
+  const isIndexed = Array.isArray(value) || ArrayBuffer.isView(value);
+  return isIndexed ? names.filter((name) => !/^(\d+|length)$/.test(name)) : names;
+}
+
+export function isEnumerable(object: object, key: PropertyKey): boolean {
+  return Object.prototype.propertyIsEnumerable.call(object, key);
 }
 
 /** An instance's fields, and the simple values of its getters, such as `fullName`. */
 export function toPlainFields(instance: object): ReturnType<Reduce> {
-  if (tagOf(instance) !== 'Object') throw new UnserializableError(`a ${instance.constructor.name}`);
+  if (tagOf(instance) !== 'Object' && !contentsOf(instance))
+    throw new UnserializableError(`a ${instance.constructor.name}`);
   assertNoStream(instance);
   const simple = getterValues(instance).filter(([, value]) =>
     ['string', 'number', 'boolean', 'bigint'].includes(typeof value),
   );
-  return { fields: [...simple, ...Object.entries(instance)] };
+  const names = fieldNamesOf(instance).filter((name) => isEnumerable(instance, name));
+  return { fields: [...simple, ...names.map((name): Property => [name, Reflect.get(instance, name)])] };
 }
 
 export function assertNoStream(instance: object): void {
@@ -75,10 +132,11 @@ export function hasToJson(value: object): value is { toJSON(): unknown } {
   return 'toJSON' in value && typeof value.toJSON === 'function';
 }
 
-/** The prototypes of an object's classes, base class first, without `Object`'s. */
+/** The prototypes of an object's classes, base class first, without those of `Object` and the built-in types. */
 export function prototypesOf(value: object): object[] {
-  const prototype = Object.getPrototypeOf(value) as object | null;
-  return prototype && Object.getPrototypeOf(prototype) ? [...prototypesOf(prototype), prototype] : [];
+  const chain: object[] = [];
+  for (let link: unknown = value; (link = Object.getPrototypeOf(link));) chain.unshift(link as object);
+  return chain.slice(1 + (builtInOf(value)?.depth ?? 0));
 }
 
 /** What the getters of an instance's classes give. TypeORM's lazy relations are enumerable, and are left alone. */
@@ -102,15 +160,15 @@ export function decode(json: Json, revive?: Revive, seen: object[] = []): unknow
     seen.push(container);
     return container;
   };
-  if (!Array.isArray(json)) {
-    const object = remember({});
-    for (const [key, item] of Object.entries(json)) {
+  const withFields = (object: object, fields: Json): object => {
+    for (const [key, item] of Object.entries(fields as Record<string, Json>)) {
       // Defined, not assigned, so that a key called "__proto__" stays a key.
       const value = inner(item);
       Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
     }
     return object;
-  }
+  };
+  if (!Array.isArray(json)) return withFields(remember({}), json);
 
   const [tag, ...content] = json as Json[];
   const text = content[0] as string;
@@ -128,6 +186,15 @@ export function decode(json: Json, revive?: Revive, seen: object[] = []): unknow
     case 'instance': {
       const [instance, traits] = content.map(inner);
       revive?.(instance as object, traits);
+      return instance;
+    }
+    case 'extended': {
+      // A plain date, URL or buffer takes no place in `seen`, but an extended one does.
+      const at = seen.length;
+      const instance = (seen[at] = inner(content[0]!) as object);
+      withFields(instance, content[1]!);
+      const traits = inner(content[2]!);
+      revive?.(instance, traits);
       return instance;
     }
     case 'ref':

@@ -166,7 +166,7 @@ class CapturedCall {
       if (!(error instanceof UnserializableError)) throw error;
       const repair =
         error instanceof UnknownClassError
-          ? `Add classes: [${error.className}] to PlannableModule's options, or pass plain data.`
+          ? error.repair
           : 'Pass plain data, such as an id, and look the rest up inside the method.';
       throw new Blocker(
         'effect_not_serializable',

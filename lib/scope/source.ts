@@ -2,6 +2,7 @@ import type { SourceRead } from '../plan/capture.js';
 import { Blocker } from '../plan/issue.js';
 import { textOf } from '../plan/json.js';
 import { UnserializableError } from '../plan/plain-data.js';
+import { UnknownClassError } from './arguments/argument-codec.js';
 import { currentContext, inContext } from './context.js';
 import { asDeclaredType, awaitResult, type EffectDefinition, type Method } from './effect.js';
 import { whenKnown } from './inline-calls.js';
@@ -24,7 +25,7 @@ export function wrapSource(original: Method, definition: SourceDefinition): Meth
 
     let located: Pick<SourceRead, 'target' | 'args'>;
     try {
-      located = locate((scope ?? recorder!).app.targets, this, definition, args);
+      located = locate(reader.app.targets, this, definition, args, original);
     } catch (error) {
       if (!(error instanceof Blocker)) throw error;
       if (scope) throw scope.findings.refuse(error);
@@ -56,20 +57,30 @@ export function versionOf({ version }: SourceDefinition, result: unknown): strin
 function locate(
   targets: EffectTargets,
   instance: object,
-  { name, method }: SourceDefinition,
+  { name, method, version }: SourceDefinition,
   args: unknown[],
+  original: Method,
 ): Pick<SourceRead, 'target' | 'args'> {
   const target = targets.nameOf(instance, method);
-  const unrepeatable = (why: string): Blocker =>
+  const unrepeatable = (
+    why: string,
+    repair = 'Put it on an injected provider, and pass it plain data.',
+  ): Blocker =>
     new Blocker(
       'source_not_repeatable',
       `The source ${name} could not be read again at execute: ${why}.`,
-      'Put it on an injected provider, and pass it plain data.',
+      repair,
     );
   if (target === undefined) throw unrepeatable('it is not on a provider');
   try {
-    return { target, args: targets.codec.encode(args) };
+    // A source with no version is never called again, so it does not matter what its code needs of an argument.
+    const source = version ? String(original) : '';
+    return { target, args: targets.codec.encode(args, { onlyReads: true, source }) };
   } catch (error) {
-    throw error instanceof UnserializableError ? unrepeatable(`an argument holds ${error.message}`) : error;
+    if (!(error instanceof UnserializableError)) throw error;
+    throw unrepeatable(
+      `an argument holds ${error.message}`,
+      error instanceof UnknownClassError ? error.repair : undefined,
+    );
   }
 }

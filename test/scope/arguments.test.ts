@@ -65,6 +65,47 @@ class Counter {
   }
 }
 
+class Members extends Array {
+  toJSON() {
+    return Array.from(this, ({ id }) => id);
+  }
+}
+class UnlistedMembers extends Members {}
+
+class Tally extends Map<string, number> {
+  step = 1;
+  override set(key: string, count: number) {
+    return super.set(key, count + 1);
+  }
+  toJSON() {
+    return Object.fromEntries(this);
+  }
+}
+
+class Tags extends Set {
+  toJSON() {
+    return [...this].join();
+  }
+}
+
+class Day extends Date {
+  override toJSON() {
+    return this.toISOString().slice(0, 10);
+  }
+}
+
+class Link extends URL {
+  override toJSON() {
+    return this.pathname;
+  }
+}
+
+class Digest extends Uint8Array {
+  toJSON() {
+    return Buffer.from(this).toString('hex');
+  }
+}
+
 @Injectable()
 class Courier {
   @Effect() async send(value): Promise<void> {
@@ -135,7 +176,7 @@ const start = (delivery = { attempts: 1 }) =>
     imports: [ClsModule.forRoot({ middleware: { mount: true } })],
     controllers: [Letters],
     providers: [Courier, Mailer, Signature],
-    options: { delivery, classes: [ListedBasket, Counter] },
+    options: { delivery, classes: [ListedBasket, Counter, Members, Tally] },
   });
 const courier = () => lab.app.get(Courier);
 
@@ -183,6 +224,31 @@ describe.each([
   ['an instance of a listed class', () => [new ListedBasket()], ([basket]) => basket.total()],
   ['an object with a toJSON of its own', () => ({ secret: 1, toJSON: () => 'short' }), JSON.stringify],
   ['a typed array', () => new Uint8Array([1, 2]), JSON.stringify],
+  [
+    'a subclass of Array',
+    () => Members.from([{ id: 1, passwordHash: 'hash' }]),
+    (members) => [JSON.stringify([members, members.filter(Boolean)]), members instanceof Members],
+  ],
+  ['a subclass of Map', () => new Tally([['a', 1]]), (tally) => [JSON.stringify(tally), tally.step]],
+  ['a subclass of Set', () => new Tags(['a', 'b']), (tags) => [JSON.stringify(tags), tags.has('a')]],
+  ['a subclass of Date', () => new Day(5), (day) => [JSON.stringify(day), day.getTime()]],
+  ['a subclass of URL', () => new Link('https://example.com/a'), (link) => [JSON.stringify(link), link.host]],
+  ['a subclass of Uint8Array', () => new Digest([1, 255]), (digest) => [JSON.stringify(digest), digest[1]]],
+  ['an array with a field', () => Object.assign([1], { total: 9 }), (page) => [...page, page.total]],
+  [
+    'a date with a toJSON of its own',
+    () => Object.assign(new Date(5), { toJSON: () => 'soon' }),
+    JSON.stringify,
+  ],
+  [
+    'a subclass that is shared, and holds itself',
+    () => {
+      const [day, members, shared] = [new Day(5), new Members(), {}];
+      members.push(members);
+      return [day, members, shared, day, shared];
+    },
+    ([day, members, shared, ...again]) => [members[0] === members, again[0] === day, again[1] === shared],
+  ],
 ])('%s', (_name, make, look) => {
   it('acts in the first delivery and in a retry after a restart as it does in a direct call', async () => {
     use = look;
@@ -208,6 +274,7 @@ it("a class needs no listing if it is the type of an effect's parameter", async 
 it.each([
   ['has methods', () => courier().send(new Basket()), 'classes: [Basket]'],
   ['is told apart with instanceof', () => courier().announce(new Cancelled()), 'classes: [Cancelled]'],
+  ['is an array with a toJSON', () => courier().send(new UnlistedMembers()), 'classes: [UnlistedMembers]'],
   ['has methods that need its private state', () => courier().send(new Counter()), 'Pass plain data'],
 ])('an argument that could not be rebuilt blocks the plan if it %s', async (_name, call, repair) => {
   const plan = await lab.preview(async () => {
@@ -222,6 +289,13 @@ it.each([
 it('arguments that differ only in what their toJSON gives are not the planned ones', async () => {
   const plan = await lab.preview(async (_db, { mode }) => {
     await courier().send(new Money(mode === 'preview' ? 100 : 900));
+  });
+  expect([(await lab.execute(plan)).body.code, sent]).toEqual(['plan_diverged', []]);
+});
+
+it('subclasses of a built-in type that differ only in a field are not the planned arguments', async () => {
+  const plan = await lab.preview(async (_db, { mode }) => {
+    await courier().send(Object.assign(new Tally(), { step: mode === 'preview' ? 1 : 2 }));
   });
   expect([(await lab.execute(plan)).body.code, sent]).toEqual(['plan_diverged', []]);
 });

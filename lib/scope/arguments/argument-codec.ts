@@ -3,8 +3,11 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Json } from '../../plan/json.js';
 import {
   assertNoStream,
+  contentsOf,
   decode,
   encode,
+  fieldNamesOf,
+  isEnumerable,
   getterValues,
   hasToJson,
   prototypesOf,
@@ -14,6 +17,7 @@ import {
   type Reduce,
 } from '../../plan/plain-data.js';
 import type { Class, ClassRegistry } from './class-registry.js';
+import { hasPrivateFields } from './private-fields.js';
 
 /** The methods that take no arguments, so that their answers can be stored in their place. */
 const CONVERSIONS = ['toJSON', 'toString', 'valueOf'];
@@ -22,6 +26,11 @@ const CONVERSIONS = ['toJSON', 'toString', 'valueOf'];
 export interface Receiver {
   /** It only turns the value into JSON or text, as a queue does, and calls no other method. */
   readonly serializes?: boolean | undefined;
+  /**
+   * It is a `@Source`, so nothing is committed if it fails when it is called again. It may be given an instance without
+   * the methods that its code does not call.
+   */
+  readonly onlyReads?: boolean;
   /** Its source code. */
   readonly source?: string;
 }
@@ -29,7 +38,7 @@ export interface Receiver {
 /** What an instance is stored with, beside its fields. */
 interface Traits {
   readonly name: string;
-  /** The registry's name for its class, or else a key that only this process knows. */
+  /** The registry's name for its class, or else a key that only this process knows, or empty for neither. */
   readonly type: string;
   /** It has methods or getters that only its class can supply. */
   readonly needsType: boolean;
@@ -37,12 +46,17 @@ interface Traits {
   readonly getters: readonly Property[];
   readonly conversions: readonly Property[];
   readonly hasOwnConstructor: boolean;
+  /** The methods that a `@Source`'s argument is stored without. Calling one throws. */
+  readonly missingMethods?: readonly string[];
 }
 
 /** A class that cannot be stored, with what to do about it. */
 export class UnknownClassError extends UnserializableError {
-  constructor(readonly className: string) {
+  readonly repair: string;
+
+  constructor(className: string) {
     super(`an instance of ${className}, a class that a retry could not find`);
+    this.repair = `Add classes: [${className}] to PlannableModule's options, or pass plain data.`;
   }
 }
 
@@ -65,54 +79,62 @@ export class ArgumentCodec {
     return decode(json, (instance, traits) => this.#revive(instance, traits as Traits));
   }
 
-  #reduce(instance: object, { serializes, source = '' }: Receiver): ReturnType<Reduce> {
+  #reduce(instance: object, { serializes, onlyReads, source = '' }: Receiver): ReturnType<Reduce> {
     const prototype = Object.getPrototypeOf(instance) as object;
     const name = instance.constructor?.name ?? 'Object';
-    // A class such as Decimal gives itself a tag. The language's own, such as Error, keep their state out of reach.
-    if (tagOf(instance) !== 'Object' && !(Symbol.toStringTag in instance && hasToJson(instance)))
+    // A class such as Decimal gives itself a tag. Built-in types such as Error keep their state out of reach.
+    const hasOwnTag = Symbol.toStringTag in instance && hasToJson(instance);
+    if (tagOf(instance) !== 'Object' && !hasOwnTag && !contentsOf(instance))
       throw new UnserializableError(`a ${name}`);
     assertNoStream(instance);
 
-    const registered = prototypesOf(instance).length > 0 ? this.classes.nameOf(prototype) : undefined;
-    const hasOwnConstructor = Object.hasOwn(instance, 'constructor');
-    const traits = { name, type: registered ?? this.#localKeyOf(prototype), hasOwnConstructor: false };
-    const own = Object.getOwnPropertyNames(instance)
+    const hasClass = prototypesOf(instance).length > 0;
+    const registered = hasClass ? this.classes.nameOf(prototype) : undefined;
+    const own = fieldNamesOf(instance)
       .filter((key) => key !== 'constructor' && !CONVERSIONS.includes(key))
       .map((key): Property => [key, Reflect.get(instance, key)]);
-    const isVisible = ([key]: Property): boolean => Object.prototype.propertyIsEnumerable.call(instance, key);
-    const [fields, hiddenFields] = [own.filter(isVisible), own.filter((field) => !isVisible(field))];
-    const [getters, conversions] = [getterValues(instance), conversionsOf(instance)];
-    const methods = methodsOf(instance);
+    const fields = own.filter(([key]) => isEnumerable(instance, key));
+    const traits: Traits = {
+      name,
+      // Two reads of a source are matched by their stored arguments, which must be equal in every process.
+      type: registered ?? (onlyReads ? '' : this.#localKeyOf(prototype)),
+      needsType: false,
+      hasOwnConstructor: false,
+      hiddenFields: own.filter(([key]) => !isEnumerable(instance, key)),
+      getters: getterValues(instance),
+      conversions: conversionsOf(instance, serializes),
+    };
+    if (serializes)
+      return {
+        fields: hasToJson(instance) ? [] : fields,
+        traits: { ...traits, hiddenFields: [], getters: [] },
+      };
 
-    if (serializes) {
-      const kept = hasToJson(instance) ? [] : fields;
-      return {
-        fields: kept,
-        traits: { ...traits, needsType: false, hiddenFields: [], getters: [], conversions },
-      };
+    const methods = methodsOf(instance);
+    const hasAnswers = traits.getters.length + traits.conversions.length > 0;
+    if (registered && isRebuildable(instance, this.classes.find(registered)!, traits)) {
+      const needsType = methods.length > 0 || hasAnswers;
+      const hasOwnConstructor = Object.hasOwn(instance, 'constructor');
+      return { fields, traits: { ...traits, needsType, hasOwnConstructor, getters: [], conversions: [] } };
     }
-    if (registered && isRebuildable(instance, this.classes.find(registered)!, own, [getters, conversions])) {
-      const needsType = methods.length + getters.length + conversions.length > 0;
-      return {
-        fields,
-        traits: { ...traits, needsType, hasOwnConstructor, hiddenFields, getters: [], conversions: [] },
-      };
-    }
-    if (methods.length > 0 && (registered || hasPrivateState(instance)))
+    const missingMethods = methods.filter((key) => typeof key === 'string');
+    const needsMethods = onlyReads
+      ? missingMethods.some((method) => source.includes(`.${method}(`))
+      : methods.length > 0;
+    // An array's filter and slice make new instances of its class, which stored answers do not cover.
+    const needsClass = needsMethods || (!onlyReads && hasClass && hasAnswers && Array.isArray(instance));
+    if (needsClass && (registered || hasPrivateState(instance)))
       throw new UnserializableError(`an instance of ${name}, whose methods depend on private state`);
-    if (methods.length > 0 || (!registered && testsFor(source, name))) throw new UnknownClassError(name);
-    return { fields, traits: { ...traits, needsType: false, hiddenFields, getters, conversions } };
+    if (needsClass || (hasClass && !registered && testsFor(source, name))) throw new UnknownClassError(name);
+    return { fields, traits: missingMethods.length > 0 ? { ...traits, type: '', missingMethods } : traits };
   }
 
   #revive(instance: object, traits: Traits): void {
     const { name, type, needsType, hasOwnConstructor, hiddenFields, getters, conversions } = traits;
     const found = this.#localPrototypes.has(type) ? undefined : this.classes.find(type);
-    if (needsType && !found)
-      throw new Error(
-        `An argument is a ${name}, and this app has no such class. List it in PlannableModule's classes.`,
-      );
+    if (needsType && !found) throwUnknownClass(name);
     const prototype = (found?.prototype as object | undefined) ?? this.#localPrototypes.get(type)?.deref();
-    Object.setPrototypeOf(instance, prototype ?? { [name]: class {} }[name]!.prototype);
+    Object.setPrototypeOf(instance, prototype ?? standInPrototype(instance, traits));
     if (hasOwnConstructor) Reflect.set(instance, 'constructor', found);
     const answers = conversions.map(([key, answer]): Property => [key, () => answer]);
     for (const [key, value] of [...hiddenFields, ...getters, ...answers])
@@ -138,19 +160,33 @@ export function withinStack<T>(work: () => T): T {
   }
 }
 
-/** The answers of the conversions that an instance does not simply inherit from `Object`. */
-function conversionsOf(instance: object): Property[] {
-  const owners = [instance, ...prototypesOf(instance)];
-  return CONVERSIONS.filter((key) => owners.some((owner) => Object.hasOwn(owner, key))).flatMap(
-    (key): Property[] => {
-      try {
-        return [[key, (Reflect.get(instance, key) as () => unknown).call(instance)]];
-      } catch {
-        // Some classes forbid a conversion, such as valueOf, by throwing.
-        return [];
-      }
-    },
+/** Takes the place of a class that this process does not have: it has the same name and built-in base type. */
+function standInPrototype(instance: object, { name, missingMethods = [] }: Traits): object {
+  const { prototype } = { [name]: class {} }[name]!;
+  for (const method of missingMethods)
+    Object.defineProperty(prototype, method, { value: () => throwUnknownClass(name), configurable: true });
+  return Object.setPrototypeOf(prototype, Object.getPrototypeOf(instance) as object) as object;
+}
+
+function throwUnknownClass(name: string): never {
+  throw new Error(
+    `An argument is a ${name}, and this app has no such class. List it in PlannableModule's classes.`,
   );
+}
+
+/** What the conversions of an instance and its classes return. `withJson` adds a built-in `toJSON`, such as a date's. */
+function conversionsOf(instance: object, withJson = false): Property[] {
+  const owners = [instance, ...prototypesOf(instance)];
+  return CONVERSIONS.filter(
+    (key) => (withJson && key === 'toJSON') || owners.some((owner) => Object.hasOwn(owner, key)),
+  ).flatMap((key): Property[] => {
+    try {
+      return [[key, (Reflect.get(instance, key) as () => unknown).call(instance)]];
+    } catch {
+      // Some classes forbid a conversion, such as valueOf, by throwing.
+      return [];
+    }
+  });
 }
 
 function methodsOf(instance: object): (string | symbol)[] {
@@ -163,41 +199,38 @@ function methodsOf(instance: object): (string | symbol)[] {
   );
 }
 
-/** Whether an instance's class and its fields are all that there is to it. */
-function isRebuildable(
-  instance: object,
-  type: Class,
-  fields: readonly Property[],
-  answers: readonly Property[][],
-): boolean {
-  const ownConstructor = Object.hasOwn(instance, 'constructor') ? instance.constructor : undefined;
-  if ((ownConstructor && ownConstructor !== type) || hasPrivateState(instance)) return false;
-  const descriptors = fields.map(([key]) => [key, Object.getOwnPropertyDescriptor(instance, key)!] as const);
-  const twin = Object.create(type.prototype as object, Object.fromEntries(descriptors)) as object;
-  if (ownConstructor) Reflect.set(twin, 'constructor', ownConstructor);
-  // A getter may read the clock, so only whether it answers is compared.
-  const [getters, conversions] = answers as [Property[], Property[]];
-  const answered = (values: readonly Property[]): unknown[] =>
+/** Whether a copy made from an instance's class and fields alone would act as the instance does. */
+function isRebuildable(instance: object, type: Class, { getters, conversions }: Traits): boolean {
+  if (Object.hasOwn(instance, 'constructor') && instance.constructor !== type) return false;
+  if (hasPrivateState(instance)) return false;
+  const copy = shallowCopy(instance);
+  for (const key of CONVERSIONS) Reflect.deleteProperty(copy, key);
+  // A getter may read the clock, so only the type of what it returns is compared.
+  const typesOf = (values: readonly Property[]): unknown[] =>
     values.map(([key, value]) => [key, typeof value]);
   return isDeepStrictEqual(
-    answered([...getters, ...conversions]),
-    answered([...getterValues(twin), ...conversionsOf(twin)]),
+    typesOf([...getters, ...conversions]),
+    typesOf([...getterValues(copy), ...conversionsOf(copy)]),
   );
 }
 
-/** `#private` fields, as they are written or as compilers rewrite them, and fields under symbols. */
+/** A copy with the same class, own properties and built-in contents. It has no `#private` fields. */
+export function shallowCopy(instance: object): object {
+  const copy = Object.setPrototypeOf(
+    contentsOf(instance) ?? {},
+    Object.getPrototypeOf(instance) as object | null,
+  ) as object;
+  return Object.defineProperties(copy, Object.getOwnPropertyDescriptors(instance));
+}
+
+/** Whether an instance has fields that are not stored: `#private` ones, or ones under symbols. */
 function hasPrivateState(instance: object): boolean {
-  return (
-    Object.getOwnPropertySymbols(instance).length > 0 ||
-    prototypesOf(instance).some(({ constructor }) =>
-      /this\.#|PrivateField|_private_field|__privateGet/.test(String(constructor)),
-    )
-  );
+  return Object.getOwnPropertySymbols(instance).length > 0 || hasPrivateFields(instance);
 }
 
 /** Whether source code has `instanceof` with a class of this name. */
 function testsFor(source: string, name: string): boolean {
   return [...source.matchAll(/\binstanceof\s+([\w$.]+)/g)].some(
-    ([, type]) => type!.split('.').at(-1) === name && name !== 'Object',
+    ([, type]) => type!.split('.').at(-1) === name,
   );
 }
