@@ -1,12 +1,12 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import { randomUUID } from 'node:crypto';
 import { namesCredential } from '../../plan/column-names.js';
-import { isRecord, type Json } from '../../plan/json.js';
-import { UnserializableError } from '../../plan/plain-data.js';
+import { Blocker } from '../../plan/issue.js';
+import { isRecord } from '../../plan/json.js';
 import type { ArgumentCodec } from '../../scope/arguments/argument-codec.js';
+import { changesPrivateFields } from '../../scope/arguments/private-fields.js';
 import type { Component } from '../discovery/components.js';
-
-/** Characters of JSON. A larger value would be stored again with every effect of the plan. */
-const LARGEST_VALUE = 8192;
+import { Snapshots, throwMissing, type Snapshot } from './snapshot.js';
 
 /** What the platforms give a request through getters, and their own parts of it, which hold no data of the app's. */
 const REQUEST_GETTERS = [
@@ -25,11 +25,10 @@ const REQUEST_GETTERS = [
 ];
 const PLUMBING = /^(_.*|socket|client|res|next|route|log|raw(Headers|Trailers))$/;
 
-/** An object's properties. Each is stored whole, or has properties of its own, or is null if it could not be stored. */
-type Snapshot = Readonly<Record<string, Readonly<{ value: Json } | { properties: Snapshot }> | null>>;
-
 /** What a provider's method can see at the moment of a call, other than its arguments and the app's singletons. */
 export interface CallContext {
+  /** Finds the context as it was saved, with the values that JSON leaves out, in the process that saved it. */
+  readonly id?: string;
   /** For a request-scoped or transient provider: its fields, with those of such providers that it holds. */
   readonly fields?: Snapshot;
   readonly request?: Snapshot;
@@ -42,117 +41,94 @@ export class CallContexts {
   readonly #singletons: ReadonlySet<unknown>;
   readonly #scopedTypes: ReadonlySet<unknown>;
   readonly #storages: ReadonlyMap<string, AsyncLocalStorage<unknown>>;
+  readonly #snapshots: Snapshots;
+  /** A saved context lives as long as the outbox worker holds its call. */
+  readonly #saved = new Map<string | undefined, WeakRef<CallContext>>();
+  readonly #cleanup = new FinalizationRegistry<string>((id) => this.#saved.delete(id));
 
-  constructor(
-    components: readonly Component[],
-    private readonly codec: ArgumentCodec,
-  ) {
+  constructor(components: readonly Component[], codec: ArgumentCodec) {
     this.#singletons = new Set(components.flatMap(({ singleton }) => singleton ?? []));
     this.#scopedTypes = new Set(components.filter(({ singleton }) => !singleton).map(({ type }) => type));
     this.#storages = storagesOf(components);
+    this.#snapshots = new Snapshots(codec, clsIdKeys(components));
   }
 
+  /** Throws a `Blocker` for a provider whose state cannot be read. */
   save(instance: object, request: object | undefined): CallContext {
-    const stores = [...this.#storages].map(([name, storage]) => [name, storage.getStore()] as const);
+    const isScoped = !this.#singletons.has(instance);
     const context = {
-      stores: this.#snapshot(
-        Object.fromEntries(stores.filter(([, store]) => store !== undefined)),
-        (store) => (isRecord(store) && !(store instanceof Map) ? this.#snapshot(store) : undefined),
-      ),
+      id: randomUUID(),
+      stores: this.#snapshots.take(this.#currentStores(), (store) => this.#snapshots.saveStore(store)),
+      ...(isScoped && { fields: this.#fieldsOf(instance, request, new Set([instance])) }),
+      ...(isScoped && request && { request: this.#requestOf(request) }),
     };
-    if (this.#singletons.has(instance)) return context;
-    return {
-      ...context,
-      fields: this.#fieldsOf(instance, request, new Set([instance])),
-      ...(request && { request: this.#requestOf(request) }),
-    };
+    this.#saved.set(context.id, new WeakRef(context));
+    this.#cleanup.register(context, context.id);
+    return context;
   }
 
   /** What to inject as `REQUEST` when the provider is made anew. */
   standInRequest({ request }: CallContext): object | undefined {
     if (!request) return undefined;
-    const standIn = this.#apply(request, {}, 'request') as { headers: Record<string, unknown> };
+    const standIn = this.#snapshots.restore(request, {}, 'request') as { headers: Record<string, unknown> };
     const get = (name: string): unknown => standIn.headers[name.toLowerCase()];
     return Object.defineProperties(standIn, { get: { value: get }, header: { value: get } });
   }
 
-  /** Runs a call with the provider's fields and the app's stores as they were when it was deferred. */
-  restore<T>({ fields = {}, stores }: CallContext, instance: object, call: () => T): T {
-    this.#apply(fields, instance, instance.constructor.name);
-    const present = [...this.#storages].map(([name, storage]) => [name, shallowCopy(storage.getStore())]);
-    const restored = this.#apply(stores, Object.fromEntries(present) as object, 'store');
-    const enter = [...this.#storages]
-      .filter(([name]) => stores[name])
-      .reduce(
-        (inner, [name, storage]) =>
-          () =>
-            storage.run(Reflect.get(restored, name), inner),
-        call,
-      );
-    return enter();
+  /**
+   * Runs a call with the provider's fields and the app's stores as they were when it was deferred. `isLive` says that
+   * the instance and the current async context are those of the request that deferred it.
+   */
+  restore<T>(stored: CallContext, instance: object, isLive: boolean, call: () => T): T {
+    const { fields = {}, stores } = (isLive && this.#saved.get(stored.id)?.deref()) || stored;
+    this.#snapshots.restore(fields, instance, instance.constructor.name);
+    const restored = this.#snapshots.restore(stores, isLive ? this.#currentStores() : {}, 'store');
+    let run = call;
+    for (const [name, storage] of this.#storages) {
+      if (!(name in stores)) continue;
+      const { value, get } = Object.getOwnPropertyDescriptor(restored, name) as {
+        value?: unknown;
+        get?: unknown;
+      };
+      const store = get ? new Proxy({}, { get: () => throwMissing(`store.${name}`) }) : value;
+      const inner = run;
+      run = () => storage.run(store, inner);
+    }
+    return run();
+  }
+
+  #currentStores(): object {
+    return Object.fromEntries([...this.#storages].map(([name, storage]) => [name, storage.getStore()]));
   }
 
   #fieldsOf(instance: object, request: object | undefined, seen: Set<unknown>): Snapshot {
-    const isInjected = (value: unknown): boolean =>
-      this.#singletons.has(value) || seen.has(value) || (request !== undefined && value === request);
-    const fields = Object.entries(instance).filter(([, value]) => !isInjected(value));
-    return this.#snapshot(Object.fromEntries(fields), (value) =>
-      isRecord(value) && this.#scopedTypes.has(value.constructor)
-        ? this.#fieldsOf(value, request, seen.add(value))
-        : undefined,
-    );
+    if (changesPrivateFields(instance)) {
+      throw new Blocker(
+        'effect_not_serializable',
+        `${instance.constructor.name} changes a #private field, which cannot be stored with a deferred effect.`,
+        'Declare the field with the private keyword instead of #, or pass its value to the effect as an argument.',
+      );
+    }
+    return this.#snapshots.take(instance, (value) => {
+      if (this.#singletons.has(value) || seen.has(value) || (request && value === request)) return undefined;
+      return isRecord(value) && this.#scopedTypes.has(value.constructor)
+        ? { properties: this.#fieldsOf(value, request, seen.add(value)), isProvider: true }
+        : this.#snapshots.save(value);
+    });
   }
 
-  /** Credentials are never stored. */
   #requestOf(request: object): Snapshot {
     const keys = [...Object.keys(request), ...REQUEST_GETTERS].filter((key) => !PLUMBING.test(key));
-    const withheld = (snapshot: Snapshot): Snapshot =>
-      Object.fromEntries(
-        Object.entries(snapshot).map(([key, saved]) => [
-          key,
-          namesCredential(key) || key.startsWith('session') ? null : saved,
-        ]),
-      );
-    const parts = Object.fromEntries(keys.map((key) => [key, Reflect.get(request, key)]));
-    return withheld(
-      this.#snapshot(parts, (value, key) => {
-        if (key === 'headers') return withheld(this.#snapshot(value as object));
-        return key === 'raw' && isRecord(value) ? this.#requestOf(value) : undefined;
-      }),
-    );
+    return this.#withoutCredentials(Object.fromEntries(keys.map((key) => [key, Reflect.get(request, key)])));
   }
 
-  /** `open` says which properties are taken apart, in place of being stored whole. */
-  #snapshot(object: object, open?: (value: unknown, key: string) => Snapshot | undefined): Snapshot {
-    return Object.fromEntries(
-      Object.entries(object).map(([key, item]) => {
-        const properties = open?.(item, key);
-        return [key, properties ? { properties } : this.#store(item)];
-      }),
-    );
-  }
-
-  #store(item: unknown): Snapshot[string] {
-    try {
-      const value = this.codec.encode(item);
-      return JSON.stringify(value).length <= LARGEST_VALUE ? { value } : null;
-    } catch (error) {
-      if (error instanceof UnserializableError) return null;
-      throw error;
-    }
-  }
-
-  /** What could not be stored stays as the target has it. If it has none, using it fails the try, and sends nothing wrong. */
-  #apply(snapshot: Snapshot, target: object, place: string): object {
-    for (const [key, saved] of Object.entries(snapshot)) {
-      const present: unknown = Reflect.get(target, key);
-      if (saved && 'value' in saved) Reflect.set(target, key, this.codec.decode(saved.value));
-      else if (saved)
-        Reflect.set(target, key, this.#apply(saved.properties, present ?? {}, `${place}.${key}`));
-      else if (present === undefined)
-        Object.defineProperty(target, key, { get: () => missing(`${place}.${key}`), enumerable: false });
-    }
-    return target;
+  #withoutCredentials(parts: object): Snapshot {
+    return this.#snapshots.take(parts, (value, name) => {
+      if (namesCredential(name) || name.startsWith('session')) return null;
+      if (name === 'headers' && isRecord(value)) return { properties: this.#withoutCredentials(value) };
+      if (name === 'raw' && isRecord(value)) return { properties: this.#requestOf(value) };
+      return this.#snapshots.save(value, 0);
+    });
   }
 }
 
@@ -172,14 +148,10 @@ export function storagesOf(components: readonly Component[]): Map<string, AsyncL
   return new Map([...names].map(([storage, name]) => [name, storage]));
 }
 
-function shallowCopy(store: unknown): unknown {
-  return isRecord(store) && !(store instanceof Map)
-    ? Object.create(Object.getPrototypeOf(store) as object | null, Object.getOwnPropertyDescriptors(store))
-    : store;
-}
-
-function missing(place: string): never {
-  throw new Error(
-    `${place} was not stored with this effect, so only the process that executed its plan has it. Pass it as an argument.`,
-  );
+/** The symbol under which nestjs-cls keeps its id. A nested `cls.run()` copies the store, and so needs the real key. */
+function clsIdKeys(components: readonly Component[]): symbol[] {
+  const cls = components.find(({ type }) => type?.name === 'ClsService')?.singleton as
+    { runWith?(store: object, read: () => unknown): unknown; getId?(): unknown } | undefined;
+  const key = cls?.runWith?.(new Proxy({}, { get: (_store, read) => read }), () => cls.getId?.());
+  return typeof key === 'symbol' ? [key] : [];
 }

@@ -88,7 +88,7 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
         return true;
       };
       return inContext({ idempotencyKey, delivering: definition }, () =>
-        contexts.restore(context, instance, call),
+        contexts.restore(context, instance, live !== undefined, call),
       );
     },
   };
