@@ -2,7 +2,7 @@ import { DataSource } from 'typeorm';
 import { unreachableCopy } from '../adapters/packages/package-copies.js';
 import { holdCommitHooks } from '../adapters/typeorm-transactional.js';
 
-/** A minifier that renames classes renames this one too. */
+/** Detects a minifier: one that renames the app's classes renames this one too. */
 class NamedClass {}
 
 /** Refuses an app that is bundled or installed in a way that would turn a protection off. */

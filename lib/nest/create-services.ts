@@ -13,7 +13,7 @@ import type { EffectTargets } from '../scope/targets.js';
 import { checkBuild } from './check-build.js';
 import type { PlannableModuleOptions } from './options.js';
 
-/** Prepares the database, and puts together what the life cycle works with. */
+/** Opens the plan store, and creates the services that preview and execute use. */
 export async function createServices(
   options: PlannableModuleOptions,
   dataSource: DataSource,
@@ -52,8 +52,6 @@ export function withDefaults<Options extends object>(
   defaults: Options,
   given: Partial<Options> = {},
 ): Options {
-  return {
-    ...defaults,
-    ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined)),
-  };
+  const defined = Object.entries(given).filter(([, value]) => value !== undefined);
+  return { ...defaults, ...Object.fromEntries(defined) };
 }

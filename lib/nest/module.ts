@@ -23,7 +23,7 @@ import { Planner } from './providers/planner.js';
 import { Runtime } from './runtime.js';
 import { validateModuleOptions } from './validation.js';
 
-/** A bundler would give a class and a base class of the same name one identifier. */
+/** The controllers extend these through an object, or a bundler would emit `class PlansController extends PlansController`. */
 const BASES = { plans: Plans, decisions: Decisions };
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
@@ -45,7 +45,7 @@ export interface PlannableModuleAsyncOptions<Request = AuthenticatedRequest> {
 /** Import it once, in the root module. `PlanContext` and `Planner` can then be injected anywhere. */
 @Module({})
 export class PlannableModule {
-  // Nest reads a route's interceptors before any start-up hook runs.
+  // The interceptors are added in the constructor because Nest reads a route's before any start-up hook runs.
   constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
     for (const { controllers } of modules.values()) {
       for (const { metatype } of controllers.values())

@@ -25,8 +25,8 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   /** Guards for the plan endpoints. Global guards apply as usual. */
   readonly guards?: readonly (Type<CanActivate> | CanActivate)[];
   /**
-   * Who may approve a plan, and so also read and revoke it. `proposer` is the `caller` who made it, as a string,
-   * and never may. It is asked about the plans of every tenant.
+   * Who may approve a plan, and so also read and revoke it. `proposer` is the `caller` who made the plan, as a string,
+   * and can never approve it. The function is called for the plans of every tenant.
    */
   readonly canApprove?: (request: Request, plan: Plan, proposer: string) => boolean | Promise<boolean>;
   /** Who may reserve a named lock in a decision, which holds up every other caller's plans on it. By default nobody. */

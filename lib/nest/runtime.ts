@@ -44,7 +44,7 @@ export interface Started {
   readonly sweeper: Sweeper;
 }
 
-/** Joins the library to one app, from start-up to shutdown. */
+/** Starts the library's services with the Nest app, and stops them when it shuts down. */
 @Injectable()
 export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBootstrap, OnModuleDestroy {
   http: HttpRuntime | undefined;
@@ -58,7 +58,7 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
     @Inject(PlanEvents) private readonly events: PlanEvents,
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
   ) {
-    // Both must come before the app's own, which are added after its providers have been made.
+    // This interceptor and this middleware must run before the app's own, which Nest adds after it has made the providers.
     config.getGlobalInterceptors().unshift(new ScopeInterceptor(this, config));
     host.init$.subscribe(() => {
       if (!host.httpAdapter) return;
@@ -67,7 +67,7 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
     });
   }
 
-  /** Another module's start-up hook may need this before its own has run. */
+  /** Starts the library once. Another module's start-up hook may call it before `onModuleInit` here has run. */
   start(): Promise<Started> {
     return (this.#starting ??= this.#start());
   }
@@ -118,11 +118,11 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
       operations,
       sweeper: new Sweeper(services.database, withDefaults(DEFAULT_RETENTION, this.options.retention)),
     };
-    if (this.host.httpAdapter) this.http = await this.#openGateway(started, routes, components);
+    if (this.host.httpAdapter) this.http = await this.#createHttpRuntime(started, routes, components);
     return started;
   }
 
-  async #openGateway(
+  async #createHttpRuntime(
     { services, operations }: Started,
     routes: readonly Route[],
     components: readonly Component[],
@@ -132,10 +132,12 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
     const { caller, canApprove, canReserve, guards = [], replayHeaders = [] } = this.options;
     const versioning = this.config.getVersioning();
     const versionHeader = versioning?.type === VersioningType.HEADER ? [versioning.header] : [];
-    const stuck = operations.all.find(({ isRoute, options }) => isRoute && options.approval && !canApprove);
-    if (stuck)
+    const unapprovable = operations.all.find(
+      ({ isRoute, options }) => isRoute && options.approval && !canApprove,
+    );
+    if (unapprovable)
       throw new Error(
-        `${stuck.handler} can need approval, and nobody could give it. Add canApprove: (request) => ... to PlannableModule's options.`,
+        `${unapprovable.handler} can need approval, and nobody could give it. Add canApprove: (request) => ... to PlannableModule's options.`,
       );
     keepFieldErrors();
     return {

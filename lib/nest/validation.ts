@@ -50,11 +50,8 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
   if (!isRecord(options))
     throw new Error('PlannableModule needs options. Pass, or return from useFactory, { secret, caller }.');
   assertSecrets([options.secret].flat());
-  assertList('guards', options.guards);
-  assertList('effects', options.effects);
-  assertList('classes', options.classes);
-  assertList('allowHosts', options.allowHosts);
-  assertList('replayHeaders', options.replayHeaders);
+  for (const name of ['guards', 'effects', 'classes', 'allowHosts', 'replayHeaders'] as const)
+    assertList(name, options[name]);
   if (typeof options.caller !== 'function') {
     throw new Error("PlannableModule's caller option is missing. Add caller: (request) => request.user?.id.");
   }

@@ -123,7 +123,7 @@ export function assertNoStream(instance: object): void {
     throw new UnserializableError(`a ${instance.constructor.name}`);
 }
 
-/** The tag is the same in every realm, which a prototype is not. */
+/** A value's built-in type, such as `Date`. Unlike `instanceof`, it works for a value from another realm. */
 export function tagOf(value: object): string {
   return Object.prototype.toString.call(value).slice(8, -1);
 }
@@ -132,27 +132,38 @@ export function hasToJson(value: object): value is { toJSON(): unknown } {
   return 'toJSON' in value && typeof value.toJSON === 'function';
 }
 
+/** Every prototype of an object, `Object`'s first. It reads no property, so it is safe on a provider that is a proxy. */
+export function prototypeChain(value: object): object[] {
+  const prototype = Object.getPrototypeOf(value) as object | null;
+  return prototype ? [...prototypeChain(prototype), prototype] : [];
+}
+
 /** The prototypes of an object's classes, base class first, without those of `Object` and the built-in types. */
 export function prototypesOf(value: object): object[] {
-  const chain: object[] = [];
-  for (let link: unknown = value; (link = Object.getPrototypeOf(link));) chain.unshift(link as object);
-  return chain.slice(1 + (builtInOf(value)?.depth ?? 0));
+  return prototypeChain(value).slice(1 + (builtInOf(value)?.depth ?? 0));
 }
 
 /** What the getters of an instance's classes give. TypeORM's lazy relations are enumerable, and are left alone. */
 export function getterValues(instance: object): Property[] {
-  return prototypesOf(instance)
+  const names = prototypesOf(instance)
     .flatMap((prototype) => Object.entries(Object.getOwnPropertyDescriptors(prototype)))
-    .flatMap(([name, descriptor]): Property[] => {
-      try {
-        return 'get' in descriptor && !descriptor.enumerable ? [[name, Reflect.get(instance, name)]] : [];
-      } catch {
-        // A getter may need a relation that was not loaded. Then the effect cannot be using it either.
-        return [];
-      }
-    });
+    .flatMap(([name, descriptor]) => ('get' in descriptor && !descriptor.enumerable ? [name] : []));
+  // A getter may throw because a relation was not loaded. Then the effect cannot be using it either.
+  return readEach(names, (name) => Reflect.get(instance, name));
 }
 
+/** Pairs each name with what `read` returns, and leaves out those for which it throws. */
+export function readEach(names: readonly string[], read: (name: string) => unknown): Property[] {
+  return names.flatMap((name): Property[] => {
+    try {
+      return [[name, read(name)]];
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** Reverses `encode`. */
 export function decode(json: Json, revive?: Revive, seen: object[] = []): unknown {
   if (json === null || typeof json !== 'object') return json;
   const inner = (item: Json): unknown => decode(item, revive, seen);

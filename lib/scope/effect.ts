@@ -23,13 +23,13 @@ export interface EffectDefinition {
   readonly stillValid?: string | undefined;
   readonly inline?:
     Readonly<{ placeholder: (...args: unknown[]) => unknown; compensate?: string | undefined }> | undefined;
-  /** Works the idempotency key into the arguments of a delivery, for a method that cannot ask for it. */
+  /** Adds the idempotency key to the arguments of a delivery, for a method that cannot read it from `PlanContext`. */
   readonly withKey?: (args: unknown[], idempotencyKey: string) => unknown[];
-  /** It is another package's method, which the compiler has not checked for a result. */
+  /** True for another package's method, since the compiler has not checked that it returns nothing. */
   readonly mayHaveResult?: boolean;
-  /** It only turns its arguments into JSON or text. */
+  /** True if the method only turns its arguments into JSON or text. */
   readonly serializes?: boolean;
-  /** What the method is declared to give back, so that its stand-in can be used in the same way. */
+  /** What the method is declared to give back, so that a captured call returns the same kind of value. */
   readonly returns: 'promise' | 'observable' | 'value';
 }
 
@@ -37,15 +37,13 @@ export interface EffectDefinition {
 export function wrapEffect(original: Method, definition: EffectDefinition): Method {
   return function (...args) {
     const { scope, outbound, idempotencyKey, delivering } = currentContext() ?? {};
-    const real = (given: unknown[]): unknown =>
-      perform(this, definition, given, () => original.apply(this, given));
-    if (!scope || outbound === 'inline') {
-      const keyed = delivering === definition ? definition.withKey?.(args, idempotencyKey!) : undefined;
-      return perform(this, definition, args, () => original.apply(this, keyed ?? args));
-    }
+    const callNow = (given = args): unknown =>
+      perform(this, definition, args, () => original.apply(this, given));
+    if (!scope || outbound === 'inline')
+      return callNow(delivering === definition ? definition.withKey?.(args, idempotencyKey!) : args);
     const call = new CapturedCall(scope, this, definition, args);
     if (scope.closed) return asDeclaredType(definition, scope.refuseLate(`The effect ${call.label}`));
-    return definition.inline ? call.makeInline(real) : call.defer();
+    return definition.inline ? call.makeInline(callNow) : call.defer();
   };
 }
 
@@ -60,6 +58,7 @@ export async function awaitResult(result: unknown): Promise<unknown> {
   return isObservable(result) ? lastValueFrom(result, { defaultValue: undefined }) : result;
 }
 
+/** One call of an effect inside a preview or an execution. */
 class CapturedCall {
   readonly label: string;
 
@@ -80,22 +79,22 @@ class CapturedCall {
         const [{ targets }, { request }] = [scope.app, scope.call];
         const target = this.#targetOf(method);
         const receiver = { serializes: definition.serializes, source: String(instance.constructor) };
-        const args = this.#storing(() => targets.codec.encode(this.args, receiver));
+        const args = this.#encodeOrBlock(() => targets.codec.encode(this.args, receiver));
         const resume = AsyncResource.bind((work: () => Promise<boolean>) => work());
         const call = { type, target, args: targets.withContext(args, instance, request), instance, resume };
         scope.effects.defer(call, irreversible, this.#item());
       });
     } catch (error) {
-      // The refusal is on the plan. Throwing it into a call that nobody awaits would end the process.
+      // The blocker is already recorded on the plan. Throwing it into a call that nobody awaits would end the process.
       if (!(error instanceof Blocker)) throw error;
     }
-    // The result is truthy in a preview and undefined in an execution, so a handler that branches on the result diverges and commits no guess.
-    const isSilent =
+    // The result is truthy in a preview and undefined in an execution, so writes that depend on it diverge.
+    const returnsUndefined =
       scope.mode === 'execute' || (definition.returns === 'observable' && !definition.mayHaveResult);
-    return asDeclaredType(definition, isSilent ? undefined : noResult(scope.findings, this.label));
+    return asDeclaredType(definition, returnsUndefined ? undefined : noResult(scope.findings, this.label));
   }
 
-  makeInline(real: (args: unknown[]) => unknown): unknown {
+  makeInline(callNow: () => unknown): unknown {
     const { scope, definition, args } = this;
     const { type, irreversible, inline, returns } = definition;
     const context = currentContext();
@@ -110,7 +109,7 @@ class CapturedCall {
           placeholder: () => inline!.placeholder(...args),
           invoke: (idempotencyKey) =>
             inContext({ ...context, outbound: 'inline', idempotencyKey }, () =>
-              returns === 'value' ? real(args) : awaitResult(real(args)),
+              returns === 'value' ? callNow() : awaitResult(callNow()),
             ),
         });
       });
@@ -130,7 +129,7 @@ class CapturedCall {
     );
   }
 
-  /** A direct call never runs `describe`, so its failure must not reach the handler, which might skip the effect. */
+  /** Runs the `describe` option. A failure blocks the plan: a handler that caught it could go on without the effect. */
   #describe(): Json | undefined {
     const { describe } = this.definition;
     if (!describe) return undefined;
@@ -139,7 +138,7 @@ class CapturedCall {
       if (!types.isPromise(described)) return toJson(described);
       described.catch(() => undefined);
     } catch {
-      // Its message may hold the arguments, which no plan or log may show.
+      // The error's message may hold the arguments, which no plan or log may show.
     }
     throw new Blocker(
       'effect_not_describable',
@@ -153,13 +152,11 @@ class CapturedCall {
     const description = this.#describe();
     if (description !== undefined) return itemOf(null, description);
     // A plan in format 1 holds its effects' arguments as plain data.
-    return itemOf(
-      this.#storing(() => (scope.call.format === 1 ? encode(args) : comparable(args, definition))),
-      undefined,
-    );
+    const store = (): Json => (scope.call.format === 1 ? encode(args) : comparable(args, definition));
+    return itemOf(this.#encodeOrBlock(store), undefined);
   }
 
-  #storing(store: () => Json): Json {
+  #encodeOrBlock(store: () => Json): Json {
     try {
       return store();
     } catch (error) {

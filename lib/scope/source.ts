@@ -14,7 +14,7 @@ export interface SourceDefinition extends Pick<EffectDefinition, 'method' | 'ret
   readonly maxAge?: number | undefined;
 }
 
-/** In a scope the call may reach the network. There and in a decision's GET, it is recorded. */
+/** Records each call of a source in a scope or in a decision's GET, and lets it past the network guard. */
 export function wrapSource(original: Method, definition: SourceDefinition): Method {
   return function (...args) {
     const context = currentContext();
@@ -23,9 +23,9 @@ export function wrapSource(original: Method, definition: SourceDefinition): Meth
     const reader = scope ?? recorder;
     if (!reader || outbound || scope?.closed) return call();
 
-    let located: Pick<SourceRead, 'target' | 'args'>;
+    let storedCall: Pick<SourceRead, 'target' | 'args'>;
     try {
-      located = locate(reader.app.targets, this, definition, args, original);
+      storedCall = storedCallOf(reader.app.targets, this, definition, args, original);
     } catch (error) {
       if (!(error instanceof Blocker)) throw error;
       if (scope) throw scope.findings.refuse(error);
@@ -33,17 +33,17 @@ export function wrapSource(original: Method, definition: SourceDefinition): Meth
       return call();
     }
     const { name, maxAge = null, returns } = definition;
-    const read = { name, maxAge, at: Date.now(), ...located };
+    const read = { name, maxAge, at: Date.now(), ...storedCall };
     const result = inContext(
       { ...context, outbound: 'source' },
       returns === 'value' ? call : () => awaitResult(call()),
     );
-    const noted = whenKnown(result, (value) => {
+    const recorded = whenKnown(result, (value) => {
       reader.sources.push({ ...read, version: versionOf(definition, value) });
       scope?.transaction.times.noteKnown(() => textOf(value));
     });
-    if (returns === 'value') return noted;
-    return asDeclaredType(definition, scope ? scope.track(() => noted as Promise<unknown>) : noted);
+    if (returns === 'value') return recorded;
+    return asDeclaredType(definition, scope ? scope.track(() => recorded as Promise<unknown>) : recorded);
   };
 }
 
@@ -54,7 +54,8 @@ export function versionOf({ version }: SourceDefinition, result: unknown): strin
   return typeof marker === 'object' ? JSON.stringify(marker) : String(marker);
 }
 
-function locate(
+/** The source's name and its encoded arguments, with which an execution calls it again. */
+function storedCallOf(
   targets: EffectTargets,
   instance: object,
   { name, method, version }: SourceDefinition,

@@ -20,7 +20,7 @@ export interface EffectOptions<Args extends unknown[] = never[]> {
   readonly irreversible?: boolean;
   /** What the plan shows and compares, as JSON. Without it the arguments are compared, and nothing is shown. */
   readonly describe?: (...args: Args) => unknown;
-  /** A method of the same provider, given the same arguments just before delivery. If it says false, there is none. */
+  /** A method of the same provider, given the same arguments just before delivery. If it returns false, the effect is skipped. */
   readonly stillValid?: string;
   /** For a method whose result the handler needs. Execution calls it on the spot, before commit. */
   readonly inline?: InlineOptions<Args>;
@@ -28,7 +28,7 @@ export interface EffectOptions<Args extends unknown[] = never[]> {
 
 type Nothing = void | Promise<void> | Observable<void>;
 
-/** The name is what the compiler prints when the method returns something. */
+/** Accepts only a method with no result. The compiler prints this type's name in its error, so the name is the repair. */
 type ReturnNothingOrAddInline = <Type extends (...args: never[]) => Nothing>(
   prototype: object,
   key: string | symbol,
@@ -48,11 +48,8 @@ export function Effect<Args extends unknown[]>(options?: EffectOptions<Args>): R
 export function Effect(options: EffectOptions = {}): MethodDecorator {
   return (prototype, key, descriptor: PropertyDescriptor) => {
     const original = descriptor.value as Method;
-    descriptor.value = makeEffect(
-      prototype,
-      original,
-      defineEffect(prototype, String(key), original, options),
-    );
+    const definition = defineEffect(prototype, String(key), original, options);
+    descriptor.value = makeEffect(prototype, original, definition);
   };
 }
 
@@ -85,13 +82,14 @@ export function withMetadataOf(original: Method, wrapper: Method): Method {
   return Object.defineProperty(wrapper, 'name', { value: original.name });
 }
 
-/** The compiler records no type both for `void` and for a method without an annotation, which may return a promise. */
+/**
+ * What a method is declared to return. The compiler records no type for `void`, nor for a method without an annotation,
+ * so both count as a promise.
+ */
 export function returnKind(holder: object, key: string, method: Method): EffectDefinition['returns'] {
-  const { name = 'Promise' } = (Reflect.getMetadata('design:returntype', holder, key) ?? {}) as {
-    name?: string;
-  };
+  const type = Reflect.getMetadata('design:returntype', holder, key) as { name?: string } | undefined;
+  const name = type?.name ?? 'Promise';
   if (name === 'Observable') return 'observable';
-  return method.constructor.name === 'AsyncFunction' || name === 'Promise' || name === 'Object'
-    ? 'promise'
-    : 'value';
+  const isAsync = method.constructor.name === 'AsyncFunction';
+  return isAsync || name === 'Promise' || name === 'Object' ? 'promise' : 'value';
 }

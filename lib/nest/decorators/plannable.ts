@@ -4,7 +4,7 @@ import { MethodMetadata } from './method-metadata.js';
 export const plannableMethods = new MethodMetadata<PlannableOptions>('plannable');
 
 /**
- * Gives a route a `/plan` twin, or makes a provider's method available to `Planner`.
+ * Adds a `/plan` route that previews this one, or makes a provider's method available to `Planner`.
  * The method itself is left as it is.
  */
 export function Plannable(options: PlannableOptions = {}): MethodDecorator {

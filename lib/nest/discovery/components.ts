@@ -44,7 +44,7 @@ export class Component {
     return isResolved ? (instance as object) : undefined;
   }
 
-  /** A request-scoped provider is made anew, with `request` as its `REQUEST`. */
+  /** The singleton, or else a new instance with `request` as its `REQUEST`. */
   async instance(request?: object): Promise<object> {
     if (this.singleton) return this.singleton;
     const [moduleRef, contextId] = [moduleRefOf(this.module), ContextIdFactory.create()];
@@ -62,7 +62,7 @@ export function moduleRefOf(module: Module): ModuleRef {
   return module.getProviderByKey<ModuleRef>(ModuleRef).instance;
 }
 
-/** An instance that is provided under several tokens is listed once. */
+/** The app's providers or controllers. An instance that is provided under several tokens is listed once. */
 export function componentsOf(modules: ModulesContainer, kind: 'providers' | 'controllers'): Component[] {
   const discovery = new DiscoveryService(modules);
   const wrappers = kind === 'providers' ? discovery.getProviders() : discovery.getControllers();

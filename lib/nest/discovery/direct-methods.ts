@@ -15,12 +15,9 @@ export function forbidDirectCalls(operation: AppOperation, policy: Policy): void
     holder[method] = withMetadataOf(original, function (...args) {
       const scope = currentScope();
       if (scope?.call.operation === name) return original.apply(this, args);
-      const { problem } = planRequired(operation);
-      return Promise.reject(
-        scope
-          ? scope.findings.refuse(new Blocker(problem.code, problem.detail, problem.repair))
-          : planRequired(operation),
-      );
+      const error = planRequired(operation);
+      const { code, detail, repair } = error.problem;
+      return Promise.reject(scope ? scope.findings.refuse(new Blocker(code, detail, repair)) : error);
     });
   }
 }

@@ -2,7 +2,7 @@ import type { CanActivate, ExecutionContext, Type } from '@nestjs/common';
 import { ContextIdFactory, type ModuleRef, type ModulesContainer } from '@nestjs/core';
 import { moduleRefOf } from './components.js';
 
-type GuardSource = (context: ExecutionContext) => Promise<CanActivate> | CanActivate;
+type GuardResolver = (context: ExecutionContext) => Promise<CanActivate> | CanActivate;
 
 /**
  * Finds the guards of the plan endpoints. A guard's dependencies live in the app's modules, so the instance that
@@ -13,30 +13,30 @@ export async function resolveGuards(
   modules: ModulesContainer,
   moduleRef: ModuleRef,
 ): Promise<(context: ExecutionContext) => Promise<CanActivate[]>> {
-  const sourceOf = async (guard: Type<CanActivate> | CanActivate): Promise<GuardSource> => {
+  const resolverOf = async (guard: Type<CanActivate> | CanActivate): Promise<GuardResolver> => {
     if (typeof guard !== 'function') return () => guard;
-    const home = [...modules.values()].find(
+    const owner = [...modules.values()].find(
       (module) => module.injectables.has(guard) || module.providers.has(guard),
     );
-    if (!home) {
-      const made = await moduleRef.create(guard).catch((cause: unknown) => {
+    if (!owner) {
+      const instance = await moduleRef.create(guard).catch((cause: unknown) => {
         throw new Error(
           `PlannableModule cannot make the guard ${guard.name}. List it in the providers of a module that has its dependencies.`,
           { cause },
         );
       });
-      return () => made;
+      return () => instance;
     }
-    const wrapper = (home.injectables.get(guard) ?? home.providers.get(guard))!;
+    const wrapper = (owner.injectables.get(guard) ?? owner.providers.get(guard))!;
     if (wrapper.isDependencyTreeStatic() && !wrapper.isTransient)
       return () => wrapper.instance as CanActivate;
     return (context) => {
       const request = context.getArgByIndex<Record<string, unknown>>(0);
       const contextId = ContextIdFactory.getByRequest(request);
       moduleRef.registerRequestByContextId(request, contextId);
-      return moduleRefOf(home).resolve(guard, contextId);
+      return moduleRefOf(owner).resolve(guard, contextId);
     };
   };
-  const sources = await Promise.all(guards.map(sourceOf));
-  return (context) => Promise.all(sources.map(async (source) => source(context)));
+  const resolvers = await Promise.all(guards.map(resolverOf));
+  return (context) => Promise.all(resolvers.map(async (resolve) => resolve(context)));
 }

@@ -1,8 +1,8 @@
 import type { Type } from '@nestjs/common';
 import { GUARDS_METADATA } from '@nestjs/common/constants.js';
+import type { PlannableOptions } from '../../lifecycle/operation.js';
 import { classOf } from '../../plan/isolation.js';
-import { plannableMethods } from '../decorators/plannable.js';
-import { isRoute } from './route-table.js';
+import { handlerOf, isRoute } from './route-table.js';
 
 /** The metadata that Nest's other transports put on their handlers. */
 const TRANSPORTS = {
@@ -13,17 +13,12 @@ const TRANSPORTS = {
 
 const REPAIR = "Move the work into a provider's method, put @Plannable on that, and call Planner from here.";
 
-/** Refuses a method that has a way in on which either its guards or its rules for direct calls would be skipped. */
-export function assertSupportedHandler(type: Type, method: string): void {
-  const handler = (type.prototype as Record<string, object>)[method]!;
+/** Refuses a `@Plannable` method whose guards `Planner` would skip, or whose rules another transport's calls would skip. */
+export function assertSupportedHandler(type: Type, method: string, options: PlannableOptions): void {
+  const handler = handlerOf(type, method);
   const [, kind] = Object.entries(TRANSPORTS).find(([key]) => Reflect.hasMetadata(key, handler)) ?? [];
   if (isRoute(type, method)) {
-    const {
-      authorize,
-      approval,
-      direct = true,
-      isolation,
-    } = plannableMethods.of(type.prototype as object).get(method)!;
+    const { authorize, approval, direct = true, isolation } = options;
     if (kind && (authorize || approval || direct !== true || classOf(isolation) === 'coordinated'))
       throw new Error(`It is also ${kind}, whose calls would skip its rules. Give each a method of its own.`);
   } else if (kind) {

@@ -24,7 +24,7 @@ export class Operations {
   constructor(components: readonly Component[], dataSource: DataSource) {
     for (const component of components) {
       for (const method of plannableMethods.of(component.type!.prototype as object).keys()) {
-        this.#add(describe(component, method, dataSource));
+        this.#add(operationOf(component, method, dataSource));
       }
     }
   }
@@ -46,12 +46,12 @@ export class Operations {
   }
 
   #add(operation: AppOperation): void {
-    const rival = this.#byName.get(operation.name);
-    if (rival?.method === operation.method && rival.component.type === operation.component.type)
-      return void rival.components.push(operation.component);
-    if (rival) {
+    const existing = this.#byName.get(operation.name);
+    if (existing?.method === operation.method && existing.component.type === operation.component.type)
+      return void existing.components.push(operation.component);
+    if (existing) {
       throw new Error(
-        `Duplicate operation name "${operation.name}": both ${rival.handler} and ${operation.handler} have it. ` +
+        `Duplicate operation name "${operation.name}": both ${existing.handler} and ${operation.handler} have it. ` +
           "Give each a unique one with @Plannable({ operation: '...' }).",
       );
     }
@@ -59,13 +59,13 @@ export class Operations {
   }
 }
 
-function describe(component: Component, method: string, dataSource: DataSource): AppOperation {
+function operationOf(component: Component, method: string, dataSource: DataSource): AppOperation {
   const type = component.type!;
   const handler = `${type.name}.${method}`;
   const options = plannableMethods.of(type.prototype as object).get(method)!;
   try {
     validateOperationOptions(options);
-    assertSupportedHandler(type, method);
+    assertSupportedHandler(type, method, options);
     const name =
       options.operation ??
       snakeCase(`${type.name.replace(/(?<=.)(Controller|Service|Resolver)$/, '')}_${method}`);

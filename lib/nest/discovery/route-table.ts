@@ -15,7 +15,7 @@ import type { Component } from './components.js';
 
 type PathParts = Parameters<RoutePathFactory['create']>[0];
 
-function handlerOf(type: Type, method: string): object {
+export function handlerOf(type: Type, method: string): object {
   return (type.prototype as Record<string, object>)[method]!;
 }
 
@@ -65,16 +65,12 @@ export function routeTable(
             factory.create({ ...shared, ctrlPath, methodPath, methodVersion: versionOf(handler) }, method),
           ),
         );
+        const appRole = plannableMethods.of(prototype).has(name) ? 'plannable' : 'other';
         return paths.map((path): Route => ({
           method: RequestMethod[method],
           path,
           handler: `${type!.name}.${name}`,
-          role:
-            prototype instanceof Endpoint
-              ? 'library'
-              : plannableMethods.of(prototype).has(name)
-                ? 'plannable'
-                : 'other',
+          role: prototype instanceof Endpoint ? 'library' : appRole,
           streams: Reflect.hasMetadata(SSE_METADATA, handler),
         }));
       });

@@ -17,6 +17,7 @@ export const ARRAY_RULES = [
   'arrayNotContains',
 ];
 
+/** The rules that imply a number. */
 export const NUMERIC = [
   'isInt',
   'isNumber',
@@ -75,6 +76,7 @@ export function choicesOf(rules: readonly Rule[]): unknown[] {
   ];
 }
 
+/** The bounds on a string's length. */
 export function lengthsOf(rules: readonly Rule[]): [min: number, max: number] {
   const limits = (name: string, position: number): number[] => [
     ...argumentsOf(rules, name),
@@ -87,6 +89,7 @@ export function lengthsOf(rules: readonly Rule[]): [min: number, max: number] {
   ];
 }
 
+/** The bounds on an array's size. */
 export function sizesOf(rules: readonly Rule[]): [min: number, max: number] {
   return [
     Math.max(has(rules, 'arrayNotEmpty') ? 1 : 0, ...argumentsOf(rules, 'arrayMinSize')),

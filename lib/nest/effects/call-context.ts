@@ -8,7 +8,7 @@ import { changesPrivateFields } from '../../scope/arguments/private-fields.js';
 import type { Component } from '../discovery/components.js';
 import { Snapshots, throwMissing, type Snapshot } from './snapshot.js';
 
-/** What the platforms give a request through getters, and their own parts of it, which hold no data of the app's. */
+/** The properties of a request that Express or Fastify define as getters, so that `Object.keys` does not list them. */
 const REQUEST_GETTERS = [
   'headers',
   'query',
@@ -23,7 +23,9 @@ const REQUEST_GETTERS = [
   'protocol',
   'secure',
 ];
-const PLUMBING = /^(_.*|socket|client|res|next|route|log|raw(Headers|Trailers))$/;
+
+/** The properties of a request that hold the platform's own state, and are not stored. */
+const REQUEST_INTERNALS = /^(_.*|socket|client|res|next|route|log|raw(Headers|Trailers))$/;
 
 /** What a provider's method can see at the moment of a call, other than its arguments and the app's singletons. */
 export interface CallContext {
@@ -118,7 +120,7 @@ export class CallContexts {
   }
 
   #requestOf(request: object): Snapshot {
-    const keys = [...Object.keys(request), ...REQUEST_GETTERS].filter((key) => !PLUMBING.test(key));
+    const keys = [...Object.keys(request), ...REQUEST_GETTERS].filter((key) => !REQUEST_INTERNALS.test(key));
     return this.#withoutCredentials(Object.fromEntries(keys.map((key) => [key, Reflect.get(request, key)])));
   }
 

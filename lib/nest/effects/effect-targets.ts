@@ -28,10 +28,10 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
     ({ holder }) => effectMethods.of(holder).size + sourceMethods.of(holder).size > 0,
   );
   const targets = owners.flatMap((component): Target[] => {
-    const namesakes = owners.filter(({ name }) => name === component.name);
-    const inModule = namesakes.filter(({ module }) => module.name === component.module.name);
+    const sameName = owners.filter(({ name }) => name === component.name);
+    const inModule = sameName.filter(({ module }) => module.name === component.module.name);
     const prefix =
-      namesakes.length === 1
+      sameName.length === 1
         ? ''
         : `${component.module.name}${inModule.length === 1 ? '' : inModule.indexOf(component)}/`;
     const definitions = effectMethods.of(component.holder);
@@ -68,32 +68,31 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
       const { component, method } = byName.get(target) ?? {};
       const definition = component && sourceMethods.of(component.holder).get(method!);
       if (!definition) return null;
-      return versionOf(
-        definition,
-        await awaitResult(await component.call(method!, codec.decode(args) as unknown[], request)),
-      );
+      const result = await component.call(method!, codec.decode(args) as unknown[], request);
+      return versionOf(definition, await awaitResult(result));
     },
-    deliver: async (name, stored, idempotencyKey, live) => {
+    deliver: async (name, stored, idempotencyKey, liveInstance) => {
       const target = byName.get(name);
       if (!target) throw new Error(`This app has no @Effect method ${name}.`);
       const { component, method, definition } = target;
-      const { args: encoded, context = { stores: {} } } = (isRecord(stored)
-        ? stored
-        : { args: stored }) as unknown as StoredCall;
+      const storedCall = isRecord(stored) ? stored : { args: stored };
+      const { args: encoded, context = { stores: {} } } = storedCall as unknown as StoredCall;
       const args = codec.decode(encoded) as unknown[];
-      const instance = (live ?? (await component.instance(contexts.standInRequest(context)))) as Callable;
+      const instance = (liveInstance ??
+        (await component.instance(contexts.standInRequest(context)))) as Callable;
       const call = async (): Promise<boolean> => {
         if (definition?.stillValid && !(await instance[definition.stillValid]!(...args))) return false;
         await awaitResult(instance[method]!(...args));
         return true;
       };
       return inContext({ idempotencyKey, delivering: definition }, () =>
-        contexts.restore(context, instance, live !== undefined, call),
+        contexts.restore(context, instance, liveInstance !== undefined, call),
       );
     },
   };
 }
 
+/** An effect's method and its `compensate`, if any. Throws for options that name no method or lack a placeholder. */
 function methodsOf({ holder, name }: Component, { method, stillValid, inline }: EffectDefinition): string[] {
   const place = `The effect ${name}.${method}`;
   for (const [option, value] of Object.entries({ stillValid, compensate: inline?.compensate })) {

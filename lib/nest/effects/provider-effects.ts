@@ -1,6 +1,7 @@
 import type { InjectionToken } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { isRecord } from '../../plan/json.js';
+import { prototypeChain } from '../../plan/plain-data.js';
 import type { EffectDefinition, Method } from '../../scope/effect.js';
 import { defineEffect, effectMethods, makeEffect, type EffectOptions } from '../decorators/effect.js';
 import { componentsOf, providersOf, type Component } from '../discovery/components.js';
@@ -13,16 +14,16 @@ export interface ProviderEffect extends EffectOptions {
 
 type Holder = Record<string, unknown>;
 
-/** What is known about the queues and clients that are effects without being listed. They are found by class name. */
-const KNOWN: readonly Readonly<{
+/** The methods of queues and clients that are effects without being listed. Their providers are found by class name. */
+const KNOWN_METHODS: readonly Readonly<{
   className: string;
   method: string;
-  traits: (provider: Holder) => Partial<EffectDefinition>;
+  defaults: (provider: Holder) => Partial<EffectDefinition>;
 }>[] = [
   {
     className: 'Queue',
     method: 'add',
-    traits: ({ name }) => ({
+    defaults: ({ name }) => ({
       type: `job_queued:${String(name)}`,
       withKey: ([job, data, options], key) => [job, data, withJobId(options, key)],
     }),
@@ -30,7 +31,7 @@ const KNOWN: readonly Readonly<{
   {
     className: 'Queue',
     method: 'addBulk',
-    traits: ({ name }) => ({
+    defaults: ({ name }) => ({
       type: `jobs_queued:${String(name)}`,
       withKey: ([jobs], key) => [
         (jobs as Holder[]).map((job, at) => ({ ...job, opts: withJobId(job.opts, `${key}-${at}`) })),
@@ -40,7 +41,7 @@ const KNOWN: readonly Readonly<{
   {
     className: 'FlowProducer',
     method: 'add',
-    traits: () => ({
+    defaults: () => ({
       type: 'flow_queued',
       withKey: ([flow, ...rest], key) => [
         { ...(flow as Holder), opts: withJobId((flow as Holder).opts, key) },
@@ -51,7 +52,7 @@ const KNOWN: readonly Readonly<{
   {
     className: 'ClientProxy',
     method: 'emit',
-    traits: () => ({ type: 'event_emitted', returns: 'observable' }),
+    defaults: () => ({ type: 'event_emitted', returns: 'observable' }),
   },
 ];
 
@@ -78,43 +79,41 @@ export function installProviderEffects(
     }
   }
   for (const { holder } of componentsOf(modules, 'providers')) {
-    for (const { method } of KNOWN.filter((known) => applies(known, holder))) install(holder, method, {});
+    for (const { method } of KNOWN_METHODS.filter((known) => applies(known, holder)))
+      install(holder, method, {});
   }
 }
 
 export function isMessageClient({ holder }: Component): boolean {
-  return KNOWN.some((known) => known.className === 'ClientProxy' && applies(known, holder));
+  return KNOWN_METHODS.some((known) => known.className === 'ClientProxy' && applies(known, holder));
 }
 
 function install(holder: Holder, method: string, options: EffectOptions): void {
   if (effectMethods.of(holder).has(method)) return;
   const original = holder[method] as Method;
-  const traits = KNOWN.find((known) => known.method === method && applies(known, holder))?.traits(holder);
+  const defaults = KNOWN_METHODS.find((known) => known.method === method && applies(known, holder))?.defaults(
+    holder,
+  );
   // Every known method only serialises its arguments.
-  const serializes = traits !== undefined;
-  const definition = defineEffect(holder, method, original, { type: traits?.type, ...options });
+  const serializes = defaults !== undefined;
+  const definition = defineEffect(holder, method, original, { type: defaults?.type, ...options });
   holder[method] = makeEffect(holder, original, {
     ...definition,
-    ...traits,
+    ...defaults,
     serializes,
     mayHaveResult: !serializes,
     type: definition.type,
   });
 }
 
-function applies({ className, method }: (typeof KNOWN)[number], holder: Holder): boolean {
-  const ancestry: string[] = [];
-  for (
-    let link = Object.getPrototypeOf(holder) as object | null;
-    link;
-    link = Object.getPrototypeOf(link) as object | null
-  ) {
-    // A bundler renames one of two classes that share a name, to Queue2 or module_Queue.
-    ancestry.push(String(link.constructor?.name).replaceAll(/^.*_|\$?\d+$/g, ''));
-  }
-  // An app may have a class of its own called Queue.
-  const isOurs = className !== 'Queue' || ancestry.includes('QueueBase');
-  return isOurs && ancestry.includes(className) && typeof holder[method] === 'function';
+function applies({ className, method }: (typeof KNOWN_METHODS)[number], holder: Holder): boolean {
+  // A bundler renames one of two classes that share a name, to Queue2 or module_Queue.
+  const ancestry = prototypeChain(holder).map(({ constructor }) =>
+    String(constructor?.name).replaceAll(/^.*_|\$?\d+$/g, ''),
+  );
+  // An app may have a class of its own called Queue. BullMQ's extends QueueBase.
+  const isFromPackage = className !== 'Queue' || ancestry.includes('QueueBase');
+  return isFromPackage && ancestry.includes(className) && typeof holder[method] === 'function';
 }
 
 /** A queue ignores a job whose id it already has, which makes a repeated delivery harmless. */

@@ -94,6 +94,7 @@ export class Snapshots {
     const keysByName = new Map(keys.map((key) => [String(key), key]));
     for (const [name, saved] of Object.entries(snapshot)) {
       const key = keysByName.get(name) ?? name;
+      // A method or getter of the target's class needs no restoring.
       if (saved === null && key in target && !Object.hasOwn(target, key)) continue;
       const found = this.#valueOf(saved, Reflect.get(target, key), `${place}.${name}`);
       if (found) Reflect.set(target, key, found.value);
@@ -191,15 +192,15 @@ function toMap(properties: object): Map<unknown, unknown> {
   const keys = Reflect.ownKeys(properties).filter((key) => isEnumerable(properties, key));
   const map = new Map<unknown, unknown>(keys.map((key) => [key, Reflect.get(properties, key)]));
   for (const key of keys) Reflect.deleteProperty(properties, key);
-  const isDeferred = (key: unknown): key is string | symbol =>
+  const isUnresolved = (key: unknown): key is string | symbol =>
     (typeof key === 'string' || typeof key === 'symbol') &&
     (Object.hasOwn(properties, key) || Object.hasOwn(properties, String(key)));
   const [get, has] = [map.get.bind(map), map.has.bind(map)];
   return Object.defineProperties(map, {
-    has: { value: (key: unknown) => has(key) || isDeferred(key) },
+    has: { value: (key: unknown) => has(key) || isUnresolved(key) },
     get: {
       value: (key: unknown): unknown =>
-        !has(key) && isDeferred(key) ? Reflect.get(properties, key) : get(key),
+        !has(key) && isUnresolved(key) ? Reflect.get(properties, key) : get(key),
     },
   });
 }

@@ -8,16 +8,12 @@ import { awaitResult } from '../../scope/effect.js';
 import { withoutNoResult } from '../../scope/no-result.js';
 import type { AppOperation, Operations } from '../discovery/operations.js';
 
-/** A call to a `@Plannable` provider method. It gets its arguments as plain data in both runs. */
+/** Prepares a call to a `@Plannable` provider method, for a preview or an execution. Both pass its arguments as plain data. */
 export function holdCall(operations: Operations, name: string, args: Json, callerId: CallerId): HeldRequest {
   const operation = operations.named(name);
   if (operation?.isRoute) {
-    const detail = `${name} is a route, and Planner would skip its guards.`;
-    throw refusal(
-      'operation_not_found',
-      detail,
-      "Use its /plan route, or put @Plannable on a provider's method.",
-    );
+    const repair = "Use its /plan route, or put @Plannable on a provider's method.";
+    throw refusal('operation_not_found', `${name} is a route, and Planner would skip its guards.`, repair);
   }
   if (!operation) {
     const known = operations.all.filter(({ isRoute }) => !isRoute).map((other) => other.name);
@@ -36,7 +32,7 @@ export function holdCall(operations: Operations, name: string, args: Json, calle
     callerId,
     caller: identifyCaller(callerId),
     input,
-    run: (scope) => scope.enter(call).catch(failed),
+    run: (scope) => scope.enter(call).catch(answerOfFailure),
     reset: () => {},
     close: () => Promise.resolve(undefined),
   };
@@ -47,7 +43,7 @@ export async function callMethod({ component, method }: AppOperation, args: unkn
   return toJson(withoutNoResult(await awaitResult(await component.call(method, args))));
 }
 
-function failed(failure: unknown): HandlerAnswer {
+function answerOfFailure(failure: unknown): HandlerAnswer {
   const status =
     isRecord(failure) && typeof failure.getStatus === 'function' ? Number(failure.getStatus()) : 500;
   return {

@@ -9,7 +9,7 @@ export interface BlockInput extends IssueInput {
   readonly status?: number;
 }
 
-/** Lets a handler say more than its writes do. Every method is safe to call in every mode. */
+/** Lets a handler add blockers, warnings and other facts to its plan. Every method is safe to call in every mode. */
 @Injectable()
 export class PlanContext {
   get mode(): 'preview' | 'execute' | 'direct' {

@@ -19,10 +19,6 @@ export interface CallerOptions {
   readonly caller: CallerId;
 }
 
-function callerIn(options: CallerOptions | undefined): string {
-  return identifyCaller(options?.caller);
-}
-
 /** Previews and executes `@Plannable` provider methods, with no HTTP. A refusal is thrown as a `PlanError`. */
 @Injectable()
 export class Planner {
@@ -42,7 +38,7 @@ export class Planner {
   /** The method's return value is in `result.body`, as JSON. */
   async execute<Body = unknown>(planId: string, options: CallerOptions): Promise<Execution<Body>> {
     const { services, operations } = await this.#started();
-    const caller = callerIn(options);
+    const caller = identifyCaller(options?.caller);
     const execution = await execute(services, planId, caller, (operation, args) =>
       Promise.resolve(holdCall(operations, operation, args, options.caller)),
     );
@@ -60,7 +56,7 @@ export class Planner {
   /** There is no request to ask `canApprove` about, so check the approver first. The plan's own caller is refused. */
   async approve(planId: string, options: CallerOptions): Promise<Plan> {
     const { services } = await this.#started();
-    const approver = callerIn(options);
+    const approver = identifyCaller(options?.caller);
     return approve(services, await findPlan(services.database, planId, approver, () => true), approver);
   }
 
@@ -84,7 +80,7 @@ export class Planner {
     use: (services: Services, stored: StoredPlan) => T | Promise<T>,
   ): Promise<T> {
     const { services } = await this.#started();
-    return use(services, await findPlan(services.database, planId, callerIn(options)));
+    return use(services, await findPlan(services.database, planId, identifyCaller(options?.caller)));
   }
 
   #started(): Promise<Started> {

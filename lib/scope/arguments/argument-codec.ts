@@ -11,6 +11,7 @@ import {
   getterValues,
   hasToJson,
   prototypesOf,
+  readEach,
   tagOf,
   UnserializableError,
   type Property,
@@ -19,7 +20,7 @@ import {
 import type { Class, ClassRegistry } from './class-registry.js';
 import { hasPrivateFields } from './private-fields.js';
 
-/** The methods that take no arguments, so that their answers can be stored in their place. */
+/** The standard conversion methods. They take no arguments, so their results can be stored in their place. */
 const CONVERSIONS = ['toJSON', 'toString', 'valueOf'];
 
 /** What is known of the code that will get a value. */
@@ -40,8 +41,9 @@ interface Traits {
   readonly name: string;
   /** The registry's name for its class, or else a key that only this process knows, or empty for neither. */
   readonly type: string;
-  /** It has methods or getters that only its class can supply. */
+  /** True if it has methods or getters that only its class can supply. */
   readonly needsType: boolean;
+  /** Its own properties that are not enumerable. */
   readonly hiddenFields: readonly Property[];
   readonly getters: readonly Property[];
   readonly conversions: readonly Property[];
@@ -72,7 +74,7 @@ export class ArgumentCodec {
 
   /** Throws `UnserializableError` for a value that would not come back acting the same. */
   encode(value: unknown, receiver: Receiver = {}): Json {
-    return withinStack(() => encode(value, (instance) => this.#reduce(instance, receiver)));
+    return catchingOverflow(() => encode(value, (instance) => this.#reduce(instance, receiver)));
   }
 
   decode(json: Json): unknown {
@@ -111,9 +113,9 @@ export class ArgumentCodec {
       };
 
     const methods = methodsOf(instance);
-    const hasAnswers = traits.getters.length + traits.conversions.length > 0;
+    const hasComputedValues = traits.getters.length + traits.conversions.length > 0;
     if (registered && isRebuildable(instance, this.classes.find(registered)!, traits)) {
-      const needsType = methods.length > 0 || hasAnswers;
+      const needsType = methods.length > 0 || hasComputedValues;
       const hasOwnConstructor = Object.hasOwn(instance, 'constructor');
       return { fields, traits: { ...traits, needsType, hasOwnConstructor, getters: [], conversions: [] } };
     }
@@ -121,11 +123,13 @@ export class ArgumentCodec {
     const needsMethods = onlyReads
       ? missingMethods.some((method) => source.includes(`.${method}(`))
       : methods.length > 0;
-    // An array's filter and slice make new instances of its class, which stored answers do not cover.
-    const needsClass = needsMethods || (!onlyReads && hasClass && hasAnswers && Array.isArray(instance));
+    // An array's filter and slice make new instances of its class, which stored results do not cover.
+    const needsClass =
+      needsMethods || (!onlyReads && hasClass && hasComputedValues && Array.isArray(instance));
     if (needsClass && (registered || hasPrivateState(instance)))
       throw new UnserializableError(`an instance of ${name}, whose methods depend on private state`);
-    if (needsClass || (hasClass && !registered && testsFor(source, name))) throw new UnknownClassError(name);
+    if (needsClass || (hasClass && !registered && usesInstanceof(source, name)))
+      throw new UnknownClassError(name);
     return { fields, traits: missingMethods.length > 0 ? { ...traits, type: '', missingMethods } : traits };
   }
 
@@ -136,8 +140,8 @@ export class ArgumentCodec {
     const prototype = (found?.prototype as object | undefined) ?? this.#localPrototypes.get(type)?.deref();
     Object.setPrototypeOf(instance, prototype ?? standInPrototype(instance, traits));
     if (hasOwnConstructor) Reflect.set(instance, 'constructor', found);
-    const answers = conversions.map(([key, answer]): Property => [key, () => answer]);
-    for (const [key, value] of [...hiddenFields, ...getters, ...answers])
+    const replacements = conversions.map(([key, result]): Property => [key, () => result]);
+    for (const [key, value] of [...hiddenFields, ...getters, ...replacements])
       Object.defineProperty(instance, key, { value, enumerable: false, writable: true, configurable: true });
   }
 
@@ -151,8 +155,8 @@ export class ArgumentCodec {
   }
 }
 
-/** A getter may make a new instance of its own class each time, with no end. */
-export function withinStack<T>(work: () => T): T {
+/** Turns a stack overflow into `UnserializableError`. A getter may return a new instance of its own class each time. */
+export function catchingOverflow<T>(work: () => T): T {
   try {
     return work();
   } catch (error) {
@@ -177,16 +181,11 @@ function throwUnknownClass(name: string): never {
 /** What the conversions of an instance and its classes return. `withJson` adds a built-in `toJSON`, such as a date's. */
 function conversionsOf(instance: object, withJson = false): Property[] {
   const owners = [instance, ...prototypesOf(instance)];
-  return CONVERSIONS.filter(
+  const keys = CONVERSIONS.filter(
     (key) => (withJson && key === 'toJSON') || owners.some((owner) => Object.hasOwn(owner, key)),
-  ).flatMap((key): Property[] => {
-    try {
-      return [[key, (Reflect.get(instance, key) as () => unknown).call(instance)]];
-    } catch {
-      // Some classes forbid a conversion, such as valueOf, by throwing.
-      return [];
-    }
-  });
+  );
+  // Some classes forbid a conversion, such as valueOf, by throwing.
+  return readEach(keys, (key) => (Reflect.get(instance, key) as () => unknown).call(instance));
 }
 
 function methodsOf(instance: object): (string | symbol)[] {
@@ -229,7 +228,7 @@ function hasPrivateState(instance: object): boolean {
 }
 
 /** Whether source code has `instanceof` with a class of this name. */
-function testsFor(source: string, name: string): boolean {
+function usesInstanceof(source: string, name: string): boolean {
   return [...source.matchAll(/\binstanceof\s+([\w$.]+)/g)].some(
     ([, type]) => type!.split('.').at(-1) === name,
   );

@@ -42,7 +42,7 @@ interface ClassIndex {
   readonly names: ReadonlyMap<object, string>;
 }
 
-/** A name that two classes share is left out. */
+/** Indexes classes by name and by prototype. A name that two classes share is left out. */
 function indexOf(entries: readonly (readonly [string, Class])[]): ClassIndex {
   const unique = [...groupBy(entries, ([name]) => name).values()].flatMap(([first, ...others]) =>
     others.every(([, type]) => type === first![1]) ? [first!] : [],
@@ -53,7 +53,7 @@ function indexOf(entries: readonly (readonly [string, Class])[]): ClassIndex {
   };
 }
 
-/** Named by the file's path within its package or, in the app, by the file's name, so that no deploy's folder matters. */
+/** The classes that a module exports. Their names hold the path within a package, or the app file's name, and no deploy's folder. */
 function classesIn(file: string, exports: unknown): [string, Class][] {
   if (Object(exports) !== exports) return [];
   const inPackage = /.*node_modules[\\/](.*)/.exec(file)?.[1]?.replaceAll('\\', '/');

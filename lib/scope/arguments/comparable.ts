@@ -1,13 +1,13 @@
 import type { Json } from '../../plan/json.js';
 import { encode, hasToJson, toPlainFields } from '../../plan/plain-data.js';
-import { withinStack, type Receiver } from './argument-codec.js';
+import { catchingOverflow, type Receiver } from './argument-codec.js';
 
 /**
- * The arguments of an effect that has no `describe`, as a preview and its execution must agree on them. A value such
- * as a date or a decimal counts by its JSON alone. So does anything that is only serialised.
+ * The form in which a preview and its execution compare the arguments of an effect that has no `describe`. An instance
+ * is compared by its `toJSON` alone if that gives a primitive, as a decimal's does, or if the effect only serialises it.
  */
 export function comparable(args: readonly unknown[], { serializes }: Receiver): Json {
-  return withinStack(() =>
+  return catchingOverflow(() =>
     encode(args, (instance) => {
       if (!hasToJson(instance)) return toPlainFields(instance);
       const json = instance.toJSON();
