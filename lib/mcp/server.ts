@@ -5,13 +5,11 @@ import {
   type jsonSchemaValidator,
   type JsonSchemaType,
 } from '@modelcontextprotocol/server';
-import { Logger } from '@nestjs/common';
 import type { PlatformRequest } from '../http/platform.js';
 import { PlanError, problem } from '../plan/problem.js';
+import { logger } from '../scope/logger.js';
 import { problemText } from './text.js';
 import { ToolRefusal, type Arguments, type Tool, type ToolProblem } from './tool.js';
-
-const logger = new Logger('Plannable');
 
 const INSTRUCTIONS =
   'Every write has two steps. A plan_ tool changes nothing, and shows what the request would do. ' +

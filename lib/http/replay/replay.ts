@@ -95,7 +95,7 @@ function rejectEarlyAnswer(response: RawResponse): never {
   throw response.status >= 300 ? new PassedThrough(response) : notPlannable();
 }
 
-export class HeldHttpRequest implements HeldRequest {
+class HeldHttpRequest implements HeldRequest {
   operation!: Operation;
   caller!: string;
   callerId!: CallerId;

@@ -10,7 +10,7 @@ export interface PgQuery {
 }
 
 /** Whether this is a query that reads its own rows, as pg-query-stream's does. */
-export function isSubmittable(config: string | object): boolean {
+function isSubmittable(config: string | object): boolean {
   return typeof config === 'object' && 'submit' in config;
 }
 
