@@ -1,7 +1,8 @@
-import { isSameRow, type Row, type TableShape } from '../../plan/table.js';
+import { isSameRow, positionsWhere, type Row, type TableShape } from '../../plan/table.js';
 import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
-import { arrayOf, quote } from '../wire/sql.js';
+import type { Result } from '../wire/pipeline.js';
+import { quote, selectRows } from '../wire/sql.js';
 
 export interface DumpedTable extends TableShape {
   readonly schema: string;
@@ -12,13 +13,13 @@ export interface DumpedTable extends TableShape {
   readonly columns: readonly (TableShape['columns'][number] & Readonly<{ type: string; stored: boolean }>)[];
 }
 
-/** Every row and sequence of the app, as text. It is read from the tables, and owes nothing to the capture. */
+/** Every row and sequence of the app, as text. It is read from the tables, so it is an independent check on a plan. */
 export interface Dump {
   readonly tables: ReadonlyMap<DumpedTable, readonly Row[]>;
   readonly sequences: ReadonlyMap<string, Row>;
 }
 
-const OWN = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'plannable')
+const BELONGS_TO_APP = `n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'plannable')
   AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND classid = 'pg_class'::regclass AND deptype = 'e')`;
 
 const TABLES = `
@@ -41,12 +42,16 @@ const TABLES = `
       'serial', pg_get_serial_sequence(c.oid::regclass::text, attname) IS NOT NULL,
       'kind', 'text', 'array', false, 'references', false, 'inputs', json_build_array()) ORDER BY attnum) AS columns
     FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a
-  WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND a.numbers IS NOT NULL AND ${OWN}
+  WHERE c.relkind IN ('r', 'p') AND NOT c.relispartition AND a.numbers IS NOT NULL AND ${BELONGS_TO_APP}
   ORDER BY c.oid`;
 
 const SEQUENCES = `
   SELECT format('%I.%I', n.nspname, c.relname) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-  WHERE c.relkind = 'S' AND ${OWN} ORDER BY c.oid`;
+  WHERE c.relkind = 'S' AND ${BELONGS_TO_APP} ORDER BY c.oid`;
+
+const MAY_NOT_DISABLE_TRIGGERS =
+  'The harness restores tables with triggers switched off, which this role may not do. ' +
+  'Connect as a superuser, or run GRANT SET ON PARAMETER session_replication_role TO this role.';
 
 /** Dumps and restores a database whose schema stays as it is. */
 export class Dumper {
@@ -60,21 +65,14 @@ export class Dumper {
     const [tables, sequences] = await pool.use((connection) =>
       Promise.all([connection.query(TABLES), connection.query(SEQUENCES)]),
     );
-    const dumper = new Dumper(
-      pool,
-      tables.rows.map(([json]) => JSON.parse(json!) as DumpedTable),
-      sequences.rows.map(([name]) => name!),
-    );
-    await dumper
-      .unchecked((connection) => connection.query('SELECT'))
-      .catch((cause: unknown) => {
-        const fix =
-          'Connect as a superuser, or run GRANT SET ON PARAMETER session_replication_role TO this role.';
-        throw new Error(
-          `The harness restores tables with triggers switched off, which this role may not do. ${fix}`,
-          { cause },
-        );
-      });
+    const dumped = tables.rows.map(([json]) => JSON.parse(json!) as DumpedTable);
+    const sequenceNames = sequences.rows.map(([name]) => name!);
+    const dumper = new Dumper(pool, dumped, sequenceNames);
+    try {
+      await dumper.withoutTriggers((connection) => connection.query('SELECT'));
+    } catch (cause) {
+      throw new Error(MAY_NOT_DISABLE_TRIGGERS, { cause });
+    }
     return dumper;
   }
 
@@ -82,11 +80,10 @@ export class Dumper {
     return this.pool.use(async (connection) => {
       connection.defer('BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY');
       connection.defer(`SET LOCAL TimeZone = 'UTC'`);
+      const read = (sql: string): Promise<Result> => connection.query(sql);
       const [tables, sequences] = await Promise.all([
-        Promise.all(this.tables.map(({ sql }) => connection.query(`SELECT * FROM ${sql}`))),
-        Promise.all(
-          this.sequences.map((name) => connection.query(`SELECT last_value, is_called FROM ${name}`)),
-        ),
+        Promise.all(this.tables.map(({ sql }) => read(`SELECT * FROM ${sql}`))),
+        Promise.all(this.sequences.map((name) => read(`SELECT last_value, is_called FROM ${name}`))),
         connection.query('COMMIT'),
       ]);
       return {
@@ -101,7 +98,7 @@ export class Dumper {
     const tables = changedTables(current, wanted);
     const sequences = changedSequences(current, wanted);
     if (tables.length + sequences.length === 0) return;
-    await this.unchecked((connection) => {
+    await this.withoutTriggers((connection) => {
       for (const table of tables) {
         for (const [off] of table.switches) connection.defer(off);
         refill(connection, table, wanted.tables.get(table)!);
@@ -112,17 +109,15 @@ export class Dumper {
     });
   }
 
-  /** Puts a text in place of a value throughout a column. False if no row took it. */
+  /** Replaces `value` with `text` throughout a column. False if no row changed, or if the column refuses the text. */
   async replace(table: DumpedTable, column: string, value: string, text: string): Promise<boolean> {
     const update = `UPDATE ${table.sql} SET ${quote(column)} = $1::text WHERE ${quote(column)}::text = $2`;
-    const result = await this.unchecked((connection) => connection.query(update, [text, value])).catch(
-      () => undefined,
-    );
-    return Boolean(result?.rowCount);
+    const updating = this.withoutTriggers((connection) => connection.query(update, [text, value]));
+    return Boolean((await updating.catch(() => undefined))?.rowCount);
   }
 
   /** A transaction in which no trigger fires and no foreign key is checked. */
-  unchecked<T>(work: (connection: Connection) => T | Promise<T>): Promise<T> {
+  withoutTriggers<T>(work: (connection: Connection) => T | Promise<T>): Promise<T> {
     return this.pool.use(async (connection) => {
       connection.defer('BEGIN');
       connection.defer('SET LOCAL session_replication_role = replica');
@@ -135,11 +130,10 @@ export class Dumper {
 }
 
 export function changedTables(a: Dump, b: Dump): DumpedTable[] {
-  const contents = (rows: readonly Row[]): string =>
-    rows
-      .map((row) => JSON.stringify(row))
-      .toSorted()
-      .join();
+  const contents = (rows: readonly Row[]): string => {
+    const texts = rows.map((row) => JSON.stringify(row));
+    return texts.toSorted().join();
+  };
   // An untouched table comes in the same order, and needs no sorting.
   const isSame = (one: readonly Row[], other: readonly Row[]): boolean =>
     one.length === other.length &&
@@ -156,11 +150,9 @@ export function changedSequences(a: Dump, b: Dump): string[] {
 function refill(connection: Connection, table: DumpedTable, rows: readonly Row[]): void {
   connection.defer(`DELETE FROM ${table.sql}`);
   if (rows.length === 0) return;
-  const stored = [...table.columns.entries()].filter(([, column]) => column.stored);
-  connection.defer(
-    `INSERT INTO ${quote(table.schema, table.relation)} (${stored.map(([, { name }]) => quote(name)).join(', ')})
-     OVERRIDING SYSTEM VALUE SELECT ${stored.map(([at, { type }]) => `c${at}::${type}`).join(', ')}
-     FROM unnest(${stored.map((_column, at) => `$${at + 1}::text[]`).join(', ')}) AS u(${stored.map(([at]) => `c${at}`).join(', ')})`,
-    stored.map(([at]) => arrayOf(rows.map((row) => row[at] ?? null))),
-  );
+  const stored = positionsWhere(table, (column) => column.stored);
+  const names = stored.map((at) => quote(table.columns[at]!.name)).join(', ');
+  const [select, values] = selectRows(table, stored, rows);
+  const target = quote(table.schema, table.relation);
+  connection.defer(`INSERT INTO ${target} (${names}) OVERRIDING SYSTEM VALUE ${select}`, values);
 }

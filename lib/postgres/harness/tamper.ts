@@ -10,8 +10,8 @@ import type { Dump, DumpedTable, Dumper } from './dump.js';
 /** How many rows of a table are tried in looking for one that a read depends on. */
 const ROWS_TRIED = 12;
 
-/** How to give a cell of each type another value. */
-const NUDGES: readonly [type: RegExp, expression: string][] = [
+/** For each type, SQL that gives a cell another value. `%` stands for the column. */
+const OTHER_VALUES: readonly [type: RegExp, expression: string][] = [
   [/^boolean$/, 'NOT %'],
   [/^(smallint|integer|bigint|numeric|real|double)[^[]*$/, '% + 1'],
   [/^timestamp[^[]*$/, `% + interval '1 second'`],
@@ -24,7 +24,10 @@ interface Edit {
   readonly description: string;
 }
 
-/** Changes, as someone else might, one row that a plan writes or has read. Says what it did, unless it found no such row. */
+/**
+ * Changes one row that a plan writes or has read, as a concurrent user might. Returns a description of the change, or
+ * undefined if it found no such row.
+ */
 export async function tamper(
   dumper: Dumper,
   arranged: Dump,
@@ -37,61 +40,60 @@ export async function tamper(
   const editsOf = (table: DumpedTable, row: Row): Edit[] =>
     edits(table, row, (at) => !viewOf(table).columns[at]!.ignored);
 
-  const ofWrites = capture.changes
-    .filter(({ action }) => action !== 'insert')
-    .map(
-      ({ table, items }) =>
-        (connection: Connection) =>
-          firstThatWorks(connection, editsOf(tableNamed(table.name)!, items[choice % items.length]!.before!)),
-    );
-  const ofReads = reads
-    .filter(({ digest }) => digest !== null && isAtLeast(isolation, 'serializable'))
-    .map((read) => async (connection: Connection) => {
-      const [result] = await rerun(connection, [read]);
-      const returned = new Set(result!.rows.flat());
-      const candidates = read.tables.flatMap((name) => {
-        const table = tableNamed(name);
-        const likelihood = (row: Row): number => row.filter((cell) => returned.has(cell)).length;
-        const rows = table
-          ? arranged.tables.get(table)!.toSorted((a, b) => likelihood(b) - likelihood(a))
-          : [];
-        return rows.slice(0, ROWS_TRIED).flatMap((row) => editsOf(table!, row));
-      });
-      return firstThatWorks(connection, candidates, read);
+  const changeWrittenRow = (connection: Connection, { table, items }: (typeof capture.changes)[number]) =>
+    firstThatWorks(connection, editsOf(tableNamed(table.name)!, items[choice % items.length]!.before!));
+  const changeReadRow = async (connection: Connection, read: Read): Promise<string | undefined> => {
+    const [result] = await rerun(connection, [read]);
+    const returned = new Set(result!.rows.flat());
+    const likelihood = (row: Row): number => row.filter((cell) => returned.has(cell)).length;
+    const candidates = read.tables.flatMap((name) => {
+      const table = tableNamed(name);
+      if (!table) return [];
+      const rows = arranged.tables.get(table)!.toSorted((a, b) => likelihood(b) - likelihood(a));
+      return rows.slice(0, ROWS_TRIED).flatMap((row) => editsOf(table, row));
     });
+    return firstThatWorks(connection, candidates, read);
+  };
 
-  const ways = [...ofWrites, ...ofReads];
-  return dumper.unchecked(async (connection) => {
-    for (let tried = 0; tried < ways.length; tried++) {
-      const description = await ways[(choice + tried) % ways.length]!(connection);
+  const targets = [
+    ...capture.changes.filter(({ action }) => action !== 'insert'),
+    ...reads.filter(({ digest }) => digest !== null && isAtLeast(isolation, 'serializable')),
+  ];
+  return dumper.withoutTriggers(async (connection) => {
+    for (let tried = 0; tried < targets.length; tried++) {
+      const target = targets[(choice + tried) % targets.length]!;
+      const description = await ('items' in target
+        ? changeWrittenRow(connection, target)
+        : changeReadRow(connection, target));
       if (description) return description;
     }
     return undefined;
   });
 }
 
-/** A change to one of the row's ordinary columns, or failing all of those its removal. */
+/** The edits to try on a row, in order: an update of each ordinary column, and then a delete. */
 function edits(table: DumpedTable, row: Row, isWatched: (position: number) => boolean): Edit[] {
   const key = table.key.length > 0 ? table.key : [...table.columns.keys()];
-  const where = key
-    .map(
-      (at, place) =>
-        `${quote(table.columns[at]!.name)}::text IS NOT DISTINCT FROM $${place + 1}::${table.columns[at]!.type}::text`,
-    )
-    .join(' AND ');
+  const conditions = key.map((at, place) => {
+    const { name, type } = table.columns[at]!;
+    return `${quote(name)}::text IS NOT DISTINCT FROM $${place + 1}::${type}::text`;
+  });
+  const where = conditions.join(' AND ');
   const values = key.map((at) => row[at] ?? null);
   const name = `${table.name} (${values.join(', ')})`;
   const updates = table.columns.flatMap(({ name: column, stored, type }, at) => {
-    const nudge = NUDGES.find(([kind]) => kind.test(type))?.[1];
-    if (!nudge || !stored || row[at] === null || table.key.includes(at) || !isWatched(at)) return [];
-    const text = `UPDATE ${table.sql} SET ${quote(column)} = ${nudge.replaceAll('%', () => quote(column))} WHERE ${where}`;
+    const otherValue = OTHER_VALUES.find(([kind]) => kind.test(type))?.[1];
+    if (!otherValue || !stored || row[at] === null || table.key.includes(at) || !isWatched(at)) return [];
+    const text = `UPDATE ${table.sql} SET ${quote(column)} = ${otherValue.replaceAll('%', () => quote(column))} WHERE ${where}`;
     return [{ text, values, description: `${column} of ${name} was changed` }];
   });
-  // The last columns are the least likely to say who owns the row, which would get the caller turned away instead.
-  return [
-    ...updates.toReversed(),
-    { text: `DELETE FROM ${table.sql} WHERE ${where}`, values, description: `${name} was deleted` },
-  ];
+  const deletion = {
+    text: `DELETE FROM ${table.sql} WHERE ${where}`,
+    values,
+    description: `${name} was deleted`,
+  };
+  // Last columns first: they are the least likely to name the row's owner, and a new owner would lock the caller out.
+  return [...updates.toReversed(), deletion];
 }
 
 /** Keeps the first edit that the database accepts, and that changes the result of `read` if there is one. */

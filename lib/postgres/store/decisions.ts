@@ -6,9 +6,8 @@ import type { Connection } from '../wire/connection.js';
 import { arrayOf } from '../wire/sql.js';
 import type { RecordedReads } from './execution-inputs.js';
 import type { Keyring } from './keyring.js';
-import { WITHOUT_FSYNC } from './plans.js';
 
-export interface DecisionRecord {
+interface DecisionRecord {
   readonly caller: string;
   readonly isolation: ResolvedIsolation;
   readonly expiresAt: number;
@@ -34,13 +33,18 @@ const RESERVED_BY_OTHERS = `
   SELECT FROM plannable.reservation
   WHERE key IN (SELECT key ${LOCK_KEYS}) AND expires_at > clock_timestamp() AND decision_id IS DISTINCT FROM $2 LIMIT 1`;
 
+const RELEASE = 'DELETE FROM plannable.reservation WHERE decision_id = $1';
+
 export class Decisions {
   constructor(
     private readonly pool: ConnectionPool,
     private readonly keyring: Keyring,
   ) {}
 
-  /** Reserves all of its locks, or stores nothing and returns false. It waits for executions that hold one. */
+  /**
+   * Stores a decision and reserves its named locks, after waiting for any execution that holds one of them. Returns
+   * false, and stores nothing, if another decision has reserved one.
+   */
   open(id: string, { isolation, ...rest }: DecisionRecord): Promise<boolean> {
     const record: StoredRecord = { ...rest, terms: isolation };
     const { locks } = isolation;
@@ -48,11 +52,8 @@ export class Decisions {
       connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
       if (locks.length > 0) {
         await lockNames(connection, locks);
-        const { rowCount } = await connection.query(RESERVE, [
-          arrayOf(locks),
-          id,
-          String(record.leaseExpiresAt! - Date.now()),
-        ]);
+        const leaseTime = String(record.leaseExpiresAt! - Date.now());
+        const { rowCount } = await connection.query(RESERVE, [arrayOf(locks), id, leaseTime]);
         if (rowCount !== locks.length) return connection.rollback().then(() => false);
       }
       const values = [
@@ -67,57 +68,48 @@ export class Decisions {
   }
 
   async find(id: string): Promise<StoredDecision | undefined> {
+    const selectReads = 'SELECT inputs FROM plannable.decision_read WHERE decision_id = $1 ORDER BY position';
     const [decision, reads] = await this.pool.use((connection) =>
       Promise.all([
         connection.query('SELECT record, conflicts FROM plannable.decision WHERE id = $1', [id]),
-        connection.query(
-          'SELECT inputs FROM plannable.decision_read WHERE decision_id = $1 ORDER BY position',
-          [id],
-        ),
+        connection.query(selectReads, [id]),
       ]),
     );
-    const open = (part: string, sealed?: string | null): unknown =>
-      sealed ? this.keyring.open(`${id}/${part}`, sealed) : undefined;
     const [sealed, conflicts] = decision.rows[0] ?? [];
-    const record = open('record', sealed) as StoredRecord | undefined;
-    const inputs = reads.rows.map(([contents]) => open('inputs', contents) as RecordedReads | undefined);
+    const record = this.keyring.open<StoredRecord>(`${id}/record`, sealed);
+    const inputs = reads.rows.map(([contents]) => this.keyring.open<RecordedReads>(`${id}/inputs`, contents));
     if (!record || !inputs.every((found) => found !== undefined)) return undefined;
     return {
       ...record,
       id,
       isolation: record.terms,
-      conflicts: conflicts ? ((open('conflicts', conflicts) as Conflict[] | undefined) ?? []) : undefined,
+      conflicts: conflicts ? (this.keyring.open<Conflict[]>(`${id}/conflicts`, conflicts) ?? []) : undefined,
       reads: inputs.flatMap((found) => found.reads),
       sources: inputs.flatMap((found) => found.sources),
     };
   }
 
-  /** It waits for disk: a read that a crash lost would no longer be checked. */
+  /** Adds reads to a decision. This write waits for the disk, because a read lost in a crash would go unchecked. */
   async addInputs(id: string, { reads, sources }: RecordedReads): Promise<void> {
-    const sealed = this.keyring.seal(`${id}/inputs`, { reads, sources });
-    await this.pool.query('INSERT INTO plannable.decision_read (decision_id, inputs) VALUES ($1, $2)', [
-      id,
-      sealed,
-    ]);
+    const values = this.keyring.sealPart(id, 'inputs', { reads, sources });
+    await this.pool.query(
+      'INSERT INTO plannable.decision_read (decision_id, inputs) VALUES ($1, $2)',
+      values,
+    );
   }
 
   /** Returns false if it was aborted already. */
   async abort(id: string, conflicts: readonly Conflict[]): Promise<boolean> {
+    const update = 'UPDATE plannable.decision SET conflicts = $2 WHERE id = $1 AND conflicts IS NULL';
     const { rowCount } = await this.pool.use((connection) => {
-      connection.defer('DELETE FROM plannable.reservation WHERE decision_id = $1', [id]);
-      return connection.query(
-        'UPDATE plannable.decision SET conflicts = $2 WHERE id = $1 AND conflicts IS NULL',
-        [id, this.keyring.seal(`${id}/conflicts`, conflicts)],
-      );
+      connection.defer(RELEASE, [id]);
+      return connection.query(update, this.keyring.sealPart(id, 'conflicts', conflicts));
     });
     return rowCount === 1;
   }
 
   async release(id: string): Promise<void> {
-    await this.pool.use((connection) => {
-      connection.defer(WITHOUT_FSYNC);
-      return connection.query('DELETE FROM plannable.reservation WHERE decision_id = $1', [id]);
-    });
+    await this.pool.queryWithoutFsync(RELEASE, [id]);
   }
 
   async isReservedByOthers(

@@ -6,7 +6,7 @@ import type { Keyring } from './keyring.js';
 const unexpired = (now: string): string =>
   `SELECT expiry FROM unnest(g.expiries) expiry WHERE expiry > ${now}`;
 
-/** Adds nothing once the limit is reached. The row lock makes previews that end together count one by one. */
+/** Adds a guess, unless the limit is reached. The row lock makes concurrent previews count one at a time. */
 const COUNT = `
   INSERT INTO plannable.guess AS g VALUES ($1, ARRAY[$2::int8 + ${GUESS_WINDOW}])
   ON CONFLICT (key) DO UPDATE SET expiries = ARRAY(${unexpired('$2')}) || excluded.expiries
@@ -16,12 +16,15 @@ const LOCKED_UNTIL = `
   SELECT min(expiry) FROM plannable.guess g, LATERAL (${unexpired('$2')}) recent
   WHERE key = $1 HAVING count(*) >= ${MAX_GUESSES}`;
 
-/** Whose previews of which operation are counted together. */
+/** Guesses are counted for each caller and operation. */
 export type Guesser = readonly [caller: string, operation: string];
 
-/** Counts previews that would have been failed attempts, had their writes been real. */
+/**
+ * Limits guessing through previews. A refused preview, as of a wrong password, cannot write the app's own count of
+ * failed attempts, so it is counted here.
+ */
 export class Guesses {
-  /** What this instance has learnt, so that it need not run a handler whose answer it may not give. */
+  /** The lockouts that this instance has seen, so that it need not run a handler whose answer it would withhold. */
   readonly #lockedUntil = new Map<string, number>();
 
   constructor(

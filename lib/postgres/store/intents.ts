@@ -18,6 +18,9 @@ const DECLARE = `
   INSERT INTO plannable.intent AS i (plan_id, due_at, compensations) VALUES ($1, now() + $2 * interval '1 ms', $3)
   ON CONFLICT (plan_id) DO UPDATE SET due_at = excluded.due_at, holders = i.holders + $4`;
 
+const OVERDUE = 'SELECT plan_id FROM plannable.intent WHERE due_at <= now() ORDER BY due_at LIMIT 20';
+const TAKE = 'DELETE FROM plannable.intent WHERE plan_id = $1 RETURNING holders, compensations';
+
 const ABANDONED = problem(
   'plan_failed',
   'An execution called the outside world and did not commit, so those calls are being compensated.',
@@ -25,8 +28,8 @@ const ABANDONED = problem(
 );
 
 /**
- * A record, committed before execution's transaction opens, that inline calls may be made. If the process
- * dies, it outlives it, and another instance compensates.
+ * An intent records that an execution may make inline calls to the outside world. It is committed before the
+ * execution's transaction opens, so that another instance can compensate for the calls if this process dies.
  */
 export class Intents {
   constructor(
@@ -34,24 +37,24 @@ export class Intents {
     private readonly keyring: Keyring,
     private readonly outcomes: Outcomes,
     private readonly outbox: Outbox,
-    /** How long after a sign of life an execution is taken for dead. */
-    private readonly patience: number,
+    /** Milliseconds after its last `declare` at which an execution is taken for dead. */
+    private readonly leaseTime: number,
   ) {}
 
-  /** A request joins once, and declares again to show that it is alive. */
+  /** Creates or renews a plan's intent. A request passes `joining` the first time, to count as one of its holders. */
   async declare(
     planId: string,
     compensations: readonly Compensation[],
     { joining }: { joining: boolean },
   ): Promise<void> {
-    const sealed = this.keyring.seal(
-      `${planId}/intent`,
-      compensations.map(({ type, target, key }) => ({ type, target, key })),
-    );
-    await this.pool.query(DECLARE, [planId, String(this.patience), sealed, joining ? '1' : '0']);
+    const calls = compensations.map(({ type, target, key }) => ({ type, target, key }));
+    const sealed = this.keyring.seal(`${planId}/intent`, calls);
+    await this.pool.query(DECLARE, [planId, String(this.leaseTime), sealed, joining ? '1' : '0']);
   }
 
-  /** For a request that made no call. The intent stays if another request, perhaps a dead one, holds it too. */
+  /**
+   * Drops the hold of a request that made no call. The intent stays while another request, even a dead one, holds it.
+   */
   async withdraw(planId: string): Promise<void> {
     await this.pool.use((connection) => {
       connection.defer('UPDATE plannable.intent SET holders = holders - 1 WHERE plan_id = $1', [planId]);
@@ -60,10 +63,7 @@ export class Intents {
   }
 
   async overdue(): Promise<string[]> {
-    const { rows } = await this.pool.query(
-      'SELECT plan_id FROM plannable.intent WHERE due_at <= now() ORDER BY due_at LIMIT 20',
-    );
-    return rows.map(([id]) => id!);
+    return (await this.pool.query(OVERDUE)).rows.map(([id]) => id!);
   }
 
   /**
@@ -79,20 +79,17 @@ export class Intents {
       connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
       const [status, { rows }, queued] = await Promise.all([
         this.outcomes.refuseOn(connection, planId, { status: 'failed', problem: ABANDONED }),
-        connection.query('DELETE FROM plannable.intent WHERE plan_id = $1 RETURNING holders, compensations', [
-          planId,
-        ]),
+        connection.query(TAKE, [planId]),
         this.outbox.hasCalls(connection, planId),
       ]);
       const [holders, sealed] = rows[0] ?? [];
-      const stored = sealed
-        ? (this.keyring.open(`${planId}/intent`, sealed) as Compensation[] | undefined)
-        : [];
+      const stored = sealed ? this.keyring.open<Compensation[]>(`${planId}/intent`, sealed) : [];
       if (!stored)
         throw new Error(`The intent of ${planId} was encrypted with a secret that this app does not have.`);
-      // If another request queued them, they may have run before this one's calls landed, and so undone nothing.
-      const late = known?.some(({ made }) => made) ? known : [];
-      const due = queued ? late : (known?.filter(({ made }) => made || holders !== '1') ?? stored);
+      // Compensations that another request has queued may have run before this request's calls landed, so they run
+      // again.
+      const repeated = known?.some(({ made }) => made) ? known : [];
+      const due = queued ? repeated : (known?.filter(({ made }) => made || holders !== '1') ?? stored);
       if (status !== 'executed')
         this.outbox.enqueue(connection, planId, due.toReversed().map(toCall), { again: queued });
       await connection.query('COMMIT');

@@ -1,6 +1,7 @@
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
 
 const FORMAT = 1;
+/** Lengths in bytes. */
 const [KEY_ID, SALT, IV, TAG] = [4, 16, 12, 16];
 const HEADER = 1 + KEY_ID + SALT + IV;
 
@@ -33,14 +34,14 @@ export class Keyring {
 
   readonly digest = (text: string): string => digestWith(this.#keys[0]!, text);
 
-  /** Under each secret, newest first, for finding what any of them digested. */
+  /** The text's digest under each secret, newest first, to find a value that was stored under any of them. */
   digests(text: string): string[] {
     return this.#keys.map((key) => digestWith(key, text));
   }
 
   /**
-   * Format byte, key id, salt, nonce, AES-256-GCM ciphertext of the JSON, tag. `place` says where the data
-   * belongs, so that it opens nowhere else.
+   * Encrypts data as JSON. The layout is: format byte, key id, salt, nonce, AES-256-GCM ciphertext, tag. `place`, such
+   * as `<plan id>/record`, must be given again to open it, so a value copied to another row is useless.
    */
   seal(place: string, data: unknown): Buffer {
     const key = this.#keys[0]!;
@@ -49,20 +50,25 @@ export class Keyring {
     return Buffer.concat([header, cipher.update(JSON.stringify(data)), cipher.final(), cipher.getAuthTag()]);
   }
 
-  /** Takes a `bytea` as text. Undefined if no present secret sealed it. */
-  open(place: string, bytea: string): unknown {
+  /** Seals one part of a record. Returns the id and the sealed part, as `$1` and `$2` for a statement that stores it. */
+  sealPart(id: string, part: string, data: unknown): [id: string, sealed: Buffer] {
+    return [id, this.seal(`${id}/${part}`, data)];
+  }
+
+  /** Decrypts a `bytea` in text form. Undefined if there is no value, or if none of the secrets sealed it. */
+  open<T>(place: string, bytea: string | null | undefined): T | undefined {
+    if (!bytea) return undefined;
     const sealed = Buffer.from(bytea.slice('\\x'.length), 'hex');
     const key = this.#keys.find(({ id }) => id.equals(sealed.subarray(1, 1 + KEY_ID)));
     if (!key || sealed[0] !== FORMAT) return undefined;
     const decipher = createDecipheriv('aes-256-gcm', ...cipherInputs(key, sealed), { authTagLength: TAG });
     decipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG));
-    return JSON.parse(
-      Buffer.concat([decipher.update(sealed.subarray(HEADER, -TAG)), decipher.final()]).toString(),
-    );
+    const json = Buffer.concat([decipher.update(sealed.subarray(HEADER, -TAG)), decipher.final()]);
+    return JSON.parse(json.toString()) as T;
   }
 
-  /** Like `open`, but a damaged value is undefined too, so that it cannot stop work on the others. */
-  salvage(place: string, bytea: string): unknown {
+  /** Like `open`, but gives undefined for a damaged value too, so that one bad row cannot stop a sweep. */
+  tryOpen<T>(place: string, bytea: string | null | undefined): T | undefined {
     try {
       return this.open(place, bytea);
     } catch {

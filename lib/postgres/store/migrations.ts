@@ -123,7 +123,7 @@ export function migrationSql(fromVersion = 0): string {
     .join('\n');
 }
 
-/** Needs no privilege to create anything when the schema is up to date. Instances that start together take turns. */
+/** Updates the schema, one instance at a time. If it is up to date, no privilege to create anything is needed. */
 export async function migrate(pool: ConnectionPool): Promise<void> {
   try {
     await pool.use(async (connection) => {

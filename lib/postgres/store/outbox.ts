@@ -1,12 +1,10 @@
 import type { EffectCall } from '../../plan/capture.js';
 import type { Json } from '../../plan/json.js';
-import type { Row } from '../../plan/table.js';
 import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import type { Parameter } from '../wire/pipeline.js';
 import { arrayOf } from '../wire/sql.js';
 import type { Keyring } from './keyring.js';
-import { WITHOUT_FSYNC } from './plans.js';
 
 export type DeliveryState = 'pending' | 'delivered' | 'skipped' | 'dead';
 
@@ -20,50 +18,52 @@ export interface DeadLetter {
   readonly error: string | undefined;
 }
 
-/** An effect that this instance has leased. `attempts` fences out an earlier holder whose lease ran out. */
+/**
+ * An effect that this instance has leased. Each lease raises `attempts`, so an earlier holder's updates match no row.
+ */
 export interface Lease {
   readonly planId: string;
   readonly position: number;
   readonly attempts: number;
   readonly type: string;
   readonly target: string;
-  /** Undefined if no present secret can open them. */
+  /** Undefined if none of the app's secrets can open them. */
   readonly args: Json | undefined;
 }
 
 const LEASE = `due_at = now() + $1 * interval '1 ms', attempts = attempts + 1`;
-const LEASED = 'RETURNING plan_id, position, attempts, type, target, args';
-const HELD = `plan_id = $2 AND position = $3 AND attempts = $4 AND state = 'pending'`;
+const RETURNING_LEASE = 'RETURNING plan_id, position, attempts, type, target, args';
+const STILL_LEASED = `plan_id = $2 AND position = $3 AND attempts = $4 AND state = 'pending'`;
 
-/** The instance that committed gets a moment to make the first delivery itself. */
+/** The first effect is due after a second, so that the instance that committed can deliver it before any other does. */
 const ENQUEUE = `
   INSERT INTO plannable.outbox (plan_id, position, type, target, args, due_at)
   SELECT $1, n - 1, type, target, decode(args, 'base64'), CASE WHEN n = 1 THEN clock_timestamp() + interval '1 s' END
   FROM unnest($2::text[], $3::text[], $4::text[]) WITH ORDINALITY AS calls(type, target, args, n)`;
 
-/** Counting an attempt fences out a delivery that is under way. */
+/** Raising `attempts` ends the lease of any delivery that is under way. */
 const ENQUEUE_AGAIN = `${ENQUEUE}
   ON CONFLICT (plan_id, position) DO UPDATE
   SET state = 'pending', args = excluded.args, due_at = excluded.due_at, attempts = outbox.attempts + 1`;
 
-const LEASE_FIRST = `UPDATE plannable.outbox SET ${LEASE} WHERE plan_id = $2 AND position = 0 AND attempts = 0 ${LEASED}`;
+const LEASE_FIRST = `UPDATE plannable.outbox SET ${LEASE} WHERE plan_id = $2 AND position = 0 AND attempts = 0 ${RETURNING_LEASE}`;
 
 const LEASE_DUE = `
   WITH due AS MATERIALIZED (
     SELECT plan_id, position FROM plannable.outbox WHERE due_at <= now() AND target = ANY ($2::text[])
     ORDER BY due_at LIMIT $3 FOR UPDATE SKIP LOCKED)
-  UPDATE plannable.outbox SET ${LEASE} WHERE (plan_id, position) IN (TABLE due) ${LEASED}`;
+  UPDATE plannable.outbox SET ${LEASE} WHERE (plan_id, position) IN (TABLE due) ${RETURNING_LEASE}`;
 
 const FINISH = `
   WITH finished AS (
     UPDATE plannable.outbox SET state = $5, due_at = NULL, last_error = $6, args = CASE WHEN $5 = 'dead' THEN args END
-    WHERE ${HELD} RETURNING position)
+    WHERE ${STILL_LEASED} RETURNING position)
   UPDATE plannable.outbox SET ${LEASE}
   WHERE plan_id = $2 AND due_at IS NULL AND EXISTS (TABLE finished) AND position = (
     SELECT min(position) FROM plannable.outbox WHERE plan_id = $2 AND position > $3 AND state = 'pending')
-  ${LEASED}`;
+  ${RETURNING_LEASE}`;
 
-const POSTPONE = `UPDATE plannable.outbox SET due_at = now() + $1 * interval '1 ms', last_error = coalesce($5, last_error) WHERE ${HELD}`;
+const POSTPONE = `UPDATE plannable.outbox SET due_at = now() + $1 * interval '1 ms', last_error = coalesce($5, last_error) WHERE ${STILL_LEASED}`;
 
 /** Effects waiting for delivery. Only the first pending one of a plan has a `due_at`, which keeps them in order. */
 export class Outbox {
@@ -73,7 +73,7 @@ export class Outbox {
     private readonly leaseTime: number,
   ) {}
 
-  /** With `again`, the plan's calls are there already, and are delivered once more under the same keys. */
+  /** Queues a plan's calls. With `again`, they are queued already, and are delivered once more under the same keys. */
   enqueue(
     connection: Connection,
     planId: string,
@@ -84,20 +84,13 @@ export class Outbox {
     const args = calls.map((call, position) =>
       this.keyring.seal(`${planId}/effect.${position}`, call.args).toString('base64'),
     );
-    connection.defer(again ? ENQUEUE_AGAIN : ENQUEUE, [
-      planId,
-      arrayOf(calls.map(({ type }) => type)),
-      arrayOf(calls.map(({ target }) => target)),
-      arrayOf(args),
-    ]);
+    const columns = [calls.map(({ type }) => type), calls.map(({ target }) => target), args];
+    connection.defer(again ? ENQUEUE_AGAIN : ENQUEUE, [planId, ...columns.map(arrayOf)]);
   }
 
   async hasCalls(connection: Connection, planId: string): Promise<boolean> {
-    const { rows } = await connection.query(
-      'SELECT position FROM plannable.outbox WHERE plan_id = $1 LIMIT 1',
-      [planId],
-    );
-    return rows.length > 0;
+    const select = 'SELECT position FROM plannable.outbox WHERE plan_id = $1 LIMIT 1';
+    return (await connection.query(select, [planId])).rows.length > 0;
   }
 
   async leaseFirst(planId: string): Promise<Lease | undefined> {
@@ -111,34 +104,33 @@ export class Outbox {
 
   /** Records how an effect ended, and leases the plan's next one. */
   async finish(lease: Lease, state: DeliveryState, error?: string): Promise<Lease | undefined> {
-    return (
-      await this.#update(FINISH, this.leaseTime, ...held(lease), state, this.#sealError(lease, error))
-    )[0];
+    const sealedError = this.#sealError(lease, error);
+    return (await this.#update(FINISH, this.leaseTime, ...leaseValues(lease), state, sealedError))[0];
   }
 
   async postpone(lease: Lease, delay: number, error?: string): Promise<void> {
-    await this.#update(POSTPONE, delay, ...held(lease), this.#sealError(lease, error));
+    await this.#update(POSTPONE, delay, ...leaseValues(lease), this.#sealError(lease, error));
   }
 
   async deadLetters(limit: number, after = '-0'): Promise<DeadLetter[]> {
     const { rows } = await this.pool.query(
       `SELECT plan_id, position, type, attempts, last_error FROM plannable.outbox
        WHERE state = 'dead' AND (plan_id, position) > ($1, $2) ORDER BY plan_id, position LIMIT $3`,
-      [...placeOf(after), String(limit)],
+      [...parseIdempotencyKey(after), String(limit)],
     );
     return rows.map(([planId, position, type, attempts, error]) => ({
       id: idempotencyKeyOf({ planId: planId!, position: Number(position) }),
       planId: planId!,
       type: type!,
       attempts: Number(attempts),
-      error: this.keyring.open(`${planId}/error.${position}`, error!) as string | undefined,
+      error: this.keyring.open<string>(`${planId}/error.${position}`, error),
     }));
   }
 
   async revive(id: string): Promise<boolean> {
     const { rowCount } = await this.pool.query(
       `UPDATE plannable.outbox SET state = 'pending', attempts = 0, due_at = now() WHERE plan_id = $1 AND position = $2 AND state = 'dead'`,
-      placeOf(id),
+      parseIdempotencyKey(id),
     );
     return rowCount === 1;
   }
@@ -152,24 +144,17 @@ export class Outbox {
     return new Map(rows.map(([type, states]) => [type!, states!.split(',') as DeliveryState[]]));
   }
 
-  /** Progress that a crash loses only means another delivery, so it need not wait for disk. */
+  /** Runs an update and returns the leases that it took. If a crash loses it, an effect is only delivered again. */
   async #update(text: string, delay: number, ...values: Parameter[]): Promise<Lease[]> {
-    const { rows } = await this.pool.use((connection) => {
-      connection.defer(WITHOUT_FSYNC);
-      return connection.query(text, [String(delay), ...values]);
-    });
-    return rows.map((row) => this.#toLease(row));
-  }
-
-  #toLease([planId, position, attempts, type, target, args]: Row): Lease {
-    return {
+    const { rows } = await this.pool.queryWithoutFsync(text, [String(delay), ...values]);
+    return rows.map(([planId, position, attempts, type, target, args]) => ({
       planId: planId!,
       position: Number(position),
       attempts: Number(attempts),
       type: type!,
       target: target!,
-      args: this.keyring.open(`${planId}/effect.${position}`, args!) as Json | undefined,
-    };
+      args: this.keyring.open<Json>(`${planId}/effect.${position}`, args),
+    }));
   }
 
   #sealError({ planId, position }: Lease, error: string | undefined): Buffer | null {
@@ -177,15 +162,14 @@ export class Outbox {
   }
 }
 
-function held({ planId, position, attempts }: Lease): string[] {
+function leaseValues({ planId, position, attempts }: Lease): string[] {
   return [planId, String(position), String(attempts)];
 }
 
-/** An effect's idempotency key. */
 export function idempotencyKeyOf({ planId, position }: Pick<Lease, 'planId' | 'position'>): string {
   return `${planId}-${position}`;
 }
 
-function placeOf(key: string): string[] {
+function parseIdempotencyKey(key: string): string[] {
   return /^(\w*)-(\d{1,9})$/.exec(key)?.slice(1) ?? ['', '0'];
 }

@@ -4,13 +4,14 @@ import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import { sqlState } from '../wire/errors.js';
 import type { Keyring } from './keyring.js';
-import { WITHOUT_FSYNC } from './plans.js';
 
-export type RefusedOutcome = Readonly<{ status: 'stale' | 'failed' | 'revoked'; problem: Problem }>;
+type RefusedOutcome = Readonly<{ status: 'stale' | 'failed' | 'revoked'; problem: Problem }>;
 
 export type ExecutedOutcome = Readonly<{ execution: Execution; attempt: Attempt }>;
 
 export type PlanOutcome = RefusedOutcome | (ExecutedOutcome & Readonly<{ status: 'executed' }>);
+
+type OutcomeStatus = PlanOutcome['status'];
 
 export class AlreadyDecided extends Error {
   override readonly name = 'AlreadyDecided';
@@ -23,7 +24,7 @@ export class Outcomes {
     private readonly keyring: Keyring,
   ) {}
 
-  /** The first write of an execution. It waits for any other that is under way. */
+  /** Marks the plan as executed, as an execution's first write. It waits for any other execution of the plan. */
   async claim(connection: Connection, id: string): Promise<void> {
     try {
       await connection.query(`INSERT INTO plannable.outcome (plan_id, status) VALUES ($1, 'executed')`, [id]);
@@ -33,61 +34,42 @@ export class Outcomes {
   }
 
   complete(connection: Connection, executed: ExecutedOutcome): void {
-    const id = executed.execution.plan_id;
-    connection.defer('INSERT INTO plannable.execution VALUES ($1, $2)', [
-      id,
-      this.keyring.seal(`${id}/execution`, executed),
-    ]);
+    const values = this.keyring.sealPart(executed.execution.plan_id, 'execution', executed);
+    connection.defer('INSERT INTO plannable.execution VALUES ($1, $2)', values);
   }
 
   /** Replaces the record of an execution that has committed. */
   async amend(executed: ExecutedOutcome): Promise<void> {
-    const id = executed.execution.plan_id;
-    await this.pool.query('UPDATE plannable.execution SET record = $2 WHERE plan_id = $1', [
-      id,
-      this.keyring.seal(`${id}/execution`, executed),
-    ]);
+    const values = this.keyring.sealPart(executed.execution.plan_id, 'execution', executed);
+    await this.pool.query('UPDATE plannable.execution SET record = $2 WHERE plan_id = $1', values);
   }
 
-  /** The history is an aid, so failing to write it must not hide why the attempt failed. */
+  /**
+   * Records an attempt that did not commit. A failure to record it is ignored, so as not to hide the attempt's error.
+   */
   async noteAttempt(id: string, attempt: Attempt): Promise<void> {
-    await this.pool
-      .use((connection) => {
-        connection.defer(WITHOUT_FSYNC);
-        return connection.query('INSERT INTO plannable.attempt (plan_id, record) VALUES ($1, $2)', [
-          id,
-          this.keyring.seal(`${id}/attempt`, attempt),
-        ]);
-      })
-      .catch(() => undefined);
+    const insert = 'INSERT INTO plannable.attempt (plan_id, record) VALUES ($1, $2)';
+    await this.pool.queryWithoutFsync(insert, this.keyring.sealPart(id, 'attempt', attempt)).catch(() => {});
   }
 
   /** The latest attempts that did not commit, oldest first. */
   async attempts(id: string): Promise<Attempt[]> {
-    const { rows } = await this.pool.query(
-      'SELECT record FROM plannable.attempt WHERE plan_id = $1 ORDER BY position DESC LIMIT 100',
-      [id],
-    );
-    return rows
-      .toReversed()
-      .flatMap(([sealed]) => (this.keyring.open(`${id}/attempt`, sealed!) as Attempt | undefined) ?? []);
+    const select = 'SELECT record FROM plannable.attempt WHERE plan_id = $1 ORDER BY position DESC LIMIT 100';
+    const { rows } = await this.pool.query(select, [id]);
+    return rows.toReversed().flatMap(([sealed]) => this.keyring.open<Attempt>(`${id}/attempt`, sealed) ?? []);
   }
 
-  /** Does nothing if the plan has an outcome already. Returns the status that it ends up with. */
-  refuse(id: string, refused: RefusedOutcome): Promise<PlanOutcome['status']> {
+  /** Records a refusal, unless the plan has an outcome already. Returns the status that the plan ends up with. */
+  refuse(id: string, refused: RefusedOutcome): Promise<OutcomeStatus> {
     return this.pool.use((connection) => this.refuseOn(connection, id, refused));
   }
 
-  async refuseOn(
-    connection: Connection,
-    id: string,
-    { status, problem }: RefusedOutcome,
-  ): Promise<PlanOutcome['status']> {
+  async refuseOn(connection: Connection, id: string, refused: RefusedOutcome): Promise<OutcomeStatus> {
     connection.defer(
       'INSERT INTO plannable.outcome (plan_id, status, problem) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING',
-      [id, status, this.keyring.seal(`${id}/problem`, problem)],
+      [id, refused.status, this.keyring.seal(`${id}/problem`, refused.problem)],
     );
     const { rows } = await connection.query('SELECT status FROM plannable.outcome WHERE plan_id = $1', [id]);
-    return rows[0]![0] as PlanOutcome['status'];
+    return rows[0]![0] as OutcomeStatus;
   }
 }

@@ -1,7 +1,7 @@
 import { paginate, reassemble, type StoredPage } from '../../plan/paging/pages.js';
 import type { Approval, Plan } from '../../plan/plan.js';
 import type { Row } from '../../plan/table.js';
-import type { ConnectionPool } from '../wire/connection-pool.js';
+import { WITHOUT_FSYNC, type ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import { sqlState } from '../wire/errors.js';
 import { arrayOf } from '../wire/sql.js';
@@ -10,7 +10,7 @@ import type { Keyring } from './keyring.js';
 import type { PlanOutcome } from './outcomes.js';
 
 /** The part of a plan that its caller may see, and who that is. */
-export interface PlanRecord {
+interface PlanRecord {
   readonly plan: Plan;
   readonly caller: string;
   /** A digest of the request that does not change with the secret. */
@@ -23,6 +23,11 @@ export interface StoredPlan extends PlanRecord {
   readonly approval: Approval | undefined;
 }
 
+/** `last` is the `after` with which to ask for the next plans, if there may be more. */
+type PlanList = Readonly<{ found: StoredPlan[]; last: string | undefined }>;
+
+type Page = readonly [name: string, contents: unknown];
+
 const SELECT = `
   SELECT p.id, p.record, o.status, o.problem, e.record, a.record, a.position
   FROM plannable.plan p
@@ -32,8 +37,10 @@ const SELECT = `
 
 const INSERT = `INSERT INTO plannable.plan (id, operation, expires_at, record, script, idempotency) VALUES ($1, $2, $3, $4, $5, $6)`;
 
-/** A plan lost in a crash is only previewed again, and executing it flushes it first, so it need not wait for disk. */
-export const WITHOUT_FSYNC = `SELECT set_config('synchronous_commit', 'off', true)`;
+export function insertPage(connection: Connection, keyring: Keyring, id: string, [name, page]: Page): void {
+  const [, sealed] = keyring.sealPart(id, name, page);
+  connection.defer('INSERT INTO plannable.page VALUES ($1, $2, $3)', [id, name, sealed]);
+}
 
 export class Plans {
   constructor(
@@ -44,24 +51,17 @@ export class Plans {
   /** Returns false, and stores nothing, if another plan has the idempotency key. */
   async save(id: string, record: PlanRecord, inputs: ExecutionInputs, key?: string): Promise<boolean> {
     const { rest, pages } = paginate(inputs.capture, 'planned');
-    const sealed = [
-      this.keyring.seal(`${id}/record`, record),
-      this.keyring.seal(`${id}/script`, toStoredInputs({ ...inputs, capture: rest })),
-    ];
-    const values = [
-      id,
-      record.plan.operation,
-      record.plan.expires_at,
-      ...sealed,
-      key ? this.keyring.digest(key) : null,
-    ];
+    const { operation, expires_at, approval } = record.plan;
+    const sealedRecord = this.keyring.seal(`${id}/record`, record);
+    const sealedInputs = this.keyring.seal(`${id}/script`, toStoredInputs({ ...inputs, capture: rest }));
+    const keyDigest = key ? this.keyring.digest(key) : null;
     try {
       await this.pool.use((connection) => {
+        // A plan that a crash loses is only previewed again. Executing a plan flushes it to disk first.
         connection.defer(WITHOUT_FSYNC);
         this.addPages(connection, id, pages);
-        if (record.plan.approval.required)
-          connection.defer('INSERT INTO plannable.approval (plan_id) VALUES ($1)', [id]);
-        return connection.query(INSERT, values);
+        if (approval.required) connection.defer('INSERT INTO plannable.approval (plan_id) VALUES ($1)', [id]);
+        return connection.query(INSERT, [id, operation, expires_at, sealedRecord, sealedInputs, keyDigest]);
       });
       return true;
     } catch (error) {
@@ -71,13 +71,7 @@ export class Plans {
   }
 
   addPages(connection: Connection, id: string, pages: ReadonlyMap<string, StoredPage>): void {
-    for (const [name, page] of pages) {
-      connection.defer('INSERT INTO plannable.page VALUES ($1, $2, $3)', [
-        id,
-        name,
-        this.keyring.seal(`${id}/${name}`, page),
-      ]);
-    }
+    for (const page of pages) insertPage(connection, this.keyring, id, page);
   }
 
   find(id: string): Promise<StoredPlan | undefined> {
@@ -88,29 +82,19 @@ export class Plans {
     return this.#findWhere('p.idempotency = ANY ($1::text[])', arrayOf(this.keyring.digests(key)));
   }
 
-  /** `last` is where to go on from, if there may be more. */
-  async awaitingApproval(
-    after: string,
-    limit: number,
-  ): Promise<{ found: StoredPlan[]; last: string | undefined }> {
+  async awaitingApproval(after: string, limit: number): Promise<PlanList> {
     const { rows } = await this.pool.query(
       `${SELECT} WHERE a.record IS NULL AND a.position > $1 AND o.status IS NULL AND p.expires_at > now() ORDER BY a.position LIMIT $2`,
       [after, String(limit)],
     );
-    return {
-      found: rows.flatMap((row) => this.#toPlan(row) ?? []),
-      last: rows[limit - 1]?.at(-1) ?? undefined,
-    };
+    const found = rows.flatMap((row) => this.#toPlan(row) ?? []);
+    return { found, last: rows[limit - 1]?.at(-1) ?? undefined };
   }
 
   /** Returns false if it was approved already. */
   async approve(id: string, approval: Approval): Promise<boolean> {
-    const sealed = this.keyring.seal(`${id}/approval`, approval);
-    const { rowCount } = await this.pool.query(
-      'UPDATE plannable.approval SET record = $2 WHERE plan_id = $1 AND record IS NULL',
-      [id, sealed],
-    );
-    return rowCount === 1;
+    const update = 'UPDATE plannable.approval SET record = $2 WHERE plan_id = $1 AND record IS NULL';
+    return (await this.pool.query(update, this.keyring.sealPart(id, 'approval', approval))).rowCount === 1;
   }
 
   async #findWhere(condition: string, value: string): Promise<StoredPlan | undefined> {
@@ -118,49 +102,36 @@ export class Plans {
     return row && this.#toPlan(row);
   }
 
-  /** Undefined if no present secret can open it. */
-  #toPlan([id, sealed, status, problem, executed, approval]: Row): StoredPlan | undefined {
-    const record = this.#open(id!, 'record', sealed) as PlanRecord | undefined;
+  /** Undefined if none of the app's secrets can open the plan. */
+  #toPlan([id, sealedRecord, status, problem, executed, sealedApproval]: Row): StoredPlan | undefined {
+    const record = this.keyring.open<PlanRecord>(`${id}/record`, sealedRecord);
     const details = executed
-      ? this.#open(id!, 'execution', executed)
-      : { problem: this.#open(id!, 'problem', problem) };
-    const outcome = status ? ({ status, ...(details as object) } as PlanOutcome) : undefined;
-    return (
-      record && {
-        ...record,
-        id: id!,
-        outcome,
-        approval: this.#open(id!, 'approval', approval) as Approval | undefined,
-      }
-    );
+      ? this.keyring.open<object>(`${id}/execution`, executed)
+      : { problem: this.keyring.open(`${id}/problem`, problem) };
+    const outcome = status ? ({ status, ...details } as PlanOutcome) : undefined;
+    const approval = record && this.keyring.open<Approval>(`${id}/approval`, sealedApproval);
+    return record && { ...record, id: id!, outcome, approval };
   }
 
-  /** Without `withPages`, the long groups of its capture are empty. */
+  /** Long lists of changes are stored apart, as pages. Without `withPages`, they are empty in the capture. */
   async inputs(id: string, { withPages }: { withPages: boolean }): Promise<ExecutionInputs | undefined> {
+    const selectPages = `SELECT name, contents FROM plannable.page WHERE plan_id = $1 AND name LIKE 'planned.%'`;
     const [{ rows }, pageRows] = await this.pool.use((connection) =>
       Promise.all([
         connection.query('SELECT script FROM plannable.plan WHERE id = $1', [id]),
-        withPages
-          ? connection.query(
-              `SELECT name, contents FROM plannable.page WHERE plan_id = $1 AND name LIKE 'planned.%'`,
-              [id],
-            )
-          : undefined,
+        withPages ? connection.query(selectPages, [id]) : undefined,
       ]),
     );
-    const inputs = fromStoredInputs(this.#open(id, 'script', rows[0]?.[0]));
+    const inputs = fromStoredInputs(this.keyring.open(`${id}/script`, rows[0]?.[0]));
     const pages = new Map(
-      pageRows?.rows.map(([name, contents]) => [name!, this.#open(id, name!, contents) as StoredPage]),
+      pageRows?.rows.map(([name, page]) => [name!, this.keyring.open<StoredPage>(`${id}/${name}`, page)!]),
     );
     return inputs && { ...inputs, capture: reassemble(inputs.capture, pages) };
   }
 
   async page(id: string, name: string): Promise<unknown> {
-    const { rows } = await this.pool.query(
-      'SELECT contents FROM plannable.page WHERE plan_id = $1 AND name = $2',
-      [id, name],
-    );
-    return this.#open(id, name, rows[0]?.[0]);
+    const select = 'SELECT contents FROM plannable.page WHERE plan_id = $1 AND name = $2';
+    return this.keyring.open(`${id}/${name}`, (await this.pool.query(select, [id, name])).rows[0]?.[0]);
   }
 
   /** Removes every trace of these plans, undelivered effects included. */
@@ -171,9 +142,5 @@ export class Plans {
       }
       await connection.query('DELETE FROM plannable.plan WHERE id = ANY ($1::text[])', [arrayOf(ids)]);
     });
-  }
-
-  #open(id: string, part: string, sealed: string | null | undefined): unknown {
-    return sealed ? this.keyring.open(`${id}/${part}`, sealed) : undefined;
   }
 }

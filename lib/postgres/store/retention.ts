@@ -4,12 +4,15 @@ import { arrayOf } from '../wire/sql.js';
 import { fromStoredInputs, type ExecutionInputs } from './execution-inputs.js';
 import { keyIdOf, type Keyring } from './keyring.js';
 import type { ExecutedOutcome } from './outcomes.js';
+import { insertPage } from './plans.js';
 import { reseal } from './rotation.js';
 
 const BATCH = 500;
 const AGO = `now() - $1 * interval '1 ms'`;
 
-/** An intent may still need its plan's outcome to be claimed. */
+/**
+ * Deletes expired plans that have no outcome. One with an intent stays, as resolving the intent gives it an outcome.
+ */
 const DELETE_PLANS = `
   WITH due AS MATERIALIZED (
     SELECT id FROM plannable.plan p WHERE script IS NOT NULL AND expires_at < ${AGO}
@@ -28,13 +31,15 @@ const DELETE_DECISIONS = `
   reservations AS (DELETE FROM plannable.reservation WHERE decision_id IN (TABLE due))
   DELETE FROM plannable.decision WHERE id IN (TABLE due)`;
 
-/** An instance without a plan's secret could not keep its redacted form, and so leaves it to one that can. */
+/** Skips plans sealed with a secret that this instance lacks, because it could not write their redacted form. */
 const DUE_FOR_ERASURE = `
   SELECT p.id FROM plannable.plan p JOIN plannable.outcome o ON o.plan_id = p.id
   WHERE p.script IS NOT NULL AND o.decided_at < ${AGO} AND ${keyIdOf('p.script')} = ANY ($2::text[])
   LIMIT ${BATCH}`;
 
-/** The storage side of sweeping. Each call does one batch. */
+const LOCK_INPUTS = 'SELECT script FROM plannable.plan WHERE id = $1 AND script IS NOT NULL FOR UPDATE';
+
+/** Deletes, erases and re-encrypts stored records for the sweeper. Each call does one batch. */
 export class Retention {
   constructor(
     private readonly pool: ConnectionPool,
@@ -48,18 +53,17 @@ export class Retention {
     return results.reduce((sum, { rowCount }) => sum + rowCount!, 0);
   }
 
-  /** Undefined if the app has no older secret. Otherwise see `reseal`. */
+  /** Starts re-encrypting what older secrets sealed. Undefined if the app has no older secret. */
   reseal(): AsyncGenerator<number> | undefined {
     return this.keyring.olderKeyIds.length > 0 ? reseal(this.pool, this.keyring) : undefined;
   }
 
   async dueForErasure(age: number): Promise<string[]> {
-    return (await this.pool.query(DUE_FOR_ERASURE, [String(age), arrayOf(this.keyring.keyIds)])).rows.map(
-      ([id]) => id!,
-    );
+    const { rows } = await this.pool.query(DUE_FOR_ERASURE, [String(age), arrayOf(this.keyring.keyIds)]);
+    return rows.map(([id]) => id!);
   }
 
-  /** Removes a plan's script and result, and puts its pages' redacted form in their place, with what to `keep` of the script. */
+  /** Removes a plan's execution inputs and result, and redacts its pages. `keep` gives pages to add from the inputs. */
   async erase(
     id: string,
     keep: (inputs: ExecutionInputs) => ReadonlyMap<string, unknown>,
@@ -68,41 +72,27 @@ export class Retention {
     const { keyring } = this;
     await this.pool.use(async (connection) => {
       connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
-      const [claimed, , pages, executions] = await Promise.all([
-        connection.query(
-          'SELECT script FROM plannable.plan WHERE id = $1 AND script IS NOT NULL FOR UPDATE',
-          [id],
-        ),
+      const [locked, , pages, executions] = await Promise.all([
+        connection.query(LOCK_INPUTS, [id]),
         connection.query('UPDATE plannable.plan SET script = NULL, idempotency = NULL WHERE id = $1', [id]),
         connection.query('SELECT name, contents FROM plannable.page WHERE plan_id = $1', [id]),
         connection.query('SELECT record FROM plannable.execution WHERE plan_id = $1', [id]),
       ]);
-      if (claimed.rowCount === 0) return connection.rollback();
+      if (locked.rowCount === 0) return connection.rollback();
 
-      const inputs = fromStoredInputs(keyring.salvage(`${id}/script`, claimed.rows[0]![0]!));
+      const inputs = fromStoredInputs(keyring.tryOpen(`${id}/script`, locked.rows[0]![0]!));
       connection.defer('DELETE FROM plannable.page WHERE plan_id = $1', [id]);
-      const opened = pages.rows.map(
-        ([name, contents]) =>
-          [name!, keyring.salvage(`${id}/${name}`, contents!) as StoredPage | undefined] as const,
-      );
-      for (const [name, contents] of [
-        ...(inputs ? keep(inputs) : []),
-        ...opened.flatMap(([name, page]) => (page ? [[name, redact(page)] as const] : [])),
-      ]) {
-        connection.defer('INSERT INTO plannable.page VALUES ($1, $2, $3)', [
-          id,
-          name,
-          keyring.seal(`${id}/${name}`, contents),
-        ]);
+      for (const page of inputs ? keep(inputs) : []) insertPage(connection, keyring, id, page);
+      for (const [name, contents] of pages.rows) {
+        const page = keyring.tryOpen<StoredPage>(`${id}/${name}`, contents);
+        if (page) insertPage(connection, keyring, id, [name!, redact(page)]);
       }
       for (const [sealed] of executions.rows) {
-        const executed = keyring.salvage(`${id}/execution`, sealed!) as ExecutedOutcome | undefined;
+        const executed = keyring.tryOpen<ExecutedOutcome>(`${id}/execution`, sealed);
         const result = { status: executed?.execution.result.status, headers: {}, body: { $erased: true } };
-        const erased = keyring.seal(`${id}/execution`, {
-          ...executed,
-          execution: { ...executed?.execution, result },
-        });
-        connection.defer('UPDATE plannable.execution SET record = $2 WHERE plan_id = $1', [id, erased]);
+        const erased = { ...executed, execution: { ...executed?.execution, result } };
+        const values = keyring.sealPart(id, 'execution', erased);
+        connection.defer('UPDATE plannable.execution SET record = $2 WHERE plan_id = $1', values);
       }
       await connection.query('COMMIT');
     });

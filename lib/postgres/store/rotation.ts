@@ -4,7 +4,7 @@ import { keyIdOf, type Keyring } from './keyring.js';
 
 const BATCH = 100;
 
-/** Each encrypted column, with the id that its values belong to and SQL for the rest of their place. */
+/** Each encrypted column, with SQL for the two halves of the `<owner>/<part>` place that `Keyring.seal` was given. */
 const SEALED: readonly (readonly [table: string, column: string, owner: string, part: string])[] = [
   ['plan', 'record', 'id', `'record'`],
   ['plan', 'script', 'id', `'script'`],
@@ -22,27 +22,27 @@ const SEALED: readonly (readonly [table: string, column: string, owner: string, 
 ];
 
 /**
- * Encrypts what older secrets sealed again with the newest, in one pass over each column. Yields how many values
- * each batch found. No row is locked beyond one statement, and one that has changed meanwhile is left to the next pass.
+ * Re-encrypts with the newest secret what older ones sealed, and yields how many values each batch re-encrypted. No
+ * row stays locked beyond one statement. A value that changes meanwhile is left for the next sweep.
  */
 export async function* reseal(pool: ConnectionPool, keyring: Keyring): AsyncGenerator<number> {
   for (const [table, column, owner, part] of SEALED) {
-    const place = `${owner} || '/' || ${part}`;
+    const placeSql = `${owner} || '/' || ${part}`;
     const isOld = `${keyIdOf(column)} = ANY ($1::text[])`;
     const select = `
-      SELECT ${owner}, ${place}, ${column} FROM plannable.${table} WHERE ${isOld} AND ${owner} IN (
+      SELECT ${owner}, ${placeSql}, ${column} FROM plannable.${table} WHERE ${isOld} AND ${owner} IN (
         SELECT ${owner} FROM plannable.${table} WHERE ${isOld} AND ${owner} > $2 ORDER BY 1 LIMIT ${BATCH})
       ORDER BY 1`;
-    const update = `UPDATE plannable.${table} SET ${column} = $4 WHERE ${owner} = $1 AND ${place} = $2 AND ${column} = $3`;
+    const update = `UPDATE plannable.${table} SET ${column} = $4 WHERE ${owner} = $1 AND ${placeSql} = $2 AND ${column} = $3`;
     for (let after = ''; ;) {
       const { rows } = await pool.query(select, [arrayOf(keyring.olderKeyIds), after]);
       if (rows.length === 0) break;
       let count = 0;
-      for (const [id, where, sealed] of rows) {
+      for (const [id, place, sealed] of rows) {
         after = id!;
-        const data = keyring.salvage(where!, sealed!);
+        const data = keyring.tryOpen(place!, sealed!);
         if (data === undefined) continue;
-        await pool.query(update, [id!, where!, sealed!, keyring.seal(where!, data)]);
+        await pool.query(update, [id!, place!, sealed!, keyring.seal(place!, data)]);
         count++;
       }
       yield count;

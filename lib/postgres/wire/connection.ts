@@ -2,6 +2,9 @@ import type { ClientBase } from 'pg';
 import { ConnectionLost, sqlState } from './errors.js';
 import { Pipeline, type Parameter, type Result, type Sql } from './pipeline.js';
 
+export type TypeParsers = Pick<ClientBase, 'getTypeParser'>;
+
+/** A statement waiting to be sent. A deferred one has no callbacks. */
 interface Queued {
   readonly sql: Sql;
   readonly resolve?: (result: Result) => void;
@@ -26,7 +29,7 @@ export class Connection {
     });
   }
 
-  /** Sends a statement ahead of the next query, which fails if it does. */
+  /** Queues a statement to be sent with the next query, in the same round trip. If it fails, that query fails. */
   defer(text: string, values?: readonly Parameter[]): void {
     this.#queue.push({ sql: { text, values, unread: true } });
   }
@@ -46,24 +49,18 @@ export class Connection {
     if (!this.#busy) return;
     const batch = this.#queue.splice(0, this.#queue.findLastIndex(({ resolve }) => resolve) + 1);
     const statements = batch.map(({ sql }) => sql);
-    this.client.query(
-      new Pipeline(statements, (error, results) => {
-        const failure = error && sqlState(error) === undefined ? new ConnectionLost(error) : error;
-        batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
-        queueMicrotask(() => this.#flush());
-      }),
-    );
+    const pipeline = new Pipeline(statements, (error, results) => {
+      const failure = error && sqlState(error) === undefined ? new ConnectionLost(error) : error;
+      batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
+      queueMicrotask(() => this.#flush());
+    });
+    this.client.query(pipeline);
   }
 }
 
 /** Rows as the driver would give them to the app, through a client's own type parsers. */
-export function toObjects(
-  { fields, rows }: Result,
-  types: Pick<ClientBase, 'getTypeParser'>,
-): Record<string, unknown>[] {
-  const parsers = fields.map(
-    ({ dataTypeID }) => types.getTypeParser(dataTypeID) as (text: string) => unknown,
-  );
+export function toObjects({ fields, rows }: Result, types: TypeParsers): Record<string, unknown>[] {
+  const parsers = fields.map((field) => types.getTypeParser(field.dataTypeID) as (text: string) => unknown);
   const blank = Object.fromEntries(fields.map(({ name }) => [name, null]));
   return rows.map((row) => {
     const object: Record<string, unknown> = { ...blank };

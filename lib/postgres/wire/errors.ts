@@ -2,7 +2,9 @@ import pg, { type DatabaseError } from 'pg';
 import { Blocker, type IssueInput } from '../../plan/issue.js';
 import { isRecord } from '../../plan/json.js';
 
-type ErrorFields = Partial<Pick<DatabaseError, 'schema' | 'table' | 'column' | 'constraint' | 'detail'>>;
+export type ErrorFields = Partial<
+  Pick<DatabaseError, 'schema' | 'table' | 'column' | 'constraint' | 'detail'>
+>;
 
 const CONDITIONS: Readonly<Record<string, string>> = {
   '21000': 'cardinality_violation',
@@ -17,16 +19,15 @@ const CONDITIONS: Readonly<Record<string, string>> = {
   '23P01': 'exclusion_violation',
 };
 
-/** The error that the driver would raise. */
-export function databaseError(code: string, message: string, details: ErrorFields = {}): DatabaseError {
-  return asPredicted(
-    Object.assign(new pg.DatabaseError(message, 0, 'error'), { severity: 'ERROR', code }, details),
-  );
-}
-
 const predicted = new WeakSet<object>();
 
-/** Marks an error as one that the statement would raise, and that has not failed the real transaction. */
+/** A predicted error, in the form in which the driver would raise it. */
+export function databaseError(code: string, message: string, fields: ErrorFields = {}): DatabaseError {
+  const error = new pg.DatabaseError(message, 0, 'error');
+  return asPredicted(Object.assign(error, { severity: 'ERROR', code }, fields));
+}
+
+/** Marks an error as predicted: the app's statement would raise it, but the real transaction is still usable. */
 export function asPredicted<Failure extends object>(error: Failure): Failure {
   predicted.add(error);
   return error;
@@ -58,13 +59,13 @@ export function isTimeout(error: unknown): boolean {
   return sqlState(error) === '57014';
 }
 
-/** The database's refusal of the data, in words that hold none of it. Undefined for any other error. */
+/** Describes a constraint violation or data error without quoting any value. Undefined for any other error. */
 export function violationOf(error: unknown): IssueInput | undefined {
   const state = sqlState(error);
   if (!state || !/^2[123]/.test(state)) return undefined;
   const { table, column, constraint, detail, message } = error as DatabaseError;
   const code = CONDITIONS[state] ?? 'data_exception';
-  // TypeORM's constraint names are hashes, so the columns say more. Each pattern stops short of the values.
+  // TypeORM's constraint names are hashes, so the key's columns are named too. Neither pattern captures a value.
   const [, key] = /^Key \((.*?)\)=\(/.exec(detail ?? '') ?? [];
   const [, type] = /^invalid input (?:value for enum|syntax for type) ([\w .]+):/.exec(message) ?? [];
   const place = [

@@ -1,17 +1,12 @@
 import { Readable } from 'node:stream';
-import type { ClientBase } from 'pg';
+import type { TypeParsers } from './connection.js';
 
 /** A query as `pg` takes it. */
 export interface PgQuery {
   readonly text: string;
   readonly values?: readonly unknown[] | null | undefined;
   readonly rowMode?: string | undefined;
-  readonly types?: Pick<ClientBase, 'getTypeParser'> | undefined;
-}
-
-/** Whether this is a query that reads its own rows, as pg-query-stream's does. */
-function isSubmittable(config: string | object): boolean {
-  return typeof config === 'object' && 'submit' in config;
+  readonly types?: TypeParsers | undefined;
 }
 
 /** The statement in the arguments of pg's `query()`. */
@@ -28,13 +23,14 @@ export function answerAsPg<Answer extends { rows: readonly unknown[] }>(
   config: string | object,
   rest: readonly unknown[],
 ): Promise<Answer> | Readable | undefined {
-  if (isSubmittable(config)) return streamOf(answer);
+  // A query with a `submit` method reads its own rows, as pg-query-stream's does.
+  if (typeof config === 'object' && 'submit' in config) return streamOf(answer);
   const callback = rest.find((argument) => typeof argument === 'function') as
     ((error: unknown, result?: Answer) => void) | undefined;
   return callback ? void answer.then((result) => callback(null, result), callback) : answer;
 }
 
-/** The rows are read whole, so that the statement is checked like any other and leaves the connection free. */
+/** Streams rows that were read in full, so that the statement is checked like any other and frees the connection. */
 function streamOf(answer: Promise<{ rows: readonly unknown[] }>): Readable {
   const stream = new Readable({ objectMode: true, read() {} });
   answer.then(

@@ -10,9 +10,9 @@ export interface Sql {
   readonly types?: readonly number[];
   /** Ask what the statement takes and returns, without running it. */
   readonly describeOnly?: boolean;
-  /** Nobody reads its result, so its columns need no describing. */
+  /** The result is ignored, so the server is not asked to describe its columns. */
   readonly unread?: boolean;
-  /** Rows past this many bytes are dropped as they arrive, and the result says so. */
+  /** Rows past this many bytes are dropped as they arrive, and the result is marked `truncated`. */
   readonly maxBytes?: number;
 }
 
@@ -48,13 +48,13 @@ export class Pipeline implements Submittable {
   ) {}
 
   submit(socket: Socket): void {
-    const described = ({ dataTypeIDs }: { dataTypeIDs: number[] }): void => {
+    const onParameters = ({ dataTypeIDs }: { dataTypeIDs: number[] }): void => {
       this.#parameterTypes = dataTypeIDs;
     };
-    const closed = (): void =>
+    const onClose = (): void =>
       this.#complete({ command: '', rowCount: null, parameterTypes: this.#parameterTypes });
-    socket.on('parameterDescription', described).on('closeComplete', closed);
-    this.#detach = () => void socket.off('parameterDescription', described).off('closeComplete', closed);
+    socket.on('parameterDescription', onParameters).on('closeComplete', onClose);
+    this.#detach = () => void socket.off('parameterDescription', onParameters).off('closeComplete', onClose);
 
     socket.stream.cork();
     for (const { text, values = [], types = [], describeOnly, unread } of this.statements) {

@@ -1,5 +1,6 @@
 import type { Cell, Row } from '../../plan/table.js';
 
+/** Quotes a dotted name and skips missing parts: `quote('a', undefined, 'b')` is `"a"."b"`. */
 export function quote(...names: (string | undefined)[]): string {
   return names.flatMap((name) => (name === undefined ? [] : `"${name.replaceAll('"', '""')}"`)).join('.');
 }
@@ -8,6 +9,18 @@ export function quote(...names: (string | undefined)[]): string {
 export function arrayOf(items: Iterable<Cell | number>): string {
   const elements = Array.from(items, (item) => (item === null ? 'NULL' : `"${escaped(String(item))}"`));
   return `{${elements.join()}}`;
+}
+
+/** A `SELECT` that yields these columns of rows held in memory, and its parameters: one array for each column. */
+export function selectRows(
+  { columns }: Readonly<{ columns: readonly { type: string }[] }>,
+  positions: readonly number[],
+  rows: readonly Row[],
+): [text: string, values: string[]] {
+  const outputs = positions.map((at) => `c${at}::${columns[at]!.type}`).join(', ');
+  const arrays = positions.map((_position, at) => `$${at + 1}::text[]`).join(', ');
+  const text = `SELECT ${outputs} FROM unnest(${arrays}) AS u(${positions.map((at) => `c${at}`).join(', ')})`;
+  return [text, positions.map((at) => arrayOf(rows.map((row) => row[at] ?? null)))];
 }
 
 function escaped(text: string): string {
