@@ -7,7 +7,7 @@ import { loadTable } from './load-table.js';
 import { loadStatuses, type RelationStatus } from './relations.js';
 import type { Table } from './table.js';
 
-/** What runs have learnt about one database. An entry is used only under the stamp that it was made with. */
+/** Schema details shared by all runs on one database. An entry is valid while its stamp, a schema version, matches. */
 export class CatalogCache {
   readonly tables = new Map<number, Readonly<{ stamp: string; table: Table }>>();
   readonly builtIns = new Map<string, Routine>();
@@ -23,12 +23,12 @@ export class CatalogCache {
   }
 }
 
-export interface Relation extends RelationStatus {
+interface Relation extends RelationStatus {
   readonly table?: Table | undefined;
   readonly view?: Statement | undefined;
 }
 
-/** The schema as one run finds it. `admit` and `resolve` look things up; the other methods answer from that. */
+/** The schema as one run sees it. The `resolve` methods query the server, and the others answer from their results. */
 export class Catalog {
   readonly #relations = new Map<string, Relation | undefined>();
   readonly #routines = new Map<string, Routine | undefined>();
@@ -43,7 +43,7 @@ export class Catalog {
     this.#expected = cache.tablesByOperation.get(operation) ?? [];
   }
 
-  /** Looks up what a statement names, and what its views name. Returns it with those views' queries. */
+  /** Looks up what a statement names, and what its views name. Returns the statement and those views' queries. */
   async resolveStatement(statement: Statement, ...others: string[]): Promise<Statement[]> {
     const { relations, calls } = statement.references;
     await this.resolve([...relations.map(({ name }) => name), ...others]);
@@ -56,7 +56,7 @@ export class Catalog {
     return statements;
   }
 
-  /** Takes quoted names or OIDs. */
+  /** Looks up relations by quoted name or OID, and with the first lookup those that the operation used last time. */
   async resolve(relations: readonly (string | number)[]): Promise<void> {
     const names = relations.map(String);
     for (const name of names) this.#used.add(name);
@@ -96,17 +96,15 @@ export class Catalog {
     return this.routine(call)?.behaviour ?? 'pure';
   }
 
-  /** Changes whenever anything that these statements name does. */
+  /** A text that changes whenever a relation or function that these statements name does. */
   stampOf(statements: readonly Statement[], ...others: string[]): string {
-    const names = statements.flatMap(({ references }) => references.relations.map(({ name }) => name));
-    const calls = statements.flatMap(({ references }) => references.calls.map(functionName));
-    return [
-      ...[...names, ...others].map((name) => this.relation(name)?.stamp),
-      ...calls.map((name) => this.#routines.get(name)?.stamp),
-    ].join();
+    const relations = statements.flatMap(({ references }) => references.relations.map(({ name }) => name));
+    const calls = statements.flatMap(({ references }) => references.calls);
+    const stamps = [...relations, ...others].map((name) => this.relation(name)?.stamp);
+    return [...stamps, ...calls.map((call) => this.routine(call)?.stamp)].join();
   }
 
-  /** Names mean something else once the search path or the role has changed. */
+  /** Forgets lookups by name, which may resolve differently once the search path or the role has changed. */
   forgetNames(): void {
     for (const name of this.#relations.keys()) if (name.startsWith('"')) this.#relations.delete(name);
     this.#routines.clear();

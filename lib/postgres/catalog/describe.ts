@@ -4,7 +4,7 @@ import type { Statement } from '../syntax/statement.js';
 import type { Connection } from '../wire/connection.js';
 import type { Field, Parameter } from '../wire/pipeline.js';
 
-/** What the server makes of a statement as the app wrote it. */
+/** The server's description of a statement as the app wrote it. */
 export interface Description {
   readonly parameterTypes: readonly number[];
   readonly fields: readonly Field[];
@@ -17,7 +17,9 @@ type Explained = [{ Plan: { 'Conflict Arbiter Indexes'?: string[] } }];
 /** pg reads a described statement's number of parameters as a signed 16-bit integer, and crashes on any more. */
 export const MAX_DESCRIBED_PARAMETERS = 32_767;
 
-/** `EXPLAIN` raises what a rewrite would miss: an illegal assignment, a missing privilege. It runs nothing. */
+const PARAMETER_TYPES = 'SELECT unnest(parameter_types)::oid FROM pg_prepared_statements WHERE name = $1';
+
+/** Describes a statement without running it. `EXPLAIN` raises errors that a rewrite would miss, as for privileges. */
 export async function describe(
   connection: Connection,
   statement: Statement,
@@ -35,14 +37,15 @@ export async function describe(
   return { parameterTypes, fields, arbiters: plan['Conflict Arbiter Indexes'] ?? [] };
 }
 
-/** Gets the parameters' types as rows. `EXECUTE` has the statement's columns and no parameters, so pg can read its description. */
+/**
+ * Describes a statement with too many parameters for pg. Their types are read as rows, and the columns from an
+ * `EXECUTE`, which has no parameters.
+ */
 async function describeInSql(connection: Connection, text: string): Promise<Omit<Description, 'arbiters'>> {
   const name = `plannable_${randomBytes(8).toString('hex')}`;
   connection.defer(`PREPARE ${name} AS ${text}`);
   const [{ rows }, { fields }] = await Promise.all([
-    connection.query('SELECT unnest(parameter_types)::oid FROM pg_prepared_statements WHERE name = $1', [
-      name,
-    ]),
+    connection.query(PARAMETER_TYPES, [name]),
     connection.query({ text: `EXECUTE ${name}`, describeOnly: true }),
     connection.query(`DEALLOCATE ${name}`),
   ]);

@@ -47,8 +47,8 @@ const KNOWN: readonly [RegExp, Behaviour][] = [
   [/^(txid_current|pg_current_xact_id|(table|schema|database)_to_xml\w*|crosstab\d?|connectby)$/, 'refused'],
 ];
 
-/** READ ONLY stops a function's own writes, but not these. */
-const ESCAPES = /transaction_read_only|\bread\s+write\b|\breset\s+all\b|\bnotify\s+[\w"]+\s*[,;]/i;
+/** What a function body can do in spite of READ ONLY: switch it off, or send a notification. */
+const ESCAPES_READ_ONLY = /transaction_read_only|\bread\s+write\b|\breset\s+all\b|\bnotify\s+[\w"]+\s*[,;]/i;
 
 const CLOCK = /\b(current_(timestamp|time|date)|localtime(stamp)?)\b|'now'/i;
 
@@ -85,7 +85,8 @@ export async function loadRoutines(
     const reached = await withCallees(connection, own, new Set());
     const source = reached.map((overload) => overload.source ?? '').join('\n');
     const sets = settingsChangedIn(source);
-    const escapes = !sets || ESCAPES.test(source) || reached.some(({ behaviour }) => behaviour === 'refused');
+    const escapes =
+      !sets || ESCAPES_READ_ONLY.test(source) || reached.some(({ behaviour }) => behaviour === 'refused');
     routines.set(names[at]!, {
       behaviour: escapes ? 'refused' : BEHAVIOURS[rank]!,
       stamp: own.length > 0 ? own.map(({ stamp }) => stamp).join() : null,
@@ -145,7 +146,10 @@ async function withCallees(
   return [...overloads, ...(await withCallees(connection, callees, seen))];
 }
 
-/** Undefined if a body computes the name of a setting. A change is taken to outlast the transaction unless it plainly does not. */
+/**
+ * The `set_config` calls in function bodies, or undefined if one computes the setting's name. A change counts as local
+ * only if its last argument is a literal `true`.
+ */
 function settingsChangedIn(source: string): SettingChange[] | undefined {
   const calls = source.split(/\bset_config"?\s*\(/i).slice(1);
   const changes = calls.flatMap((call) => {

@@ -6,7 +6,7 @@ import { quote } from '../wire/sql.js';
 import { TABLE_QUERY } from './table-query.js';
 import { positionsNamed, positionsOf, type Check, type Column, type Index, type Table } from './table.js';
 
-/** What the query gives. The rest of a `Table` is worked out from it. */
+/** What `TABLE_QUERY` returns. The rest of a `Table` is derived from it. */
 interface TableDefinition extends Omit<Table, 'columns' | 'checks' | 'indexes'> {
   readonly keyColumns: number[];
   readonly columns: Omit<Column, 'serial' | 'references' | 'inputs'>[];
@@ -19,7 +19,7 @@ interface TableDefinition extends Omit<Table, 'columns' | 'checks' | 'indexes'> 
 const NEXT_VALUE = /^nextval\('(?:[^']|'')+'::regclass\)$/;
 
 export async function loadTable(connection: Connection, oid: number): Promise<Table> {
-  // The catalog prints a name without its schema when the search path finds it, and a later run may have another path.
+  // With this search path, the catalog prints every name with its schema, so the result holds under any other path.
   connection.defer('SAVEPOINT plannable_catalog');
   connection.defer('SET LOCAL search_path = pg_catalog');
   const loading = connection.query(TABLE_QUERY, [String(oid)]);
@@ -31,13 +31,9 @@ export async function loadTable(connection: Connection, oid: number): Promise<Ta
 function complete(oid: number, { keyColumns, ...described }: TableDefinition): Table {
   const { schema, relation, outgoing } = described;
   const draft = described as unknown as Table;
+  const namesIn = (sql: string | null): string[] => (sql ? [...columnNames(parseExpression(sql).node)] : []);
   const mentioned = (...expressions: (string | null)[]): number[] =>
-    positionsNamed(
-      draft,
-      expressions.flatMap((expression) =>
-        expression ? [...columnNames(parseExpression(expression).node)] : [],
-      ),
-    );
+    positionsNamed(draft, expressions.flatMap(namesIn));
 
   return {
     ...described,

@@ -4,7 +4,7 @@ import type { Batch } from '../session/journal.js';
 import type { Catalog } from './catalog.js';
 import type { Table } from './table.js';
 
-/** The table under which a partition's changes are kept, so that a row has one story however it is reached. */
+/** The table under which changes are recorded: a partition's root, so that a row is the same through either name. */
 export function wholeOf(catalog: Catalog, table: Table): Table {
   const root = catalog.relation(table.root)?.table;
   return root?.partitions && !root.obstacle ? root : table;
@@ -13,28 +13,28 @@ export function wholeOf(catalog: Catalog, table: Table): Table {
 /** Converts a partition's rows and column positions to those of the whole table, whose order may differ. */
 export class PartitionMapping {
   readonly #whole: Table;
-  readonly #places: readonly number[];
-  readonly #origins: readonly number[];
+  readonly #positionsInWhole: readonly number[];
+  readonly #positionsInPart: readonly number[];
 
   constructor(
     catalog: Catalog,
     private readonly part: Table,
   ) {
     this.#whole = wholeOf(catalog, part);
-    this.#places = placesIn(this.#whole, part);
-    this.#origins = placesIn(part, this.#whole);
+    this.#positionsInWhole = positionsIn(this.#whole, part);
+    this.#positionsInPart = positionsIn(part, this.#whole);
   }
 
   get isNeeded(): boolean {
     return this.#whole.oid !== this.part.oid;
   }
 
-  row(row: Row): Row {
-    return this.isNeeded ? this.#origins.map((at) => row[at] ?? null) : row;
+  rows(rows: readonly Row[]): readonly Row[] {
+    return this.isNeeded ? rows.map((row) => this.#row(row)) : rows;
   }
 
   positions(positions: readonly number[] | undefined): number[] | undefined {
-    return positions?.map((at) => this.#places[at]!);
+    return positions?.map((at) => this.#positionsInWhole[at]!);
   }
 
   batch<Change extends RowChange>(batch: Batch<Change>): Batch<Change> {
@@ -45,17 +45,23 @@ export class PartitionMapping {
       cause,
       inserted: this.positions(inserted),
       updated: this.positions(updated),
-      sources: new Map([...sources].map(([at, from]) => [this.#places[at]!, this.positions(from)!])),
+      sources: new Map(
+        [...sources].map(([at, from]) => [this.#positionsInWhole[at]!, this.positions(from)!]),
+      ),
       rows: rows.map((row) => ({
         ...row,
-        before: row.before && this.row(row.before),
-        after: row.after && this.row(row.after),
+        before: row.before && this.#row(row.before),
+        after: row.after && this.#row(row.after),
         unknown: this.positions(row.unknown),
       })),
     };
   }
+
+  #row(row: Row): Row {
+    return this.#positionsInPart.map((at) => row[at] ?? null);
+  }
 }
 
-function placesIn(table: Table, { columns }: Table): number[] {
+function positionsIn(table: Table, { columns }: Table): number[] {
   return columns.map(({ name }) => table.columns.findIndex((column) => column.name === name));
 }

@@ -17,16 +17,10 @@ export async function loadStatuses(
   names: Iterable<string>,
 ): Promise<Map<string, RelationStatus>> {
   const { rows } = await connection.query('SELECT * FROM plannable.relation_status($1)', [arrayOf(names)]);
-  return new Map(
-    rows.map(([name, oid, isTable, rowSecurity, viewQuery = null, stamp]) => [
-      name!,
-      {
-        oid: Number(oid),
-        isTable: isTable === 't',
-        rowSecurity: rowSecurity === 't',
-        viewQuery,
-        stamp: stamp!,
-      },
-    ]),
-  );
+  const statuses = new Map<string, RelationStatus>();
+  for (const [name, oid, table, secured, viewQuery = null, stamp] of rows) {
+    const [isTable, rowSecurity] = [table === 't', secured === 't'];
+    statuses.set(name!, { oid: Number(oid), isTable, rowSecurity, viewQuery, stamp: stamp! });
+  }
+  return statuses;
 }

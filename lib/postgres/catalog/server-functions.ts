@@ -1,8 +1,8 @@
 /**
- * Catalog queries that every run makes. Planning them costs ten times as much as running them, and a function
- * keeps its plan without the session state that a prepared statement would need.
+ * Wraps a catalog query that every run makes in a function. Planning it costs ten times as much as running it, and a
+ * function keeps its plan without the session state that a prepared statement would need.
  */
-function planned(signature: string, columns: string, query: string): string {
+function withCachedPlan(signature: string, columns: string, query: string): string {
   return `CREATE FUNCTION plannable.${signature} RETURNS TABLE (${columns})
 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 #variable_conflict use_column
@@ -10,8 +10,8 @@ BEGIN RETURN QUERY ${query};
 END $$`;
 }
 
-/** Every catalog row that describes a relation is rewritten, with a new `xmin`, when its part changes. */
-export const RELATION_STATUS_1 = planned(
+/** Looks up relations. The stamp sums the `xmin` of each catalog row that describes one, so any DDL on it shows. */
+export const RELATION_STATUS_1 = withCachedPlan(
   'relation_status(text[])',
   'name text, oid oid, is_table boolean, row_security boolean, view_query text, stamp text',
   `
@@ -37,7 +37,7 @@ export const RELATION_STATUS_1 = planned(
 );
 
 /** The tables on which this transaction holds a write lock, other than these and their partitions. */
-export const OTHERS_WRITTEN_1 = planned(
+export const OTHERS_WRITTEN_1 = withCachedPlan(
   'others_written(oid[])',
   'name regclass',
   `

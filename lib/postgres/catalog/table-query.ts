@@ -50,7 +50,7 @@ const COLUMNS = `
   WHERE a.attrelid = $1 AND a.attnum > 0 AND NOT a.attisdropped
   ORDER BY a.attnum`;
 
-/** A constraint of one partition binds only the rows within its bound. */
+/** A check on one partition applies only to the rows within that partition's bound. */
 const CHECKS = `
   SELECT conname AS name,
     CASE WHEN tree.bound IS NULL THEN '' ELSE format('NOT %s OR ', tree.bound) END
@@ -80,7 +80,7 @@ const INDEXES = `
   WHERE (i.indisunique OR i.indisexclusion) AND i.indisready AND (tree.oid = $1 OR NOT c.relispartition)
   ORDER BY i.indexrelid`;
 
-/** Partitioning clones a key for each partition of either table. Only the one for the whole other table counts. */
+/** PostgreSQL clones a foreign key for each partition. Clones for the other table's partitions are left out. */
 const foreignKeys = (side: 'conrelid' | 'confrelid'): string => `
   SELECT conname AS name, conrelid::int8 AS child, conkey AS "childColumns",
     confrelid::int8 AS parent, confkey AS "parentColumns",

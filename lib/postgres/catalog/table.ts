@@ -9,14 +9,14 @@ export interface Column extends ColumnShape {
   readonly type: string;
   /** Without domains, lengths or scales. */
   readonly baseType: string;
-  /** For the types that an explicit cast would truncate and an assignment would refuse. */
+  /** The length limit of a type such as `varchar(n)`. A cast truncates to it, but an assignment fails. */
   readonly length: Readonly<{ type: string; modifier: number }> | null;
   readonly collation: string | null;
   readonly notNull: boolean;
   readonly default: string | null;
   readonly generated: string | null;
   readonly identity: boolean;
-  /** Its sequence has passed the range that provisional values usually come from. */
+  /** Its sequence is too high for the usual range of provisional ids to be safe. */
   readonly highSequence: boolean;
   /** Set when two values are equal exactly if their text is. */
   readonly equality: 'integer' | 'uuid' | 'text' | null;
@@ -48,7 +48,7 @@ export interface Index {
 
 export type KeyAction = 'no action' | 'restrict' | 'cascade' | 'set null' | 'set default';
 
-/** Tables and columns go by OID and `attnum`, which a rename of the other table leaves true. */
+/** Tables and columns are given by OID and `attnum`, which stay valid when the other table is renamed. */
 export interface ForeignKey {
   readonly name: string;
   readonly child: number;
@@ -67,7 +67,7 @@ export interface ForeignKey {
   readonly deferred: boolean;
 }
 
-export interface Trigger {
+interface Trigger {
   readonly name: string;
   readonly events: readonly Action[];
   readonly perRow: boolean;
@@ -119,10 +119,8 @@ export function positionsNamed(table: Table, names: Iterable<string>): number[] 
 
 /** The assigned columns, and the generated ones that follow from them. */
 export function affectedBy(table: Table, assigned: readonly number[]): number[] {
-  return positionsWhere(
-    table,
-    ({ inputs }, at) => assigned.includes(at) || inputs.some((input) => assigned.includes(input)),
-  );
+  const isAssigned = (at: number): boolean => assigned.includes(at);
+  return positionsWhere(table, ({ inputs }, at) => isAssigned(at) || inputs.some(isAssigned));
 }
 
 export function columnList(table: Table, alias?: string): string {
@@ -134,15 +132,14 @@ export function rowText(table: Table, alias?: string): string {
   return `ROW(${columnList(table, alias)})::text`;
 }
 
-/** SQL for where a stored row lies. It identifies the row for as long as one snapshot lasts, key or no key. */
+/** SQL for a stored row's physical location, which identifies it within one snapshot even if it has no key. */
 export function rowId(table: Table, alias?: string): string {
   const place = `${quote(alias, 'ctid')}::text`;
-  return table.partitions || table.root !== table.oid
-    ? `${quote(alias, 'tableoid')}::text || ${place}`
-    : place;
+  const spansTables = table.partitions || table.root !== table.oid;
+  return spansTables ? `${quote(alias, 'tableoid')}::text || ${place}` : place;
 }
 
-/** A row whose text does not depend on the time zone of the moment. */
+/** The row with its `timestamptz` values in UTC, so that its text does not depend on the session's time zone. */
 export function inUtc(table: Table, row: Row): Row {
   if (table.zoned.length === 0) return row;
   const isLocal = (cell: string | null, at: number): cell is string =>

@@ -3,21 +3,20 @@ import { collect } from '../syntax/tree.js';
 import type { Catalog } from './catalog.js';
 import type { Behaviour } from './functions.js';
 
-/** Parts of a query that choose among values and yield none. */
+/** Parts of a query that filter or sort rows, and contribute no value to the result. */
 const CONDITIONS = new Set(['whereClause', 'havingClause', 'quals', 'sortClause', 'agg_filter', 'expr']);
 
 const VARYING: readonly Behaviour[] = ['clock', 'random', 'user volatile'];
 
-/** The calls that give an expression's value something from the clock or from chance, by their locations. */
+/** The calls that make an expression's value depend on the time or on chance, by their location in the text. */
 export function varyingCalls(catalog: Catalog, tree: unknown): Map<number, Behaviour> {
   const keywords = collect(tree, 'SQLValueFunction', CONDITIONS).filter(({ op }) => /TIME|DATE/.test(op!));
-  const calls = collect(tree, 'FuncCall', CONDITIONS).filter((call) =>
-    VARYING.includes(catalog.behaviourOf(call)),
-  );
-  return new Map([
-    ...keywords.map(({ location = 0 }) => [location, 'clock'] as const),
-    ...calls.map((call) => [call.location ?? 0, catalog.behaviourOf(call)] as const),
-  ]);
+  const varying = new Map<number, Behaviour>(keywords.map(({ location = 0 }) => [location, 'clock']));
+  for (const call of collect(tree, 'FuncCall', CONDITIONS)) {
+    const behaviour = catalog.behaviourOf(call);
+    if (VARYING.includes(behaviour)) varying.set(call.location ?? 0, behaviour);
+  }
+  return varying;
 }
 
 /** Whether an expression's value differs from run to run. */
@@ -27,9 +26,8 @@ export function yieldsVaryingValue(catalog: Catalog, tree: unknown): boolean {
 
 /** Whether a statement reads any table, other than the one that it writes. */
 export function readsRows(catalog: Catalog, parts: readonly Statement[]): boolean {
-  return (
-    parts.some(({ references }) => references.relations.length > 0) || callsAny(catalog, parts, 'user stable')
-  );
+  const namesRelations = parts.some(({ references }) => references.relations.length > 0);
+  return namesRelations || callsAny(catalog, parts, 'user stable');
 }
 
 export function callsAny(catalog: Catalog, parts: readonly Statement[], ...behaviours: Behaviour[]): boolean {

@@ -16,7 +16,7 @@ const COUNTERS = `
     LATERAL (SELECT whole UNION SELECT relid FROM pg_partition_tree(whole)) parts(part)
   GROUP BY whole ORDER BY whole`;
 
-export interface Accounted {
+interface ObservedChanges {
   readonly batches: readonly Batch[];
   /** For each table, how many more updates the server may have made to rows that are already in `batches`. */
   readonly overlaps?: ReadonlyMap<number, number>;
@@ -39,8 +39,11 @@ export class Audit {
     return this.#declared.has(oid);
   }
 
-  /** Runs a statement between two readings of the row counters. Returns its result and a check for them. */
-  async count<T>(send: () => Promise<T>): Promise<[T, (accounted: Accounted) => void]> {
+  /**
+   * Runs a statement between two readings of the server's row counters. Returns its result, and a function that throws
+   * if the observed changes do not explain the difference.
+   */
+  async count<T>(send: () => Promise<T>): Promise<[T, (observed: ObservedChanges) => void]> {
     const { connection, writableTables } = this.run;
     const tables = [arrayOf(writableTables)];
     const [before, result, after] = await Promise.all([
@@ -48,22 +51,20 @@ export class Audit {
       send(),
       connection.query(COUNTERS, tables),
     ]);
-    return [
-      result,
-      (accounted) => after.rows.forEach((row, at) => this.#reconcile(before.rows[at]!, row, accounted)),
-    ];
+    const reconcile = (observed: ObservedChanges): void =>
+      after.rows.forEach((row, at) => this.#reconcile(before.rows[at]!, row, observed));
+    return [result, reconcile];
   }
 
-  /** The counters cover the tables in the writableTables. Write locks give away any other. */
+  /** Throws if a table outside `writableTables` was written. No counter covers it, but its write lock shows it. */
   async finish(): Promise<void> {
     const { connection, writableTables } = this.run;
-    const { rows } = await connection.query('SELECT * FROM plannable.others_written($1)', [
-      arrayOf([...writableTables, ...this.#declared]),
-    ]);
+    const allowed = arrayOf([...writableTables, ...this.#declared]);
+    const { rows } = await connection.query('SELECT * FROM plannable.others_written($1)', [allowed]);
     if (rows[0]) throw unaccounted(rows[0][0]!);
   }
 
-  #reconcile(before: Row, after: Row, { batches, overlaps }: Accounted): void {
+  #reconcile(before: Row, after: Row, { batches, overlaps }: ObservedChanges): void {
     if (after[4] !== 'on') throw countersOff();
     const oid = Number(after[0]);
     if (this.#declared.has(oid)) return;

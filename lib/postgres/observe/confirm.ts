@@ -2,36 +2,38 @@ import type { RowChange } from '../../plan/capture.js';
 import { groupBy } from '../../plan/multimap.js';
 import { identify, type Row } from '../../plan/table.js';
 import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
-import type { Change, PredictedBatch } from '../predict/prediction.js';
+import { rowsAfter, type Change, type PredictedBatch } from '../predict/prediction.js';
 import type { Batch } from '../session/journal.js';
 import type { Connection } from '../wire/connection.js';
-import { arrayOf, parseRows, quote } from '../wire/sql.js';
+import { arrayOf, parseRows, quote, selectRows } from '../wire/sql.js';
 import { unaccounted } from './audit.js';
 
+/** The last change that a statement makes to each row, by `<table OID>:<row id>`. */
+type LatestChanges = ReadonlyMap<string, Change>;
+
 /**
- * Turns the rows that a statement was foreseen to reach into the rows that it did. Their old versions must be
- * gone. New versions come from `RETURNING` for the statement's own rows, and are read back for the cascades.
+ * Checks the rows that a statement was predicted to change against the database, and returns the real changes. Old
+ * versions must be gone. New ones come from `RETURNING` for the statement's own rows, and are read back for cascades.
  */
 export async function confirm(
   connection: Connection,
-  foreseen: readonly PredictedBatch[],
+  predicted: readonly PredictedBatch[],
   returned: readonly Row[],
 ): Promise<Batch[]> {
-  const [direct, ...cascades] = foreseen as [PredictedBatch, ...PredictedBatch[]];
+  const [direct, ...cascades] = predicted as [PredictedBatch, ...PredictedBatch[]];
   if (direct.rows.length !== returned.length) throw unaccounted(direct.table.name);
   const latest = new Map(
-    foreseen.flatMap(({ table, rows }) => rows.map((row) => [`${table.oid}:${row.id}`, row])),
+    predicted.flatMap(({ table, rows }) => rows.map((row) => [`${table.oid}:${row.id}`, row])),
   );
-  const isLatest = (table: Table, row: Change): boolean => latest.get(`${table.oid}:${row.id}`) === row;
 
   const [confirmed] = await Promise.all([
-    Promise.all(cascades.map((batch) => readBack(connection, batch, (row) => isLatest(batch.table, row)))),
-    ...foreseen.map((batch) => assertGone(connection, batch)),
+    Promise.all(cascades.map((batch) => readBack(connection, batch, latest))),
+    ...predicted.map((batch) => assertGone(connection, batch)),
   ]);
   return [{ ...direct, rows: pairUp(direct, returned) }, ...confirmed];
 }
 
-/** Pairs by the foreseen key, and then in order, for keys that only the server could know. */
+/** Pairs predicted rows with returned ones by key. Rows whose key only the server could know are paired in order. */
 function pairUp({ table, rows }: PredictedBatch, returned: readonly Row[]): RowChange[] {
   if (rows.every(({ after }) => !after)) return rows.map(({ before }) => ({ before, after: null }));
   const byKey = groupBy(returned, (row) => identify(table, row));
@@ -46,65 +48,48 @@ async function assertGone(connection: Connection, { table, rows }: PredictedBatc
   if ((await stillInPlace(connection, table, stored)).size > 0) throw unaccounted(table.name);
 }
 
-/** Those of these row ids whose version of the row is still the current one. */
-async function stillInPlace(
-  connection: Connection,
-  table: Table,
-  ids: readonly string[],
-): Promise<Set<string>> {
+/** The ids whose row version is still current. An update or a delete leaves none at the old `ctid`. */
+async function stillInPlace(connection: Connection, table: Table, ids: string[]): Promise<Set<string>> {
   if (ids.length === 0) return new Set();
   const places = arrayOf(ids.map((id) => id.slice(id.indexOf('('))));
-  const { rows } = await connection.query(
-    `SELECT ${rowId(table)} FROM ${table.sql} WHERE ctid = ANY ($1::tid[])`,
-    [places],
-  );
-  const found = new Set(rows.map(([id]) => id));
+  const select = `SELECT ${rowId(table)} FROM ${table.sql} WHERE ctid = ANY ($1::tid[])`;
+  const found = new Set((await connection.query(select, [places])).rows.map(([id]) => id));
   return new Set(found.size > 0 ? ids.filter((id) => found.has(id)) : []);
 }
 
-/** The present version of each returned row that an AFTER trigger has written again, by its place in the list. */
-export async function findRewritten(
+/** The current versions of those returned rows that an AFTER trigger has updated since. `ids` are their row ids. */
+export async function findTriggerUpdates(
   connection: Connection,
   table: Table,
-  ids: readonly string[],
+  ids: string[],
   rows: readonly Row[],
-): Promise<Map<number, Row>> {
+): Promise<Row[]> {
   const inPlace = await stillInPlace(connection, table, ids);
-  const moved = [...ids.keys()].filter((at) => !inPlace.has(ids[at]!));
-  if (moved.length === 0 || table.key.length === 0) return new Map();
-  const stored = await readByKey(
-    connection,
-    table,
-    moved.map((at) => rows[at]!),
-  );
-  const byKey = new Map(stored.map((row) => [identify(table, row), row]));
-  return new Map(
-    moved.flatMap((at) => {
-      const row = byKey.get(identify(table, rows[at]!));
-      return row ? [[at, row]] : [];
-    }),
-  );
+  const moved = rows.filter((_row, at) => !inPlace.has(ids[at]!));
+  if (table.key.length === 0) return [];
+  return (await currentVersions(connection, table, moved)).filter((row) => row !== undefined);
 }
 
+/** Replaces a cascade's predicted new rows with the stored ones. Only the latest change to a row can be read back. */
 async function readBack(
   connection: Connection,
   batch: PredictedBatch,
-  isLatest: (row: Change) => boolean,
+  latest: LatestChanges,
 ): Promise<Batch> {
   const { table, rows } = batch;
+  const isLatest = (row: Change): boolean => latest.get(`${table.oid}:${row.id}`) === row;
   const wanted = table.key.length > 0 ? rows.filter((row) => row.after && isLatest(row)) : [];
-  const stored =
-    wanted.length > 0
-      ? await readByKey(
-          connection,
-          table,
-          wanted.map(({ after }) => after!),
-        )
-      : [];
-  const byKey = new Map(stored.map((row) => [identify(table, row), row]));
-  const real = new Map(wanted.map((row) => [row, byKey.get(identify(table, row.after!))]));
-  if ([...real.values()].includes(undefined)) throw unaccounted(table.name);
+  const stored = await currentVersions(connection, table, rowsAfter(wanted));
+  if (stored.includes(undefined)) throw unaccounted(table.name);
+  const real = new Map(wanted.map((row, at) => [row, stored[at]]));
   return { ...batch, rows: rows.map((row) => ({ before: row.before, after: real.get(row) ?? row.after })) };
+}
+
+/** For each of these rows, the stored row with the same key, if there is one. */
+async function currentVersions(connection: Connection, table: Table, rows: readonly Row[]) {
+  const stored = rows.length > 0 ? await readByKey(connection, table, rows) : [];
+  const byKey = new Map(stored.map((row) => [identify(table, row), row]));
+  return rows.map((row) => byKey.get(identify(table, row)));
 }
 
 /** The stored rows that have the keys of these. */
@@ -114,14 +99,8 @@ export async function readByKey(
   rows: readonly Row[],
   locking = '',
 ): Promise<Row[]> {
-  const key = table.key.map((at) => table.columns[at]!);
-  const { rows: found } = await connection.query(
-    `SELECT ${rowText(table)} FROM ${table.sql}
-     WHERE (${key.map(({ name }) => quote(name)).join(', ')}) IN (
-       SELECT ${key.map(({ type }, at) => `k${at}::${type}`).join(', ')}
-       FROM unnest(${key.map((_column, at) => `$${at + 1}::text[]`).join(', ')}) AS k(${key.map((_column, at) => `k${at}`).join(', ')}))
-     ${locking}`,
-    table.key.map((at) => arrayOf(rows.map((row) => row[at] ?? null))),
-  );
-  return found.map(([text]) => inUtc(table, parseRows(text!)[0]!));
+  const key = table.key.map((at) => quote(table.columns[at]!.name)).join(', ');
+  const [keys, values] = selectRows(table, table.key, rows);
+  const select = `SELECT ${rowText(table)} FROM ${table.sql} WHERE (${key}) IN (${keys}) ${locking}`;
+  return (await connection.query(select, values)).rows.map(([text]) => inUtc(table, parseRows(text!)[0]!));
 }

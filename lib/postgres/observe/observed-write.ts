@@ -8,7 +8,7 @@ import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
 import type { Consequences } from '../predict/cascades/consequences.js';
 import { Predictor } from '../predict/predictor.js';
 import { recoverable } from '../predict/rewrite/recoverable.js';
-import { isSelfEvident, mayWriteMore, updatedColumns } from '../predict/writes/reach.js';
+import { isShownByReturning, mayWriteMore, updatedColumns } from '../predict/writes/hidden-writes.js';
 import { Journal, type Batch } from '../session/journal.js';
 import type { CheckedStatement, Run } from '../session/run.js';
 import { checkWrite, type TriggerDeclaration } from '../session/triggers.js';
@@ -17,13 +17,13 @@ import { isPredicted } from '../wire/errors.js';
 import type { Result } from '../wire/pipeline.js';
 import { parseRows, quote } from '../wire/sql.js';
 import { unaccounted, type Audit } from './audit.js';
-import { confirm, findRewritten } from './confirm.js';
+import { confirm, findTriggerUpdates } from './confirm.js';
 
-/** One of the app's writes, run for real with its rows' images added to `RETURNING`. */
+/** Runs one of the app's writes for real, adding each whole row (its image) to `RETURNING` to learn what changed. */
 export class ObservedWrite {
   readonly #alias: string;
   readonly #updated: readonly number[];
-  readonly #widening: PartitionMapping;
+  readonly #partitionMapping: PartitionMapping;
 
   constructor(
     private readonly run: Run,
@@ -33,55 +33,48 @@ export class ObservedWrite {
   ) {
     this.#alias = targetOf(call.statement).alias;
     this.#updated = updatedColumns(table, call.statement);
-    this.#widening = new PartitionMapping(run.catalog, table);
+    this.#partitionMapping = new PartitionMapping(run.catalog, table);
   }
 
   async perform(): Promise<{ result: Result; batches: readonly Batch[] }> {
     const { run, table, audit, call } = this;
     const { oid } = wholeOf(run.catalog, table);
     run.writableTables.add(oid);
-    const foreseen = isSelfEvident(table, call.statement) ? undefined : await this.#foresee();
-    const send = (): Promise<Result> => this.#send({ withOldRow: !foreseen && this.#updated.length > 0 });
+    const predicted = isShownByReturning(table, call.statement) ? undefined : await this.#predict();
+    const send = (): Promise<Result> => this.#send({ withOldRow: !predicted && this.#updated.length > 0 });
     const [sent, reconcile] = mayWriteMore(run.catalog, table, call)
       ? await audit.count(send)
       : [await send()];
 
     const images = sent.rows.map((row) => parseRows(row.at(-1)!).map((image) => inUtc(table, image)));
     const returned = images.map(([row]) => row!);
-    const [direct, ...cascades] = foreseen
-      ? await confirm(
-          run.connection,
-          foreseen.batches,
-          returned.map((row) => this.#widening.row(row)),
-        )
+    const [direct, ...cascades] = predicted
+      ? await confirm(run.connection, predicted.batches, this.#partitionMapping.rows(returned))
       : [this.#batchOf(images)];
     await audit.allow(this.#firedTriggers(direct!, cascades).flatMap(({ writes = [] }) => writes));
 
-    const mayRewrite =
-      table.triggers.length > 0 && call.statement.type !== 'DeleteStmt' && !audit.allows(oid);
-    const rewritten = mayRewrite
-      ? await findRewritten(
-          run.connection,
-          table,
-          sent.rows.map((row) => row.at(-2)!),
-          returned,
-        )
-      : new Map<number, Row>();
-    const batches = [this.#withRewritten(direct!, [...rewritten.values()]), ...cascades];
-    reconcile?.({
-      batches,
-      overlaps: new Map(foreseen?.overlaps).set(oid, (foreseen?.overlaps.get(oid) ?? 0) + rewritten.size),
-    });
+    const triggerUpdates = await this.#findTriggerUpdates(oid, sent, returned);
+    const batches = [this.#withTriggerUpdates(direct!, triggerUpdates), ...cascades];
+    const overlaps = new Map(predicted?.overlaps);
+    overlaps.set(oid, (overlaps.get(oid) ?? 0) + triggerUpdates.length);
+    reconcile?.({ batches, overlaps });
 
+    // The last two fields are the row's id and images, which the app did not ask for.
     const fields = sent.fields.slice(0, -2);
-    return {
-      batches,
-      result: { ...sent, fields, rows: fields.length > 0 ? sent.rows.map((row) => row.slice(0, -2)) : [] },
-    };
+    const rows = fields.length > 0 ? sent.rows.map((row) => row.slice(0, -2)) : [];
+    return { batches, result: { ...sent, fields, rows } };
   }
 
-  /** Cascades and key changes leave no trace in `RETURNING`, so their rows are found first and confirmed after. */
-  async #foresee(): Promise<Consequences> {
+  /** The written rows that a trigger has updated again, unless it is declared to write this table. */
+  async #findTriggerUpdates(oid: number, sent: Result, returned: readonly Row[]): Promise<Row[]> {
+    const { run, table, audit, call } = this;
+    if (table.triggers.length === 0 || call.statement.type === 'DeleteStmt' || audit.allows(oid)) return [];
+    const ids = sent.rows.map((row) => row.at(-2)!);
+    return findTriggerUpdates(run.connection, table, ids, returned);
+  }
+
+  /** `RETURNING` shows neither cascades nor old keys, so such rows are predicted first and confirmed afterwards. */
+  async #predict(): Promise<Consequences> {
     const budget = new Budget(this.run.budget.limits);
     const predictor = new Predictor({ ...this.run, budget }, new Journal(budget));
     try {
@@ -94,7 +87,7 @@ export class ObservedWrite {
     }
   }
 
-  /** A subquery in `RETURNING` still sees the statement's snapshot, and so the old row. */
+  /** Sends the write. `withOldRow` adds a subquery to `RETURNING`, which still sees each row as it was before. */
   async #send({ withOldRow }: { withOldRow: boolean }): Promise<Result> {
     const { table, call, run } = this;
     const sameKey = table.key
@@ -104,12 +97,9 @@ export class ObservedWrite {
     const id = table.triggers.length > 0 ? rowId(table, this.#alias) : 'NULL';
     const added = `${id}, ${rowText(table, this.#alias)}${withOldRow ? old : ''}`;
     const text = `${call.statement.text}\n${writeNode(call.statement).returningClause ? ',' : 'RETURNING'} ${added}`;
-    const result = await run.connection.query({
-      text,
-      values: call.values,
-      maxBytes: 2 * run.budget.limits.bytes,
-    });
-    if (result.truncated) throw limitExceeded(run.budget.limits, 'bytes');
+    const { limits } = run.budget;
+    const result = await run.connection.query({ text, values: call.values, maxBytes: 2 * limits.bytes });
+    if (result.truncated) throw limitExceeded(limits, 'bytes');
     return result;
   }
 
@@ -120,41 +110,32 @@ export class ObservedWrite {
     );
     const isListed = insertedColumns(call.statement);
     const inserted = positionsWhere(table, ({ name }, at) => isListed(name, at));
-    return this.#widening.batch({ table, cause: { type: 'direct' }, rows, updated: this.#updated, inserted });
+    const batch: Batch = { table, cause: { type: 'direct' }, rows, updated: this.#updated, inserted };
+    return this.#partitionMapping.batch(batch);
   }
 
-  #withRewritten(batch: Batch, rewritten: readonly Row[]): Batch {
-    if (rewritten.length === 0) return batch;
+  #withTriggerUpdates(batch: Batch, triggerUpdates: readonly Row[]): Batch {
+    if (triggerUpdates.length === 0) return batch;
     const { table } = batch;
     const byKey = new Map(
-      rewritten.map((row) => this.#widening.row(row)).map((row) => [identify(table, row), row]),
+      this.#partitionMapping.rows(triggerUpdates).map((row) => [identify(table, row), row]),
     );
-    return {
-      ...batch,
-      rows: batch.rows.map((row) => ({ ...row, after: byKey.get(identify(table, row.after!)) ?? row.after })),
-    };
+    const current = (row: Row): Row => byKey.get(identify(table, row)) ?? row;
+    return { ...batch, rows: batch.rows.map((row) => ({ ...row, after: current(row.after!) })) };
   }
 
   #firedTriggers(direct: Batch, cascades: readonly Batch[]): TriggerDeclaration[] {
-    const vet = (
-      table: Table,
-      { rows }: Batch,
-      action: Action,
-      assigned: readonly number[],
-    ): TriggerDeclaration[] =>
-      checkWrite(this.run, table, {
-        action,
-        assigned,
-        anyRows: rows.some((row) => action === 'insert' || actionOf(row) === action),
-      });
+    const firedBy = (table: Table, { rows }: Batch, action: Action, assigned: readonly number[] = []) => {
+      const anyRows = rows.some((row) => action === 'insert' || actionOf(row) === action);
+      return checkWrite(this.run, table, { action, assigned, anyRows });
+    };
     const { type } = this.call.statement;
     return [
-      ...(type === 'UpdateStmt'
-        ? []
-        : vet(this.table, direct, type === 'InsertStmt' ? 'insert' : 'delete', [])),
-      ...(this.#updated.length > 0 ? vet(this.table, direct, 'update', this.#updated) : []),
+      ...(type === 'InsertStmt' ? firedBy(this.table, direct, 'insert') : []),
+      ...(type === 'DeleteStmt' ? firedBy(this.table, direct, 'delete') : []),
+      ...(this.#updated.length > 0 ? firedBy(this.table, direct, 'update', this.#updated) : []),
       ...cascades.flatMap((batch) =>
-        vet(batch.table, batch, batch.updated ? 'update' : 'delete', batch.updated ?? []),
+        firedBy(batch.table, batch, batch.updated ? 'update' : 'delete', batch.updated),
       ),
     ];
   }

@@ -14,8 +14,8 @@ const INITIALLY_DEFERRED = `
 /** Runs statements for real, and learns from the server what each one changed. */
 export class Observer implements StatementRunner {
   readonly audit: Audit;
-  /** Something may be waiting for the end of the app's transaction. */
-  #unsettled = false;
+  /** A deferred constraint or trigger may be waiting for the end of the app's transaction. */
+  #hasDeferredWork = false;
   #firedTriggers = false;
   #initiallyDeferred: string | null | undefined;
 
@@ -28,25 +28,21 @@ export class Observer implements StatementRunner {
 
   async read({ statement, values, parts }: CheckedStatement): Promise<Result> {
     const send = (): Promise<Result> => this.run.connection.query(statement.text, values);
-    return callsAny(this.run.catalog, parts, 'user volatile') ? this.#writingNothing(send) : send();
+    return callsAny(this.run.catalog, parts, 'user volatile') ? this.#expectNoWrites(send) : send();
   }
 
   async write(call: CheckedStatement): Promise<Result> {
     const { catalog, connection } = this.run;
-    // The server has the right words for a table that does not exist.
+    // A write to a missing table is sent as it is, so that the app gets the server's own error.
     if (!catalog.relation(targetOf(call.statement).name))
       return connection.query(call.statement.text, call.values);
-    const { result, batches } = await new ObservedWrite(
-      this.run,
-      this.audit,
-      call,
-      writtenTable(this.run, call),
-    ).perform();
+    const table = writtenTable(this.run, call);
+    const { result, batches } = await new ObservedWrite(this.run, this.audit, call, table).perform();
     for (const batch of batches) {
       this.journal.record(batch);
       const { indexes, outgoing, incoming, triggers } = batch.table;
       this.#firedTriggers ||= triggers.length > 0;
-      this.#unsettled ||=
+      this.#hasDeferredWork ||=
         triggers.length > 0 || [...indexes, ...outgoing, ...incoming].some(({ deferred }) => deferred);
     }
     return result;
@@ -57,15 +53,15 @@ export class Observer implements StatementRunner {
   }
 
   async setConstraints({ statement }: CheckedStatement): Promise<void> {
-    this.#unsettled = true;
+    this.#hasDeferredWork = true;
     await this.#checkConstraints(statement.text);
   }
 
   async settle(): Promise<void> {
-    if (!this.#unsettled) return;
+    if (!this.#hasDeferredWork) return;
     const { connection } = this.run;
     await this.#checkConstraints('SET CONSTRAINTS ALL IMMEDIATE');
-    this.#unsettled = false;
+    this.#hasDeferredWork = false;
     // No statement puts constraints back to their defaults, so the deferred ones are named.
     if (this.#initiallyDeferred === undefined)
       this.#initiallyDeferred = (await connection.query(INITIALLY_DEFERRED)).rows[0]![0];
@@ -73,17 +69,17 @@ export class Observer implements StatementRunner {
   }
 
   checkpoint(): () => void {
-    const unsettled = this.#unsettled;
-    return () => void (this.#unsettled ||= unsettled);
+    const hadDeferredWork = this.#hasDeferredWork;
+    return () => void (this.#hasDeferredWork ||= hadDeferredWork);
   }
 
-  /** Of the checks that can be deferred, only a trigger can write. */
+  /** Runs `SET CONSTRAINTS`. That may run deferred triggers, which can write, so it is audited if any have fired. */
   #checkConstraints(text: string): Promise<Result> {
     const send = (): Promise<Result> => this.run.connection.query(text);
-    return this.#firedTriggers ? this.#writingNothing(send) : send();
+    return this.#firedTriggers ? this.#expectNoWrites(send) : send();
   }
 
-  async #writingNothing(send: () => Promise<Result>): Promise<Result> {
+  async #expectNoWrites(send: () => Promise<Result>): Promise<Result> {
     const [result, reconcile] = await this.audit.count(send);
     reconcile({ batches: [] });
     return result;

@@ -12,59 +12,58 @@ export interface PendingRow {
   readonly order: number;
 }
 
-/** A promise that only rows with one of these values in this column matter. */
+/** A condition that a query puts on a table: only rows with one of these values in this column can match. */
 export interface Filter {
   readonly column: number;
   readonly values: readonly string[];
 }
 
-interface LayerWrite {
-  readonly layer: Layer;
+/** For one column, the ids of the rows that have held each value. */
+type ValueIndex = Map<string | null, Set<string>>;
+
+interface PendingWrite {
+  readonly pending: PendingTable;
   readonly changes: readonly Change[];
   readonly firstOrder: number;
-  /** What its rows replaced, once they have been filed. */
+  /** The pending rows that it replaced, once it has been applied. */
   replaced?: (PendingRow | undefined)[];
 }
 
-/** One table's pending rows. They are filed only when asked for, and a run's last write never is. */
-class Layer {
-  readonly entries: LayerWrite[] = [];
+/** One table's pending rows. Writes are applied only when the rows are read, so a run's last write costs nothing. */
+class PendingTable {
+  readonly writes: PendingWrite[] = [];
   readonly #rows = new Map<string, PendingRow>();
-  /** For a column, the rows that have ever held each value. Extra candidates are harmless, so nothing is removed. */
-  readonly #indexes = new Map<number, Map<string | null, Set<string>>>();
-  #filed = 0;
+  /** By column. An old value stays in its index, because an extra candidate row is harmless. */
+  readonly #indexes = new Map<number, ValueIndex>();
+  #applied = 0;
 
   constructor(readonly table: Table) {}
 
   get rows(): ReadonlyMap<string, PendingRow> {
-    for (; this.#filed < this.entries.length; this.#filed++) {
-      const entry = this.entries[this.#filed]!;
-      entry.replaced = entry.changes.map(({ id, before, after }, at) => {
+    for (; this.#applied < this.writes.length; this.#applied++) {
+      const write = this.writes[this.#applied]!;
+      write.replaced = write.changes.map(({ id, before, after }, at) => {
         const previous = this.#rows.get(id);
-        this.#put({
-          id,
-          original: previous ? previous.original : before,
-          current: after,
-          order: entry.firstOrder + at,
-        });
+        const original = previous ? previous.original : before;
+        this.#put({ id, original, current: after, order: write.firstOrder + at });
         return previous;
       });
     }
     return this.#rows;
   }
 
-  index(column: number): ReadonlyMap<string | null, ReadonlySet<string>> {
+  index(column: number): ValueIndex {
     const { rows } = this;
     return entryOf(this.#indexes, column, () => {
-      const index = new Map<string | null, Set<string>>();
-      for (const row of rows.values()) file(index, column, row);
+      const index: ValueIndex = new Map();
+      for (const row of rows.values()) addToIndex(index, column, row);
       return index;
     });
   }
 
   undoLast(): void {
-    const { changes, replaced } = this.entries.pop()!;
-    this.#filed = Math.min(this.#filed, this.entries.length);
+    const { changes, replaced } = this.writes.pop()!;
+    this.#applied = Math.min(this.#applied, this.writes.length);
     replaced?.forEach((previous, at) =>
       previous ? this.#put(previous) : this.#rows.delete(changes[at]!.id),
     );
@@ -72,14 +71,14 @@ class Layer {
 
   #put(row: PendingRow): void {
     this.#rows.set(row.id, row);
-    for (const [column, index] of this.#indexes) file(index, column, row);
+    for (const [column, index] of this.#indexes) addToIndex(index, column, row);
   }
 }
 
 /** The rows that a preview would have written, which its later statements read through. */
 export class Overlay {
-  readonly #layers = new Map<number, Layer>();
-  readonly #history: LayerWrite[] = [];
+  readonly #byRoot = new Map<number, PendingTable>();
+  readonly #history: PendingWrite[] = [];
   #counter = 0;
 
   get isEmpty(): boolean {
@@ -92,23 +91,23 @@ export class Overlay {
 
   /** The table through which this one's rows have been changed: itself, or another of its partition tree. */
   changedThrough(table: Table): Table | undefined {
-    const layer = this.#layers.get(table.root);
-    return layer?.entries.length ? layer.table : undefined;
+    const pending = this.#byRoot.get(table.root);
+    return pending?.writes.length ? pending.table : undefined;
   }
 
   get(table: Table, id: string): PendingRow | undefined {
-    return this.#layer(table)?.rows.get(id);
+    return this.#pendingOf(table)?.rows.get(id);
   }
 
-  /** No row may be among the changes twice. */
+  /** Records a write. No row may be among its changes twice. */
   add(table: Table, changes: readonly Change[]): void {
     if (changes.length === 0) return;
-    const layer = this.#layer(table) ?? new Layer(table);
-    const entry = { layer, changes, firstOrder: this.#counter };
+    const pending = this.#pendingOf(table) ?? new PendingTable(table);
+    const write = { pending, changes, firstOrder: this.#counter };
     this.#counter += changes.length;
-    this.#layers.set(table.root, layer);
-    layer.entries.push(entry);
-    this.#history.push(entry);
+    this.#byRoot.set(table.root, pending);
+    pending.writes.push(write);
+    this.#history.push(write);
   }
 
   /**
@@ -116,12 +115,12 @@ export class Overlay {
    * statement would make a loop of writes quadratic.
    */
   rows(table: Table, filters: readonly Filter[] = []): PendingRow[] {
-    const layer = this.#layer(table);
-    if (!layer) return [];
-    const { rows } = layer;
+    const pending = this.#pendingOf(table);
+    if (!pending) return [];
+    const { rows } = pending;
     let [narrowest, size]: [Iterable<string>[], number] = [[rows.keys()], rows.size];
     for (const { column, values } of filters) {
-      const index = layer.index(column);
+      const index = pending.index(column);
       const sets = [...new Set(values)].flatMap((value) => index.get(value) ?? []);
       const candidates = sets.reduce((sum, ids) => sum + ids.size, 0);
       if (candidates === 0) return [];
@@ -133,17 +132,17 @@ export class Overlay {
   }
 
   size(table: Table): number {
-    return this.#layer(table)?.rows.size ?? 0;
+    return this.#pendingOf(table)?.rows.size ?? 0;
   }
 
   checkpoint(): () => void {
     const { length } = this.#history;
     return () => {
-      while (this.#history.length > length) this.#history.pop()!.layer.undoLast();
+      while (this.#history.length > length) this.#history.pop()!.pending.undoLast();
     };
   }
 
-  #layer(table: Table): Layer | undefined {
+  #pendingOf(table: Table): PendingTable | undefined {
     const through = this.changedThrough(table);
     if (through && through.oid !== table.oid) {
       throw unsupported(
@@ -151,15 +150,11 @@ export class Overlay {
         'Go through the parent table throughout.',
       );
     }
-    return through && this.#layers.get(table.root);
+    return through && this.#byRoot.get(table.root);
   }
 }
 
-function file(
-  index: Map<string | null, Set<string>>,
-  column: number,
-  { id, original, current }: PendingRow,
-): void {
+function addToIndex(index: ValueIndex, column: number, { id, original, current }: PendingRow): void {
   for (const row of [original, current])
     if (row) entryOf(index, row[column] ?? null, () => new Set()).add(id);
 }

@@ -1,31 +1,42 @@
 import type { RowChange } from '../../plan/capture.js';
+import type { Row } from '../../plan/table.js';
 import type { Batch, Journal } from '../session/journal.js';
 import type { Run, TakenRows } from '../session/run.js';
 import type { Overlay } from './overlay.js';
-import type { Provisional } from './provisional.js';
+import type { ProvisionalIds } from './provisional.js';
 
 /** A run, with the state that only predicting needs. */
 export interface Prediction extends Run {
   readonly overlay: Overlay;
-  readonly provisional: Provisional;
+  readonly provisional: ProvisionalIds;
   readonly journal: Journal;
-  /** Those of the statement in hand. */
+  /** The stored rows that the current statement and its cascades have taken so far. */
   readonly selections: TakenRows[];
 }
 
 export interface Change extends RowChange {
   readonly id: string;
-  /** Its old version is itself pending, which makes PostgreSQL check its foreign keys whatever changed. */
-  readonly rewritten?: boolean;
+  /** The run had written this row before. PostgreSQL then checks its foreign keys even if they did not change. */
+  readonly wasPending?: boolean;
 }
 
 export interface PredictedBatch extends Batch<Change> {
-  /** The rows are in the order that PostgreSQL takes them, which an `UPDATE` does not promise. */
+  /** The rows are in the order in which PostgreSQL writes them. That is known for an `INSERT`, not for an `UPDATE`. */
   readonly ordered?: boolean;
-  /** For one row taken out of a batch, that batch. */
-  readonly whole?: PredictedBatch;
+  /** When a batch is split into single rows, the batch that this row came from. */
+  readonly splitFrom?: PredictedBatch;
   /** Columns that took a new sequence value in every row, and so collide with nothing. */
-  readonly fresh?: readonly number[];
+  readonly fromSequence?: readonly number[];
   /** Columns that a trigger sets, so that no constraint on them can be judged. */
-  readonly triggered?: readonly number[];
+  readonly setByTriggers?: readonly number[];
+}
+
+/** The old versions of rows that all have one. */
+export function rowsBefore(changes: readonly RowChange[]): Row[] {
+  return changes.map(({ before }) => before!);
+}
+
+/** The new versions of rows that all have one. */
+export function rowsAfter(changes: readonly RowChange[]): Row[] {
+  return changes.map(({ after }) => after!);
 }

@@ -5,37 +5,34 @@ import { callsAny } from '../catalog/volatility.js';
 import type { Journal } from '../session/journal.js';
 import type { CheckedStatement, ReadResult, Run, StatementRunner, WriteResult } from '../session/run.js';
 import { targetOf } from '../syntax/clauses.js';
-import { follow, type Consequences } from './cascades/consequences.js';
+import { applyWithCascades, type Consequences } from './cascades/consequences.js';
 import { DeferredChecks } from './constraints/deferred-checks.js';
 import { runLateChecks } from './constraints/late-constraints.js';
 import { Overlay } from './overlay.js';
 import type { Prediction } from './prediction.js';
-import { Provisional } from './provisional.js';
-import { Rewriter } from './rewrite/rewriter.js';
-import { SelectBuilder } from './rewrite/select-builder.js';
+import { ProvisionalIds } from './provisional.js';
+import { rewriterFor } from './rewrite/rewriter.js';
 import { readCopiedRows } from './writes/copied-rows.js';
+import { mayWriteMore } from './writes/hidden-writes.js';
 import { predictInsert } from './writes/insert.js';
 import { predictModify } from './writes/modify.js';
-import { mayWriteMore } from './writes/reach.js';
 import { withTriggers } from './writes/triggered.js';
 import { resolveConflicts } from './writes/upsert.js';
 import { WriteStatement, type DirectChanges } from './writes/write.js';
 
-/** Answers statements as PostgreSQL would, using only `SELECT`. The server evaluates; this keeps the books. */
+/**
+ * Answers statements as PostgreSQL would, using only `SELECT`. The server evaluates every expression, and the rows
+ * that would be written are kept in an overlay.
+ */
 export class Predictor implements StatementRunner {
   /** An execution of these statements would rely on the server's row counters. */
   needsCounters = false;
   readonly #prediction: Prediction;
-  readonly #deferrals = new DeferredChecks();
+  readonly #deferredChecks = new DeferredChecks();
 
   constructor(run: Run, journal: Journal) {
-    this.#prediction = {
-      ...run,
-      journal,
-      selections: [],
-      overlay: new Overlay(),
-      provisional: new Provisional(),
-    };
+    const [overlay, provisional] = [new Overlay(), new ProvisionalIds()];
+    this.#prediction = { ...run, journal, overlay, provisional, selections: [] };
   }
 
   get provisionalValues(): ReadonlySet<string> {
@@ -46,38 +43,31 @@ export class Predictor implements StatementRunner {
     const { statement, values } = call;
     this.needsCounters ||= callsAny(this.#prediction.catalog, call.parts, 'user volatile');
     if (!this.#needsRewriting(call)) return this.#prediction.connection.query(statement.text, values);
-    const { parameterTypes, fields } = await this.#describe(call);
-    const rewriter = new Rewriter(
-      new SelectBuilder(this.#prediction, values, parameterTypes),
-      statement,
-      values,
-    );
+    const description = await this.#describe(call);
+    const rewriter = rewriterFor(this.#prediction, call, description);
     const result = await rewriter.query.run(rewriter.render(), Infinity);
-    return { ...result, fields, sawPending: rewriter.sawPending };
+    return { ...result, fields: description.fields, sawPending: rewriter.sawPending };
   }
 
   async write(call: CheckedStatement): Promise<WriteResult> {
     const write = await this.#statementOf(call);
-    const { batch, returned } = await this.#direct(write, true);
+    const { batch, returned } = await this.#directChanges(write, true);
     const copied = await readCopiedRows(write);
     this.needsCounters ||= mayWriteMore(this.#prediction.catalog, batch.table, call);
-    await follow(this.#prediction, batch, this.#deferrals);
+    await applyWithCascades(this.#prediction, batch, this.#deferredChecks);
     const command = call.statement.type.slice(0, -'Stmt'.length).toUpperCase();
     const { fields } = write.description;
     const selections = this.#prediction.selections.splice(0);
-    return {
-      command,
-      rowCount: batch.rows.length,
-      fields,
-      rows: fields.length > 0 ? returned : [],
-      selections,
-      copied,
-    };
+    const rows = fields.length > 0 ? returned : [];
+    return { command, rowCount: batch.rows.length, fields, rows, selections, copied };
   }
 
-  /** The rows that a write will reach if it succeeds. The server is left to say whether it does. */
+  /** The rows that a write and its cascades will change if it succeeds. No constraint is checked. */
   async predictRows(call: CheckedStatement): Promise<Consequences> {
-    return follow(this.#prediction, (await this.#direct(await this.#statementOf(call), false)).batch);
+    return applyWithCascades(
+      this.#prediction,
+      (await this.#directChanges(await this.#statementOf(call), false)).batch,
+    );
   }
 
   /** A preview takes no lock. The request is recorded, and execution takes it. */
@@ -85,21 +75,17 @@ export class Predictor implements StatementRunner {
     return Promise.resolve();
   }
 
-  async setConstraints(
-    { statement }: CheckedStatement,
-    names: readonly string[],
-    deferred: boolean,
-  ): Promise<void> {
-    await this.#prediction.connection.query(statement.text);
-    await runLateChecks(this.#prediction, this.#deferrals.set(names, deferred));
+  async setConstraints(call: CheckedStatement, names: readonly string[], deferred: boolean): Promise<void> {
+    await this.#prediction.connection.query(call.statement.text);
+    await runLateChecks(this.#prediction, this.#deferredChecks.set(names, deferred));
   }
 
   settle(): Promise<void> {
-    return runLateChecks(this.#prediction, this.#deferrals.end());
+    return runLateChecks(this.#prediction, this.#deferredChecks.end());
   }
 
   checkpoint(): () => void {
-    const undos = [this.#prediction.overlay.checkpoint(), this.#deferrals.checkpoint()];
+    const undos = [this.#prediction.overlay.checkpoint(), this.#deferredChecks.checkpoint()];
     return () => undos.forEach((undo) => undo());
   }
 
@@ -108,7 +94,7 @@ export class Predictor implements StatementRunner {
     return new WriteStatement(this.#prediction, writtenTable(this.#prediction, call), call, description);
   }
 
-  async #direct(write: WriteStatement, checked: boolean): Promise<DirectChanges> {
+  async #directChanges(write: WriteStatement, checksConstraints: boolean): Promise<DirectChanges> {
     const prediction = this.#prediction;
     if (write.call.statement.type !== 'InsertStmt') {
       const { batch, returned } = await predictModify(write);
@@ -118,7 +104,7 @@ export class Predictor implements StatementRunner {
     const inserts = withTriggers(prediction, proposed.batch, ['insert']);
     if (!write.node.onConflictClause) return { ...proposed, batch: inserts };
 
-    const { batch, returned } = await resolveConflicts(write, inserts, checked);
+    const { batch, returned } = await resolveConflicts(write, inserts, checksConstraints);
     return { returned, batch: withTriggers(prediction, batch, batch.updated ? ['update'] : []) };
   }
 

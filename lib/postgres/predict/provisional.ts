@@ -16,13 +16,13 @@ export function rangeFor({ baseType, highSequence }: Column): Range {
   return !highSequence ? 'usual' : baseType === 'integer' ? 'high' : 'huge';
 }
 
-/** The name of the transaction-local setting that counts for a range, since READ ONLY allows no sequence. */
+/** The transaction-local setting that serves as a range's counter, since READ ONLY forbids `nextval`. */
 export function counterOf(range: Range): string {
   return `plannable.${range}_id`;
 }
 
-/** The values that a preview gives out in place of sequence values. They start at random, to be recognisable. */
-export class Provisional {
+/** The ids that a preview uses in place of sequence values. They start at random, so that they can be recognised. */
+export class ProvisionalIds {
   readonly values = new Set<string>();
   readonly #last = new Map<Range, number>();
 

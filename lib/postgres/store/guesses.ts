@@ -20,8 +20,8 @@ const LOCKED_UNTIL = `
 export type Guesser = readonly [caller: string, operation: string];
 
 /**
- * Limits guessing through previews. A refused preview, as of a wrong password, cannot write the app's own count of
- * failed attempts, so it is counted here.
+ * Limits guessing through previews. A preview that is refused, say for a wrong password, cannot write the app's own
+ * count of failed attempts, so it is counted here.
  */
 export class Guesses {
   /** The lockouts that this instance has seen, so that it need not run a handler whose answer it would withhold. */

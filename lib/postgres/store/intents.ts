@@ -52,9 +52,7 @@ export class Intents {
     await this.pool.query(DECLARE, [planId, String(this.leaseTime), sealed, joining ? '1' : '0']);
   }
 
-  /**
-   * Drops the hold of a request that made no call. The intent stays while another request, even a dead one, holds it.
-   */
+  /** Drops the hold of a request that made no call. The intent stays while any other, even a dead one, holds it. */
   async withdraw(planId: string): Promise<void> {
     await this.pool.use((connection) => {
       connection.defer('UPDATE plannable.intent SET holders = holders - 1 WHERE plan_id = $1', [planId]);

@@ -18,9 +18,7 @@ export interface DeadLetter {
   readonly error: string | undefined;
 }
 
-/**
- * An effect that this instance has leased. Each lease raises `attempts`, so an earlier holder's updates match no row.
- */
+/** An effect that this instance has leased. Each lease raises `attempts`, which locks out any earlier holder. */
 export interface Lease {
   readonly planId: string;
   readonly position: number;

@@ -44,9 +44,7 @@ export class Outcomes {
     await this.pool.query('UPDATE plannable.execution SET record = $2 WHERE plan_id = $1', values);
   }
 
-  /**
-   * Records an attempt that did not commit. A failure to record it is ignored, so as not to hide the attempt's error.
-   */
+  /** Records an attempt that did not commit. A failure here is ignored, so as not to hide the attempt's own error. */
   async noteAttempt(id: string, attempt: Attempt): Promise<void> {
     const insert = 'INSERT INTO plannable.attempt (plan_id, record) VALUES ($1, $2)';
     await this.pool.queryWithoutFsync(insert, this.keyring.sealPart(id, 'attempt', attempt)).catch(() => {});

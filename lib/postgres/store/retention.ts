@@ -10,9 +10,7 @@ import { reseal } from './rotation.js';
 const BATCH = 500;
 const AGO = `now() - $1 * interval '1 ms'`;
 
-/**
- * Deletes expired plans that have no outcome. One with an intent stays, as resolving the intent gives it an outcome.
- */
+/** Deletes expired plans with no outcome. One with an intent stays, since resolving that gives it an outcome. */
 const DELETE_PLANS = `
   WITH due AS MATERIALIZED (
     SELECT id FROM plannable.plan p WHERE script IS NOT NULL AND expires_at < ${AGO}

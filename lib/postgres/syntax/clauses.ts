@@ -22,7 +22,7 @@ export interface Clauses {
   readonly with: Span;
   /** The rows of `INSERT ... VALUES`, or the query of any other `INSERT`. */
   readonly source: Expression[][] | Expression;
-  /** Of an `UPDATE`, or of `ON CONFLICT DO UPDATE`, as is `where`. */
+  /** `set` and `where` are those of an `UPDATE`, or of `ON CONFLICT DO UPDATE`. */
   readonly set: readonly Assignment[];
   /** `FROM` of an `UPDATE`, or `USING` of a `DELETE`. */
   readonly from: Span;
@@ -59,11 +59,11 @@ export function insertedColumns(statement: Statement): (name: string, position: 
   };
 }
 
-const cut = new WeakMap<Statement, Clauses>();
+const clausesCache = new WeakMap<Statement, Clauses>();
 
 export function clausesOf(statement: Statement): Clauses {
-  if (!cut.has(statement)) cut.set(statement, findClauses(statement));
-  return cut.get(statement)!;
+  if (!clausesCache.has(statement)) clausesCache.set(statement, findClauses(statement));
+  return clausesCache.get(statement)!;
 }
 
 function findClauses(statement: Statement): Clauses {

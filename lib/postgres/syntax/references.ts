@@ -10,7 +10,7 @@ export interface RelationReference {
   /** The quoted name, as written. */
   readonly name: string;
   readonly alias: string;
-  /** The query in whose `FROM` it stands. */
+  /** The query whose `FROM` names the relation. */
   readonly query: QueryNode;
 }
 
@@ -40,11 +40,8 @@ export function findReferences(root: Node): References {
     hidesWrite: false,
   };
 
-  const visitCtes = (
-    { ctes, recursive }: WithClause,
-    outer: readonly string[],
-    query: QueryNode,
-  ): string[] => {
+  /** Returns the names of the CTEs that are in scope after a `WITH`. */
+  const visitCtes = ({ ctes, recursive }: WithClause, outer: string[], query: QueryNode): string[] => {
     const definitions = unwrapAll(ctes, 'CommonTableExpr');
     const names = definitions.map(({ ctename }) => ctename!);
     definitions.forEach(({ ctequery }, at) => {
@@ -54,7 +51,7 @@ export function findReferences(root: Node): References {
     return [...outer, ...names];
   };
 
-  const visit = (value: unknown, outer: readonly string[], enclosing: QueryNode): void => {
+  const visit = (value: unknown, outer: string[], enclosing: QueryNode): void => {
     if (typeof value !== 'object' || value === null) return;
     if (Array.isArray(value)) return value.forEach((item) => visit(item, outer, enclosing));
     const query = 'fromClause' in value || 'relation' in value ? (value as QueryNode) : enclosing;

@@ -1,11 +1,11 @@
-import { createHash } from 'node:crypto';
 import { loadModule, normalizeSync, parseSync, type Node } from 'libpg-query';
+import { createHash } from 'node:crypto';
 import { unsupported } from '../../plan/issue.js';
 import { findReferences, type References } from './references.js';
 import { Tokens } from './tokens.js';
 import type { NodeType } from './tree.js';
 
-/** Syntax trees are some thirty times the size of their text. */
+/** Limits the cache by the length of its statements. A syntax tree is some thirty times the size of its text. */
 const CACHED_CHARACTERS = 1_000_000;
 
 const CHANGES_SETTING = /^\s*((re)?set\s|select\s+set_config)/i;
@@ -50,7 +50,7 @@ export function loadParser(): Promise<void> {
 }
 
 export function parse(text: string): Statement {
-  const statement = cache.get(text) ?? parseAnew(text);
+  const statement = cache.get(text) ?? parseUncached(text);
   if (!cache.delete(text)) cachedCharacters += text.length;
   cache.set(text, statement);
   for (const oldest of cache.keys()) {
@@ -72,7 +72,7 @@ export function withoutLiterals(text: string): string {
   return tokens.render(tokens.all).trim();
 }
 
-function parseAnew(text: string): Statement {
+function parseUncached(text: string): Statement {
   const [first, ...others] = parseSync(text).stmts ?? [];
   if (!first?.stmt) throw unsupported('An empty statement');
   if (others.length > 0)
@@ -81,7 +81,7 @@ function parseAnew(text: string): Statement {
   return new Statement(end ? Buffer.from(text).toString('utf8', 0, end) : text, first.stmt);
 }
 
-/** The statements of a call that only changes settings, such as `SET ROLE a; SET app.tenant = 1`. Any other call stays whole. */
+/** Splits a call that only changes settings, such as `SET ROLE a; SET app.tenant = 1`. Any other call stays whole. */
 export function splitSettings(text: string): string[] {
   if (!CHANGES_SETTING.test(text) || !/;\s*\S/.test(text)) return [text];
   try {
@@ -91,7 +91,7 @@ export function splitSettings(text: string): string[] {
     );
     return parts.every((part) => CHANGES_SETTING.test(part)) ? parts : [text];
   } catch {
-    // Parsing it again raises the error where it can be handled.
+    // The caller parses the text again, and handles the syntax error then.
     return [text];
   }
 }

@@ -3,12 +3,12 @@ import { scanSync } from 'libpg-query';
 /** A run of tokens: the first, and one past the last. */
 export type Span = readonly [start: number, end: number];
 
-/** Replacements, by their first token. The text is made only if that part of the statement is used. */
+/** Replacements for spans, by their first token. `text` is called only if that span is rendered. */
 export type Edits = Map<number, Readonly<{ end: number; text: () => string }>>;
 
 /**
- * A statement as PostgreSQL's scanner cuts it. Rewrites splice the author's own text, because printing a
- * syntax tree back can change its meaning.
+ * A statement's tokens, from PostgreSQL's scanner. Rewrites splice the original text, because printing a syntax tree
+ * back can change its meaning.
  */
 export class Tokens {
   readonly #words: string[] = [];
@@ -57,12 +57,12 @@ export class Tokens {
     return this.#words[index + 1] === '.' ? this.afterName(index + 2) : index + 1;
   }
 
-  /** The nearest such word at or before a token. */
+  /** The last occurrence of a word at or before a token. */
   back(index: number, word: string): number {
     return this.#words.lastIndexOf(word, index);
   }
 
-  /** The first such word outside brackets, or the end of the span. `IS DISTINCT FROM` starts no clause. */
+  /** The first occurrence of a word outside brackets, or the span's end. It skips `IS DISTINCT FROM`. */
   find([start, end]: Span, word: string): number {
     let index = start;
     while (index < end && !(this.is(index, word) && !this.is(index - 1, 'distinct')))

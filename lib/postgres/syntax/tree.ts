@@ -1,35 +1,28 @@
-import type { ColumnRef, Node } from 'libpg-query';
+import type { Node } from 'libpg-query';
 
 type Keys<T> = T extends unknown ? keyof T : never;
 
 export type NodeType = Keys<Node>;
 
-export type NodeOf<Type extends NodeType> = Extract<Node, Record<Type, unknown>>[Type];
+type NodeOf<T extends NodeType> = Extract<Node, Record<T, unknown>>[T];
 
 /** The content of a node, if it is of that type. */
-export function unwrap<Type extends NodeType>(node: Node | undefined, type: Type): NodeOf<Type> | undefined {
-  return (node as Partial<Record<Type, NodeOf<Type>>> | undefined)?.[type];
+export function unwrap<T extends NodeType>(node: Node | undefined, type: T): NodeOf<T> | undefined {
+  return (node as Partial<Record<T, NodeOf<T>>> | undefined)?.[type];
 }
 
-export function unwrapAll<Type extends NodeType>(
-  nodes: readonly Node[] | undefined,
-  type: Type,
-): NodeOf<Type>[] {
+export function unwrapAll<T extends NodeType>(nodes: readonly Node[] | undefined, type: T): NodeOf<T>[] {
   return (nodes ?? []).flatMap((node) => unwrap(node, type) ?? []);
 }
 
 /** Every node of one type in a tree, except under the properties in `skip`. */
-export function collect<Type extends NodeType>(
-  tree: unknown,
-  type: Type,
-  skip?: ReadonlySet<string>,
-): NodeOf<Type>[] {
-  const found: NodeOf<Type>[] = [];
+export function collect<T extends NodeType>(tree: unknown, type: T, skip?: ReadonlySet<string>): NodeOf<T>[] {
+  const found: NodeOf<T>[] = [];
   const visit = (value: unknown): void => {
     if (typeof value !== 'object' || value === null) return;
     for (const key in value) {
       const child = (value as Record<string, unknown>)[key];
-      if (key === type) found.push(child as NodeOf<Type>);
+      if (key === type) found.push(child as NodeOf<T>);
       if (!skip?.has(key)) visit(child);
     }
   };
@@ -42,13 +35,9 @@ export function namesOf(nodes: readonly Node[] | undefined): string[] {
   return (nodes ?? []).map((node) => unwrap(node, 'String')?.sval ?? '*');
 }
 
-export function columnName({ fields }: ColumnRef): string {
-  return namesOf(fields).at(-1)!;
-}
-
 /** The names of the columns that a tree mentions. */
 export function columnNames(tree: unknown): Set<string> {
-  return new Set(collect(tree, 'ColumnRef').map(columnName));
+  return new Set(collect(tree, 'ColumnRef').map(({ fields }) => namesOf(fields).at(-1)!));
 }
 
 /** The text of a literal or a parameter. Undefined for anything that needs evaluating. */

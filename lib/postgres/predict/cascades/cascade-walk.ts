@@ -15,37 +15,37 @@ import {
   type ReferentialAction,
 } from './referential-actions.js';
 
-/** Checks a batch, unless there are no `deferrals`, and makes its rows pending. */
-export async function store(
+/** Records a batch and adds its rows to the overlay. Given `deferredChecks`, it checks their constraints first. */
+export async function addPending(
   prediction: Prediction,
   batch: PredictedBatch,
-  deferrals: DeferredChecks | undefined,
+  deferredChecks: DeferredChecks | undefined,
 ): Promise<void> {
-  if (deferrals) await checkRows(prediction, batch);
+  if (deferredChecks) await checkRows(prediction, batch);
   prediction.journal.record(batch);
   prediction.overlay.add(batch.table, batch.rows);
 }
 
-/** One way through the queue of foreign-key actions and checks that PostgreSQL works off after a statement. */
+/** One pass through the foreign-key actions and checks that PostgreSQL queues up and runs after a statement. */
 export class CascadeWalk {
   readonly cascades: PredictedBatch[] = [];
   /** For each table, how often a foreign key reached a row that something else had reached too. */
   readonly overlaps = new Map<number, number>();
   /** Rows have interfered with each other, so the order in which they are taken may matter. */
   orderMayMatter = false;
-  /** By table: its first batch, until a second one makes it worth collecting the ids. */
-  readonly #touched = new Map<number, PredictedBatch | Set<string>>();
+  /** The ids of the rows changed in each table. Most tables get one batch, so the set is built only on the second. */
+  readonly #changed = new Map<number, PredictedBatch | Set<string>>();
 
   constructor(
     private readonly prediction: Prediction,
-    private readonly deferrals: DeferredChecks | undefined,
+    private readonly deferredChecks: DeferredChecks | undefined,
   ) {}
 
-  /** Takes all the rows of a round together. That is exact unless it ends up `tangled`, or meets several faults. */
+  /** Handles each level of cascades at once. That is exact unless it sets `orderMayMatter` or several rows fail. */
   async inBulk(direct: PredictedBatch): Promise<void> {
-    if (direct.table.outgoing.length > 0) this.#touch(direct);
+    if (direct.table.outgoing.length > 0) this.#markChanged(direct);
     for (let round = [direct]; round.length > 0;)
-      round = await this.#react(await actionsSetOffBy(this.prediction, round));
+      round = await this.#runActions(await actionsSetOffBy(this.prediction, round));
     await this.#check([direct, ...this.cascades].flatMap(lateChecksOf));
   }
 
@@ -55,7 +55,7 @@ export class CascadeWalk {
       (reversed ? batch.rows.toReversed() : batch.rows).map((row) => ({
         ...batch,
         rows: [row],
-        whole: batch,
+        splitFrom: batch,
       }));
     const queue = split(direct);
     for (const event of queue) {
@@ -63,94 +63,89 @@ export class CascadeWalk {
       // A row that moves to another partition is checked as an insert there, before its old key is acted on.
       if (await movesPartition(this.prediction, event.table, row))
         await this.#checkLatest({ ...event, rows: [{ ...row, before: null }] });
-      for (const reaction of await actionsSetOffBy(this.prediction, [event])) {
-        for (const next of (await this.#react([reaction])).flatMap(split)) queue.push(next);
+      for (const action of await actionsSetOffBy(this.prediction, [event])) {
+        for (const next of (await this.#runActions([action])).flatMap(split)) queue.push(next);
       }
       await this.#checkLatest(event);
     }
   }
 
-  /** A version that a cascade has replaced has its keys left unchecked. Its successor has its own turn. */
+  /** Checks one row. If a cascade has changed it again, its foreign keys are checked with that later change instead. */
   #checkLatest(event: PredictedBatch): Promise<void> {
     const { id, after } = event.rows[0]!;
     const replaced = this.prediction.overlay.get(event.table, id)!.current !== after;
     return this.#check(lateChecksOf(event).filter(({ kind }) => kind === 'unique' || !replaced));
   }
 
-  async #react(all: readonly ReferentialAction[]): Promise<PredictedBatch[]> {
-    const { prediction, deferrals } = this;
-    const isPostponed = ({ action, reference }: ReferentialAction): boolean =>
-      action === 'no action' && deferrals?.isDeferred(reference.key) === true;
+  async #runActions(all: readonly ReferentialAction[]): Promise<PredictedBatch[]> {
+    const { prediction, deferredChecks } = this;
+    const isPostponed = ({ kind, reference }: ReferentialAction): boolean =>
+      kind === 'no action' && deferredChecks?.isDeferred(reference.key) === true;
     await this.#check(all.filter(isPostponed).map(noChildrenLeft));
-    const reactions = all.filter(
-      (reaction) => changesRows(reaction.action) || (deferrals && !isPostponed(reaction)),
+    const actions = all.filter(
+      (action) => changesRows(action.kind) || (deferredChecks && !isPostponed(action)),
     );
-    const children = await Promise.all(reactions.map((reaction) => childrenOf(prediction, reaction)));
+    const children = await Promise.all(actions.map((action) => childrenOf(prediction, action)));
 
     const batches: PredictedBatch[] = [];
-    for (const [at, reaction] of reactions.entries()) {
-      if (changesRows(reaction.action)) batches.push(await this.#act(reaction, children[at]!));
+    for (const [at, action] of actions.entries()) {
+      if (changesRows(action.kind)) batches.push(await this.#changeChildren(action, children[at]!));
     }
-    for (const [at, reaction] of reactions.entries()) {
-      if (!changesRows(reaction.action)) await this.#restrict(reaction, children[at]!);
+    for (const [at, action] of actions.entries()) {
+      if (!changesRows(action.kind)) await this.#refuseIfReferenced(action, children[at]!);
     }
     return batches.filter(({ rows }) => rows.length > 0);
   }
 
-  async #act(reaction: ReferentialAction, children: readonly Child[]): Promise<PredictedBatch> {
-    const { prediction, deferrals } = this;
-    const deletes = reaction.action === 'cascade' && reaction.deleted;
-    const batch = withTriggers(prediction, await applyAction(prediction, reaction, children), [
-      deletes ? 'delete' : 'update',
-    ]);
-    // Two cascades that delete one row end the same in either order.
-    const missed =
-      children.filter(({ id }) => !deletes || prediction.overlay.get(batch.table, id)?.current !== null)
-        .length - batch.rows.length;
-    const repeats = missed + this.#touch(batch);
+  async #changeChildren(action: ReferentialAction, children: readonly Child[]): Promise<PredictedBatch> {
+    const { prediction, deferredChecks } = this;
+    const deletes = action.kind === 'cascade' && action.deleted;
+    const applied = await applyAction(prediction, action, children);
+    const batch = withTriggers(prediction, applied, [deletes ? 'delete' : 'update']);
+    // A child that is deleted twice is no overlap: two cascades that delete it end the same in either order.
+    const reached = children.filter(
+      ({ id }) => !deletes || prediction.overlay.get(batch.table, id)?.current !== null,
+    );
+    const repeats = reached.length - batch.rows.length + this.#markChanged(batch);
     this.overlaps.set(batch.table.oid, (this.overlaps.get(batch.table.oid) ?? 0) + repeats);
-    this.orderMayMatter ||= repeats > 0 || (reaction.action === 'set default' && batch.rows.length > 0);
+    this.orderMayMatter ||= repeats > 0 || (action.kind === 'set default' && batch.rows.length > 0);
 
-    await store(prediction, batch, deferrals);
+    await addPending(prediction, batch, deferredChecks);
     this.cascades.push(batch);
-    // The default may be the very key that has just gone, which no deferral excuses.
-    if (reaction.action === 'set default' && deferrals && batch.rows.length > 0)
-      await runLateChecks(prediction, [noChildrenLeft(reaction)]);
+    // The default may be the key that was just removed. PostgreSQL checks that at once, even for a deferred key.
+    if (action.kind === 'set default' && deferredChecks && batch.rows.length > 0)
+      await runLateChecks(prediction, [noChildrenLeft(action)]);
     return batch;
   }
 
-  async #restrict(
-    { reference, action, deleted }: ReferentialAction,
+  async #refuseIfReferenced(
+    { reference, kind, deleted }: ReferentialAction,
     children: readonly Child[],
   ): Promise<void> {
     const { prediction } = this;
     const attached = children.filter((child) => stillAttached(prediction, reference, child));
     this.orderMayMatter ||= attached.length < children.length;
     const oldRows = attached.map(({ parent }) => parent.before!);
-    // NO ACTION is content if another row has taken the key over.
-    const [vacated] =
-      action === 'restrict' || deleted
+    // Unlike RESTRICT, NO ACTION allows the update if another parent row has taken over the key.
+    const [lostParent] =
+      kind === 'restrict' || deleted
         ? oldRows
         : await reference.withoutParent(prediction, reference.parent, oldRows);
-    const culprit = attached.find(({ parent }) => parent.before === vacated)?.parent;
-    if (!culprit) return;
-    await raise(
-      prediction,
-      reference.parent.table,
-      vacated!,
-      await stillReferenced(prediction, reference, culprit, action),
-    );
+    const violator = attached.find(({ parent }) => parent.before === lostParent)?.parent;
+    if (!violator) return;
+    const violation = await stillReferenced(prediction, reference, violator, kind);
+    await raise(prediction, reference.parent.table, lostParent!, violation);
   }
 
   async #check(checks: readonly LateCheck[]): Promise<void> {
-    if (this.deferrals) await runLateChecks(this.prediction, this.deferrals.postpone(checks));
+    if (this.deferredChecks) await runLateChecks(this.prediction, this.deferredChecks.postpone(checks));
   }
 
-  /** Returns how many of the rows the statement had changed already. */
-  #touch(batch: PredictedBatch): number {
-    const earlier = this.#touched.get(batch.table.oid);
+  /** Notes a batch's rows as changed, and returns how many of them the statement had changed already. */
+  #markChanged(batch: PredictedBatch): number {
+    const earlier = this.#changed.get(batch.table.oid);
     const ids = earlier && (earlier instanceof Set ? earlier : new Set(earlier.rows.map(({ id }) => id)));
-    this.#touched.set(batch.table.oid, ids ?? batch);
+    this.#changed.set(batch.table.oid, ids ?? batch);
     return ids ? batch.rows.filter(({ id }) => ids.size === ids.add(id).size).length : 0;
   }
 }

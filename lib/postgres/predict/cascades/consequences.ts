@@ -4,9 +4,9 @@ import { isPredicted } from '../../wire/errors.js';
 import type { DeferredChecks } from '../constraints/deferred-checks.js';
 import { checkRows } from '../constraints/row-constraints.js';
 import type { PredictedBatch, Prediction } from '../prediction.js';
-import { CascadeWalk, store } from './cascade-walk.js';
+import { addPending, CascadeWalk } from './cascade-walk.js';
 
-/** Beyond this many rows, a statement that fails anyway is not retraced to learn which of its faults comes first. */
+/** A failing statement of up to this many rows is walked again row by row, to find the violation that comes first. */
 const RETRACED_ROWS = 200;
 
 export interface Consequences {
@@ -16,42 +16,41 @@ export interface Consequences {
 }
 
 /**
- * Makes a statement's rows pending, and follows foreign keys from them to any depth. Without `deferrals` no
- * constraint is checked, for a caller that will run the statement for real.
+ * Adds a statement's rows to the overlay, and follows foreign keys from them to any depth. Without `deferredChecks` no
+ * constraint is checked, which suits a caller that will run the statement for real.
  */
-export async function follow(
+export async function applyWithCascades(
   prediction: Prediction,
   batch: PredictedBatch,
-  deferrals?: DeferredChecks,
+  deferredChecks?: DeferredChecks,
 ): Promise<Consequences> {
   const { overlay, journal } = prediction;
-  const direct = await widen(prediction, batch, deferrals);
-  await store(prediction, direct, deferrals);
+  const direct = await toWholeTable(prediction, batch, deferredChecks);
+  await addPending(prediction, direct, deferredChecks);
   const { incoming, outgoing, indexes } = direct.table;
   if (incoming.length + outgoing.length === 0 && !indexes.some(({ deferrable }) => deferrable))
     return { batches: [direct], overlaps: new Map() };
-  const undos = [overlay, journal, deferrals].map((books) => books?.checkpoint());
-  const rowsBefore = journal.rows - direct.rows.length;
+  const undos = [overlay, journal, deferredChecks].map((state) => state?.checkpoint());
+  const earlierRows = journal.rows - direct.rows.length;
 
-  const attempt = async (
-    walk: (pass: CascadeWalk) => Promise<void>,
-  ): Promise<{ pass: CascadeWalk; fault: unknown; outcome: () => string }> => {
+  // Each attempt starts from the state just after the statement's own rows were written.
+  const attempt = async (run: (walk: CascadeWalk) => Promise<void>) => {
     undos.forEach((undo) => undo?.());
-    const pass = new CascadeWalk(prediction, deferrals);
-    const fault = await walk(pass).catch((error: unknown) =>
+    const walk = new CascadeWalk(prediction, deferredChecks);
+    const fault = await run(walk).catch((error: unknown) =>
       isPredicted(error) ? error : Promise.reject(error),
     );
-    return { pass, fault, outcome: () => (fault ? 'fault' : finalRows(pass)) };
+    return { walk, fault, outcome: () => (fault ? 'fault' : finalRows(walk)) };
   };
 
-  const bulk = await attempt((pass) => pass.inBulk(direct));
+  const bulk = await attempt((walk) => walk.inBulk(direct));
   let final = bulk;
-  if (bulk.pass.orderMayMatter || (bulk.fault && journal.rows - rowsBefore <= RETRACED_ROWS)) {
+  if (bulk.walk.orderMayMatter || (bulk.fault && journal.rows - earlierRows <= RETRACED_ROWS)) {
     const backward =
-      bulk.pass.orderMayMatter && deferrals
-        ? await attempt((pass) => pass.oneByOne(direct, { reversed: true }))
+      bulk.walk.orderMayMatter && deferredChecks
+        ? await attempt((walk) => walk.oneByOne(direct, { reversed: true }))
         : undefined;
-    final = await attempt((pass) => pass.oneByOne(direct, { reversed: false }));
+    final = await attempt((walk) => walk.oneByOne(direct, { reversed: false }));
     if (backward && backward.outcome() !== final.outcome()) {
       throw unsupported(
         `A write to ${direct.table.name} whose cascades end differently depending on the order of its rows`,
@@ -60,33 +59,27 @@ export async function follow(
     }
   }
   if (final.fault) throw final.fault;
-  return { batches: [direct, ...final.pass.cascades], overlaps: bulk.pass.overlaps };
+  return { batches: [direct, ...final.walk.cascades], overlaps: bulk.walk.overlaps };
 }
 
-async function widen(
+async function toWholeTable(
   prediction: Prediction,
   batch: PredictedBatch,
-  deferrals: DeferredChecks | undefined,
+  deferredChecks: DeferredChecks | undefined,
 ): Promise<PredictedBatch> {
-  const widening = new PartitionMapping(prediction.catalog, batch.table);
-  if (!widening.isNeeded) return batch;
+  const mapping = new PartitionMapping(prediction.catalog, batch.table);
+  if (!mapping.isNeeded) return batch;
   // Only the partition itself rejects a row that belongs in another.
-  if (deferrals) await checkRows(prediction, batch, []);
-  const { ordered, fresh, triggered } = batch;
-  return {
-    ...widening.batch(batch),
-    ordered,
-    fresh: widening.positions(fresh),
-    triggered: widening.positions(triggered),
-  };
+  if (deferredChecks) await checkRows(prediction, batch, []);
+  const fromSequence = mapping.positions(batch.fromSequence);
+  const setByTriggers = mapping.positions(batch.setByTriggers);
+  return { ...mapping.batch(batch), ordered: batch.ordered, fromSequence, setByTriggers };
 }
 
 function finalRows({ cascades }: CascadeWalk): string {
   const latest = new Map(
     cascades.flatMap(({ table, rows }) => rows.map(({ id, after }) => [`${table.oid}:${id}`, after])),
   );
-  return [...latest]
-    .map((entry) => JSON.stringify(entry))
-    .toSorted()
-    .join();
+  const texts = Array.from(latest, (entry) => JSON.stringify(entry));
+  return texts.toSorted().join();
 }

@@ -3,16 +3,23 @@ import { limitExceeded } from '../../../plan/limits.js';
 import { differsIn, positionsWhere, type Row } from '../../../plan/table.js';
 import { inUtc, positionsOf, type KeyAction } from '../../catalog/table.js';
 import { quote } from '../../wire/sql.js';
-import type { Change, PredictedBatch, Prediction } from '../prediction.js';
+import { rowsBefore, type Change, type PredictedBatch, type Prediction } from '../prediction.js';
 import { recoverable } from '../rewrite/recoverable.js';
 import { ORDINAL, SelectBuilder } from '../rewrite/select-builder.js';
-import { assign, checkDefaults, defaultOf, defaultVaries, givenColumns, newRows } from '../writes/new-row.js';
+import {
+  castForColumn,
+  checkDefaults,
+  defaultOf,
+  defaultVaries,
+  givenColumns,
+  selectNewRows,
+} from '../writes/new-row.js';
 import { Reference } from './reference.js';
 
-/** One foreign key's answer to parent rows that were all deleted, or all given a new key. */
+/** A foreign key's `ON DELETE` action for deleted parent rows, or its `ON UPDATE` action for those with a new key. */
 export interface ReferentialAction {
   readonly reference: Reference;
-  readonly action: KeyAction;
+  readonly kind: KeyAction;
   readonly deleted: boolean;
   readonly parents: readonly Change[];
 }
@@ -23,8 +30,8 @@ export interface Child {
   readonly row: Row;
 }
 
-export function changesRows(action: KeyAction): boolean {
-  return action !== 'no action' && action !== 'restrict';
+export function changesRows(kind: KeyAction): boolean {
+  return kind !== 'no action' && kind !== 'restrict';
 }
 
 /** The foreign keys that these changes set off, in the order that PostgreSQL acts on them. */
@@ -35,12 +42,9 @@ export async function actionsSetOffBy(
   const due = batches.flatMap(({ table, rows }) =>
     table.incoming.flatMap((key) => {
       const columns = positionsOf(table, key.parentColumns);
-      const parents = rows.filter(
-        ({ before, after }) =>
-          before &&
-          (!after || differsIn(columns, before, after)) &&
-          columns.every((at) => before[at] !== null),
-      );
+      const losesKey = ({ before, after }: Change): unknown =>
+        before && (!after || differsIn(columns, before, after)) && columns.every((at) => before[at] !== null);
+      const parents = rows.filter(losesKey);
       return parents.length > 0 ? [{ key, parents, deleted: !parents[0]!.after }] : [];
     }),
   );
@@ -49,34 +53,27 @@ export async function actionsSetOffBy(
   if (moving && catalog.cache.serverVersion < 150_000)
     throw unsupported(`On PostgreSQL 14, a change to the partitioned key of ${moving.key.name}`);
   await catalog.resolve(due.flatMap(({ key }) => [key.parent, key.child]));
-  return due.map(({ key, ...reaction }) => ({
-    ...reaction,
+  return due.map(({ key, ...action }) => ({
+    ...action,
     reference: new Reference(catalog, key),
-    action: reaction.deleted ? key.onDelete : key.onUpdate,
+    kind: action.deleted ? key.onDelete : key.onUpdate,
   }));
 }
 
-/** The rows that reference a reaction's parents. */
+/** The rows that reference an action's parent rows. */
 export async function childrenOf(
   prediction: Prediction,
-  { reference, parents, action }: ReferentialAction,
+  { reference, parents, kind }: ReferentialAction,
 ): Promise<Child[]> {
   const { limits } = prediction.budget;
-  const matches = await reference.children(
-    prediction,
-    parents.map(({ before }) => before!),
-    limits.rows,
-  );
-  if (matches.length > limits.rows && changesRows(action)) throw limitExceeded(limits, 'rows');
+  const matches = await reference.children(prediction, rowsBefore(parents), limits.rows);
+  if (matches.length > limits.rows && changesRows(kind)) throw limitExceeded(limits, 'rows');
   return matches.map(({ probe, id, row }) => ({ parent: parents[probe]!, id, row: row! }));
 }
 
 /** A child as it is now, unless another foreign key has since deleted it or pointed it elsewhere. */
-export function stillAttached(
-  { overlay }: Prediction,
-  { child }: Reference,
-  { id, row }: Child,
-): Row | undefined {
+export function stillAttached({ overlay }: Prediction, { child }: Reference, found: Child): Row | undefined {
+  const { id, row } = found;
   const pending = overlay.get(child.table, id);
   if (!pending) return row;
   const { current } = pending;
@@ -86,63 +83,45 @@ export function stillAttached(
 /** What `CASCADE`, `SET NULL` or `SET DEFAULT` does to these children. */
 export async function applyAction(
   prediction: Prediction,
-  reaction: ReferentialAction,
+  action: ReferentialAction,
   found: readonly Child[],
 ): Promise<PredictedBatch> {
-  const { reference, action, deleted } = reaction;
+  const { reference, kind, deleted } = action;
   const { key, parent, child } = reference;
   const { table } = child;
   const cause = { type: 'cascade', from: parent.table.name } as const;
-  const children = found
-    .map((origin) => ({
-      id: origin.id,
-      before: stillAttached(prediction, reference, origin)!,
-      after: null,
-      origin,
-    }))
-    .filter(({ before }) => before !== undefined);
-  if (action === 'cascade' && deleted) return { table, cause, rows: children };
+  const children: (Change & { origin: Child })[] = [];
+  for (const origin of found) {
+    const before = stillAttached(prediction, reference, origin);
+    if (before) children.push({ id: origin.id, before, after: null, origin });
+  }
+  if (kind === 'cascade' && deleted) return { table, cause, rows: children };
 
   const updated = positionsOf(table, deleted ? key.deleteSets : key.childColumns);
   if (children.length === 0) return { table, cause, updated, rows: [] };
-  const defaults = action === 'set default' ? updated.map((at) => table.columns[at]!) : [];
+  const defaults = kind === 'set default' ? updated.map((at) => table.columns[at]!) : [];
   await checkDefaults(prediction, defaults);
   const query = new SelectBuilder(prediction);
   const values = givenColumns(table).map((column) => {
     const at = table.columns.indexOf(column);
     if (!updated.includes(at)) return quote('child', column.name);
-    if (action !== 'cascade')
-      return assign(column, action === 'set null' ? 'NULL' : defaultOf(query, column));
-    return assign(
-      column,
-      quote('parent', parent.table.columns[parent.columns[child.columns.indexOf(at)]!]!.name),
-    );
+    if (kind !== 'cascade')
+      return castForColumn(column, kind === 'set null' ? 'NULL' : defaultOf(query, column));
+    const source = parent.table.columns[parent.columns[child.columns.indexOf(at)]!]!;
+    return castForColumn(column, quote('parent', source.name));
   });
   const parents = children.map(({ origin }) => (origin.parent.after ?? origin.parent.before)!);
   const given = `SELECT ${values.join(', ')}
-    FROM ${query.rows(
-      table,
-      children.map(({ before }) => before),
-    )} AS child
+    FROM ${query.rows(table, rowsBefore(children))} AS child
     JOIN ${query.rows(parent.table, parents, parent.columns)} AS parent USING (${ORDINAL}) ORDER BY ${ORDINAL}`;
-  const { rows } = await recoverable(prediction.connection, () =>
-    query.run(newRows(table, given, 'changed')),
-  );
+  const select = selectNewRows(table, given, 'changed');
+  const result = await recoverable(prediction.connection, () => query.run(select));
 
-  const unknown = positionsWhere(
-    table,
-    (column) => defaults.includes(column) && defaultVaries(prediction, column),
-  );
-  return {
-    table,
-    cause,
-    updated,
-    rows: children.map(({ id, before }, at) => ({
-      id,
-      before,
-      rewritten: prediction.overlay.get(table, id) !== undefined,
-      after: inUtc(table, rows[at]!),
-      unknown,
-    })),
-  };
+  const varying = defaults.filter((column) => defaultVaries(prediction, column));
+  const unknown = positionsWhere(table, (column) => varying.includes(column));
+  const rows = children.map(({ id, before }, at) => {
+    const wasPending = prediction.overlay.get(table, id) !== undefined;
+    return { id, before, after: inUtc(table, result.rows[at]!), wasPending, unknown };
+  });
+  return { table, cause, updated, rows };
 }

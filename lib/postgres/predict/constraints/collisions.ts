@@ -18,7 +18,7 @@ function joinOn(table: Table, index: Index): Join {
   };
 }
 
-/** The rows now in the table that an index forbids beside each of these. */
+/** The rows in the table, stored or pending, that collide with each of these rows under an index. */
 export function findCollisions(
   prediction: Prediction,
   table: Table,
@@ -29,15 +29,18 @@ export function findCollisions(
   return lookup(prediction, { ...joinOn(table, index), withRows }, rows);
 }
 
-/** For each of these rows, its claims. An index forbids two of them together exactly when they share a claim. */
+/**
+ * Finds collisions among these rows themselves. Returns, by each row's position, the names of the groups that it is
+ * in. Two rows collide exactly when they share a group.
+ */
 export async function findMutualCollisions(
   prediction: Prediction,
   table: Table,
   index: Index,
   rows: readonly Row[],
 ): Promise<Map<number, string[]>> {
-  const claims = new Map<number, string[]>();
-  if (rows.length < 2) return claims;
+  const groupsByRow = new Map<number, string[]>();
+  if (rows.length < 2) return groupsByRow;
   const query = new SelectBuilder(prediction);
   const { probe, compare } = joinOn(table, index);
   const source = keyed(probe, query.rows(table, rows, index.columns), ORDINAL);
@@ -53,7 +56,7 @@ export async function findMutualCollisions(
   );
   groups.forEach(([members], group) => {
     for (const at of members!.split(','))
-      entryOf(claims, Number(at), () => []).push(`${index.name}#${group}`);
+      entryOf(groupsByRow, Number(at), () => []).push(`${index.name}#${group}`);
   });
-  return claims;
+  return groupsByRow;
 }

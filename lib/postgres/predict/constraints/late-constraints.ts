@@ -1,7 +1,7 @@
 import { pick, type Row } from '../../../plan/table.js';
 import { positionsOf, type ForeignKey, type Index, type Table } from '../../catalog/table.js';
 import { Reference } from '../cascades/reference.js';
-import type { Change, PredictedBatch, Prediction } from '../prediction.js';
+import { rowsBefore, type Change, type PredictedBatch, type Prediction } from '../prediction.js';
 import { findCollisions } from './collisions.js';
 import { rowsToCheck } from './row-constraints.js';
 import { duplicate, missingParent, raise, stillReferenced, type Violation } from './violations.js';
@@ -25,30 +25,21 @@ interface LateFault {
 /** The checks that storing these rows calls for, in the order of the triggers that make them. */
 export function lateChecksOf(batch: PredictedBatch): LateCheck[] {
   const { table } = batch;
-  const checks: LateCheck[] = [
-    ...table.outgoing.map((constraint): LateCheck => {
-      // An unchanged key can fail only in the middle of a cascade, which takes the rows one by one.
-      const rows = rowsToCheck(
-        batch,
-        positionsOf(table, constraint.childColumns),
-        ({ rewritten }) => rewritten && batch.whole,
-      );
-      return { kind: 'has parent', table, constraint, rows };
-    }),
-    ...table.indexes
-      .filter(({ deferrable }) => deferrable)
-      .map((constraint): LateCheck => ({
-        kind: 'unique',
-        table,
-        constraint,
-        writtenWith: batch.whole ?? batch,
-        rows: rowsToCheck(batch, constraint.columns),
-      })),
-  ];
+  const checks: LateCheck[] = [];
+  // An unchanged foreign key can fail only in the middle of a cascade, when the rows are taken one by one.
+  const isRechecked = ({ wasPending }: Change): unknown => wasPending && batch.splitFrom;
+  for (const constraint of table.outgoing) {
+    const rows = rowsToCheck(batch, positionsOf(table, constraint.childColumns), isRechecked);
+    checks.push({ kind: 'has parent', table, constraint, rows });
+  }
+  for (const constraint of table.indexes.filter(({ deferrable }) => deferrable)) {
+    const rows = rowsToCheck(batch, constraint.columns);
+    checks.push({ kind: 'unique', table, constraint, rows, writtenWith: batch.splitFrom ?? batch });
+  }
   return checks.filter(({ rows }) => rows.length > 0);
 }
 
-/** Raises the fault of the row that was written first. */
+/** Runs the checks, and raises the violation of the row that was written first. */
 export async function runLateChecks(prediction: Prediction, checks: readonly LateCheck[]): Promise<void> {
   const keys = checks.flatMap(({ kind, constraint }) =>
     kind === 'unique' ? [] : [constraint.parent, constraint.child],
@@ -65,7 +56,7 @@ export async function runLateChecks(prediction: Prediction, checks: readonly Lat
 async function faultOf(prediction: Prediction, check: LateCheck): Promise<LateFault | undefined> {
   if (check.kind === 'no children')
     return orphanFault(prediction, new Reference(prediction.catalog, check.constraint), check.rows);
-  // What counts is each row as it stands now, if it still does.
+  // A late check sees the current version of each row, and skips rows that have been deleted since.
   const live = check.rows.flatMap((change) => {
     const row = prediction.overlay.get(check.table, change.id)?.current;
     return row ? [{ change, row }] : [];
@@ -73,23 +64,17 @@ async function faultOf(prediction: Prediction, check: LateCheck): Promise<LateFa
   if (check.kind === 'has parent')
     return parentFault(prediction, new Reference(prediction.catalog, check.constraint), live);
 
-  const collisions = await findCollisions(
-    prediction,
-    check.table,
-    check.constraint,
-    live.map(({ row }) => row),
-  );
+  const rows = live.map(({ row }) => row);
+  const collisions = await findCollisions(prediction, check.table, check.constraint, rows);
   if (collisions.every(({ probe, id }) => id === live[probe]!.change.id)) return undefined;
-  // Of two new rows that collide, only the later one found the other there.
-  const turns = new Map(
-    rowsToCheck(check.writtenWith, check.constraint.columns).map(({ id }, at) => [id, at]),
+  // When two new rows collide, PostgreSQL reports the one that was written later.
+  const written = rowsToCheck(check.writtenWith, check.constraint.columns);
+  const order = new Map(written.map(({ id }, at) => [id, at]));
+  const later = collisions.find(
+    ({ probe, id }) => (order.get(id) ?? -1) < order.get(live[probe]!.change.id)!,
   );
-  const culprit =
-    live[
-      collisions.find(({ probe, id }) => (turns.get(id) ?? -1) < turns.get(live[probe]!.change.id)!)?.probe ??
-        -1
-    ];
-  return culprit && { ...culprit, violation: duplicate(check.constraint, culprit.row) };
+  const violator = later && live[later.probe];
+  return violator && { ...violator, violation: duplicate(check.constraint, violator.row) };
 }
 
 async function parentFault(
@@ -101,10 +86,10 @@ async function parentFault(
   const nulls = (row: Row): number => pick(row, child.columns).filter((cell) => cell === null).length;
   const complete = live.map(({ row }) => row).filter((row) => nulls(row) === 0);
   const orphans = await reference.withoutParent(prediction, child, complete);
-  const culprit = live.find(
+  const violator = live.find(
     ({ row }) => orphans.has(row) || (key.matchFull && nulls(row) % child.columns.length > 0),
   );
-  return culprit && { ...culprit, violation: missingParent(reference, culprit.row) };
+  return violator && { ...violator, violation: missingParent(reference, violator.row) };
 }
 
 async function orphanFault(
@@ -112,19 +97,10 @@ async function orphanFault(
   reference: Reference,
   changes: readonly Change[],
 ): Promise<LateFault | undefined> {
-  const vacated = await reference.withoutParent(
-    prediction,
-    reference.parent,
-    changes.map(({ before }) => before!),
-  );
-  const suspects = changes.filter(({ before }) => vacated.has(before!));
-  const [match] = await reference.children(
-    prediction,
-    suspects.map(({ before }) => before!),
-    0,
-  );
-  const change = match && suspects[match.probe]!;
-  return (
-    change && { change, row: change.before!, violation: await stillReferenced(prediction, reference, change) }
-  );
+  const keyGone = await reference.withoutParent(prediction, reference.parent, rowsBefore(changes));
+  const candidates = changes.filter(({ before }) => keyGone.has(before!));
+  const [match] = await reference.children(prediction, rowsBefore(candidates), 0);
+  if (!match) return undefined;
+  const change = candidates[match.probe]!;
+  return { change, row: change.before!, violation: await stillReferenced(prediction, reference, change) };
 }

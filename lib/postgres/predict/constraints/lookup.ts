@@ -29,7 +29,7 @@ export interface Join {
 }
 
 export interface Match {
-  /** The place of the row that was looked up. */
+  /** The position, among the rows that were looked up, of the one that matched. */
   readonly probe: number;
   readonly id: string;
   readonly row?: Row | undefined;
@@ -54,8 +54,8 @@ export function keyed({ keys, predicate }: Side, source: string, outputs: string
 }
 
 /**
- * Joins rows held in memory to a table as the run has left it. Stored and pending rows are joined apart, so that
- * the first can use an index and the second a hash.
+ * Joins rows held in memory (the probes) to a table as the run has left it (the target). Stored and pending rows are
+ * joined separately, so that the first join can use an index and the second a hash.
  */
 export async function lookup(prediction: Prediction, join: Join, rows: readonly Row[]): Promise<Match[]> {
   if (rows.length === 0) return [];
@@ -95,16 +95,13 @@ export async function lookup(prediction: Prediction, join: Join, rows: readonly 
     const live = overlay.rows(table, filtersOf(join, rows)).filter(({ current }) => current);
     if (live.length === 0) return [];
     const query = new SelectBuilder(prediction);
-    const source = query.rows(
-      table,
-      live.map(({ current }) => current!),
-      target.columns,
-    );
+    const current = live.map((row) => row.current!);
+    const source = query.rows(table, current, target.columns);
     const result = await query.run(`${select(query, source, ORDINAL, [])} ORDER BY 2`);
     return result.rows.map(([at, place]) => ({
       probe: Number(at),
       id: live[Number(place)]!.id,
-      row: live[Number(place)]!.current!,
+      row: current[Number(place)],
     }));
   };
 

@@ -26,18 +26,11 @@ export async function leavingPartition<Change extends RowChange>(
 ): Promise<Set<Change>> {
   const updates = table.partitions ? changes.filter(({ before, after }) => before && after) : [];
   if (updates.length === 0) return new Set();
-  const partitions = await partitionsOf(
-    prediction,
-    table,
-    updates.flatMap(({ before, after }) => [before!, after!]),
-  );
+  const versions = updates.flatMap(({ before, after }) => [before!, after!]);
+  const partitions = await partitionsOf(prediction, table, versions);
   return new Set(updates.filter((_update, at) => partitions[2 * at] !== partitions[2 * at + 1]));
 }
 
-export async function movesPartition(
-  prediction: Prediction,
-  table: Table,
-  change: RowChange,
-): Promise<boolean> {
-  return (await leavingPartition(prediction, table, [change])).size > 0;
+export async function movesPartition(prediction: Prediction, table: Table, row: RowChange): Promise<boolean> {
+  return (await leavingPartition(prediction, table, [row])).size > 0;
 }

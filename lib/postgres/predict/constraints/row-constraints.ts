@@ -1,7 +1,7 @@
 import { unsupported } from '../../../plan/issue.js';
 import { differsIn, positionsWhere } from '../../../plan/table.js';
 import type { Index } from '../../catalog/table.js';
-import type { Change, PredictedBatch, Prediction } from '../prediction.js';
+import { rowsAfter, type Change, type PredictedBatch, type Prediction } from '../prediction.js';
 import { ORDINAL, SelectBuilder } from '../rewrite/select-builder.js';
 import { findCollisions, findMutualCollisions } from './collisions.js';
 import { duplicate, failedCheck, notNull, outOfBounds, raise, type Violation } from './violations.js';
@@ -11,7 +11,7 @@ interface Fault {
   readonly violation: Violation;
 }
 
-interface Verdict {
+interface IndexCheck {
   readonly outcome: 'passes' | 'fails' | 'depends on order';
   /** The first fault, if the rows are taken in the order of the batch. */
   readonly fault?: Fault | undefined;
@@ -21,115 +21,106 @@ interface Verdict {
 export async function checkRows(
   prediction: Prediction,
   batch: PredictedBatch,
-  indexes = immediateIndexes(batch),
+  indexes = batch.table.indexes.filter(({ deferrable }) => !deferrable),
 ): Promise<void> {
   const { rows } = batch;
   if (!rows[0]?.after) return;
-  const [invalid, ...verdicts] = await Promise.all([
+  const [invalid, ...indexChecks] = await Promise.all([
     findValueFault(prediction, batch),
-    ...indexes.map((index) => judgeIndex(prediction, batch, index)),
+    ...indexes.map((index) => checkIndex(prediction, batch, index)),
   ]);
-  if (invalid || verdicts.some(({ outcome }) => outcome === 'fails')) {
-    const [first] = [invalid, ...verdicts.map(({ fault }) => fault)]
+  if (invalid || indexChecks.some(({ outcome }) => outcome === 'fails')) {
+    const [first] = [invalid, ...indexChecks.map(({ fault }) => fault)]
       .filter((fault) => fault !== undefined)
       .toSorted((a, b) => rows.indexOf(a.change) - rows.indexOf(b.change));
     await raise(prediction, batch.table, first!.change.after!, first!.violation);
   }
-  const doubtful = indexes[verdicts.findIndex(({ outcome }) => outcome === 'depends on order')];
-  if (doubtful) {
+  const orderDependent = indexes[indexChecks.findIndex(({ outcome }) => outcome === 'depends on order')];
+  if (orderDependent) {
     throw unsupported(
-      `An update that gives one row another's old value in ${doubtful.name}, and so depends on row order,`,
+      `An update that gives one row another's old value in ${orderDependent.name}, and so depends on row order,`,
       'Make the constraint DEFERRABLE, or update the rows one by one.',
     );
   }
 }
 
-/** The rows whose values in these columns are new, and known well enough to be judged. */
+/** The rows whose values in these columns are new. None if a trigger sets one, as its value is then unknown. */
 export function rowsToCheck(
-  { rows, triggered }: PredictedBatch,
+  { rows, setByTriggers }: PredictedBatch,
   columns: readonly number[],
   always?: (change: Change) => unknown,
 ): Change[] {
-  if (columns.some((at) => triggered?.includes(at))) return [];
+  if (columns.some((at) => setByTriggers?.includes(at))) return [];
   return rows.filter(
     (row) => row.after && (!row.before || always?.(row) || differsIn(columns, row.before, row.after)),
   );
 }
 
-function immediateIndexes({ table }: PredictedBatch): Index[] {
-  return table.indexes.filter(({ deferrable }) => !deferrable);
-}
-
 /** The first row that breaks a rule by itself: not null, a check, or a partition's bound. */
 export async function findValueFault(
   prediction: Prediction,
-  { table, rows, triggered = [] }: PredictedBatch,
+  { table, rows, setByTriggers = [] }: PredictedBatch,
 ): Promise<Fault | undefined> {
-  const checks = table.checks.filter(({ columns }) => !columns.some((at) => triggered.includes(at)));
+  const checks = table.checks.filter(({ columns }) => !columns.some((at) => setByTriggers.includes(at)));
   const routed = table.partitions && (table.partitions.map(({ bound }) => bound).join(' OR ') || 'false');
   const tests = [
     ...(routed ? [{ test: `(${routed}) IS TRUE`, violation: outOfBounds(table) }] : []),
     ...checks.map((check) => ({ test: check.expression, violation: failedCheck(check) })),
     ...(table.bound && !routed ? [{ test: table.bound, violation: outOfBounds(table) }] : []),
   ];
-  const required = positionsWhere(table, (column, at) => column.notNull && !triggered.includes(at));
+  const required = positionsWhere(table, (column, at) => column.notNull && !setByTriggers.includes(at));
   const firstNull = rows.findIndex(({ after }) => required.some((at) => after![at] === null));
 
   if (tests.length > 0) {
     const query = new SelectBuilder(prediction);
     const columns =
       routed || table.bound ? undefined : [...new Set(checks.flatMap((check) => check.columns))];
-    const reached = rows
-      .slice(0, firstNull < 0 ? undefined : firstNull + (routed ? 1 : 0))
-      .map(({ after }) => after!);
+    const reached = rowsAfter(firstNull < 0 ? rows : rows.slice(0, firstNull + (routed ? 1 : 0)));
     const cases = tests.map(({ test }, at) => `WHEN (${test}) IS FALSE THEN ${at}`);
     const { rows: failures } = await query.run(
       `SELECT * FROM (SELECT ${ORDINAL}, CASE ${cases.join(' ')} END AS failed FROM ${query.rows(table, reached, columns)} AS r) AS results
        WHERE failed IS NOT NULL LIMIT 1`,
     );
     const [at, failed] = failures[0]?.map(Number) ?? [];
-    // A row is routed to its partition before its nulls are looked at, and checked after.
+    // PostgreSQL routes a row to its partition first, then looks for nulls, and then runs the checks.
     if (at !== undefined && (at !== firstNull || failed === 0))
       return { change: rows[at]!, violation: tests[failed!]!.violation };
   }
   const change = rows[firstNull];
-  return (
-    change && {
-      change,
-      violation: notNull(table.columns[required.find((at) => change.after![at] === null)!]!),
-    }
-  );
+  if (!change) return undefined;
+  const column = table.columns[required.find((at) => change.after![at] === null)!]!;
+  return { change, violation: notNull(column) };
 }
 
-async function judgeIndex(prediction: Prediction, batch: PredictedBatch, index: Index): Promise<Verdict> {
-  const { table, fresh, ordered } = batch;
-  if (!index.exclusion && index.keys.some(({ column }) => column !== null && fresh?.includes(column)))
+async function checkIndex(prediction: Prediction, batch: PredictedBatch, index: Index): Promise<IndexCheck> {
+  const { table, fromSequence, ordered } = batch;
+  if (!index.exclusion && index.keys.some(({ column }) => column !== null && fromSequence?.includes(column)))
     return { outcome: 'passes' };
   const changes = rowsToCheck(batch, index.columns);
   if (changes.length === 0) return { outcome: 'passes' };
-  const rows = changes.map(({ after }) => after!);
-  const [collisions, claims] = await Promise.all([
+  const rows = rowsAfter(changes);
+  const [collisions, groups] = await Promise.all([
     findCollisions(prediction, table, index, rows),
     findMutualCollisions(prediction, table, index, rows),
   ]);
-  if (collisions.length === 0 && claims.size === 0) return { outcome: 'passes' };
+  if (collisions.length === 0 && groups.size === 0) return { outcome: 'passes' };
 
-  // A collision with a row of the same batch is with its old value, which is gone once that row has had its turn.
-  const turns = new Map(changes.map(({ id }, at) => [id, at]));
-  const others = collisions.filter(({ probe, id }) => turns.get(id) !== probe);
-  const inOrder = others.find(({ probe, id }) => (turns.get(id) ?? Infinity) > probe);
-  const change = changes[Math.min(inOrder?.probe ?? Infinity, firstRival(claims))];
+  // A collision with a row of the same batch is with its old value, which is gone once that row has been written.
+  const writeOrder = new Map(changes.map(({ id }, at) => [id, at]));
+  const others = collisions.filter(({ probe, id }) => writeOrder.get(id) !== probe);
+  const inOrder = others.find(({ probe, id }) => (writeOrder.get(id) ?? Infinity) > probe);
+  const change = changes[Math.min(inOrder?.probe ?? Infinity, firstToCollide(groups))];
   const fault = change && { change, violation: duplicate(index, change.after!) };
-  if (claims.size > 0 || others.some(({ id }) => !turns.has(id)) || (ordered && fault))
+  if (groups.size > 0 || others.some(({ id }) => !writeOrder.has(id)) || (ordered && fault))
     return { outcome: 'fails', fault };
   return { outcome: ordered || others.length === 0 ? 'passes' : 'depends on order', fault };
 }
 
-function firstRival(claims: ReadonlyMap<number, readonly string[]>): number {
-  const claimed = new Set<string>();
-  for (const [at, own] of [...claims].toSorted(([a], [b]) => a - b)) {
-    if (own.some((claim) => claimed.has(claim))) return at;
-    for (const claim of own) claimed.add(claim);
+function firstToCollide(groups: ReadonlyMap<number, readonly string[]>): number {
+  const takenGroups = new Set<string>();
+  for (const [at, own] of [...groups].toSorted(([a], [b]) => a - b)) {
+    if (own.some((group) => takenGroups.has(group))) return at;
+    for (const group of own) takenGroups.add(group);
   }
   return Infinity;
 }

@@ -2,7 +2,7 @@ import type { DatabaseError } from 'pg';
 import type { RowChange } from '../../../plan/capture.js';
 import { pick, type Row } from '../../../plan/table.js';
 import type { Check, Column, Index, KeyAction, Partition, Table } from '../../catalog/table.js';
-import { databaseError } from '../../wire/errors.js';
+import { databaseError, type ErrorFields } from '../../wire/errors.js';
 import type { Reference } from '../cascades/reference.js';
 import type { Prediction } from '../prediction.js';
 import { movesPartition, partitionsOf } from './routing.js';
@@ -12,6 +12,7 @@ type Place = Pick<Partition, 'schema' | 'relation'> & Partial<Partition>;
 
 export type Violation = (place: Place) => DatabaseError;
 
+/** Throws a violation's error, naming the partition that the row is in. */
 export async function raise(
   prediction: Prediction,
   table: Table,
@@ -22,57 +23,49 @@ export async function raise(
   throw violation(partition ?? { schema: table.schema, relation: table.relation });
 }
 
+function errorAt({ schema, relation }: Place, code: string, message: string, fields?: ErrorFields) {
+  return databaseError(code, message, { schema, table: relation, ...fields });
+}
+
 export function notNull({ name }: Column): Violation {
-  return ({ schema, relation }) =>
-    databaseError(
-      '23502',
-      `null value in column "${name}" of relation "${relation}" violates not-null constraint`,
-      { schema, table: relation, column: name },
-    );
+  return (place) => {
+    const message = `null value in column "${name}" of relation "${place.relation}" violates not-null constraint`;
+    return errorAt(place, '23502', message, { column: name });
+  };
 }
 
 export function failedCheck({ name }: Check): Violation {
-  return ({ schema, relation }) =>
-    databaseError('23514', `new row for relation "${relation}" violates check constraint "${name}"`, {
-      schema,
-      table: relation,
-      constraint: name,
-    });
+  return (place) => {
+    const message = `new row for relation "${place.relation}" violates check constraint "${name}"`;
+    return errorAt(place, '23514', message, { constraint: name });
+  };
 }
 
 export function outOfBounds({ schema, relation, partitions }: Table): Violation {
   const message = partitions
     ? `no partition of relation "${relation}" found for row`
     : `new row for relation "${relation}" violates partition constraint`;
-  return () => databaseError('23514', message, { schema, table: relation });
+  return () => errorAt({ schema, relation }, '23514', message);
 }
 
 export function duplicate({ name, keys, exclusion }: Index, row: Row): Violation {
   const values = keys.map(({ column }) => (column === null ? '...' : (row[column] ?? 'null')));
   const key = `Key (${keys.map(({ label }) => label).join(', ')})=(${values.join(', ')})`;
-  return ({ schema, relation, indexes }) => {
-    const details = { schema, table: relation, constraint: indexes?.[name] ?? name };
-    return exclusion
-      ? databaseError(
-          '23P01',
-          `conflicting key value violates exclusion constraint "${details.constraint}"`,
-          { ...details, detail: `${key} conflicts with existing key.` },
-        )
-      : databaseError('23505', `duplicate key value violates unique constraint "${details.constraint}"`, {
-          ...details,
-          detail: `${key} already exists.`,
-        });
+  const [code, message, detail] = exclusion
+    ? ['23P01', 'conflicting key value violates exclusion constraint', `${key} conflicts with existing key.`]
+    : ['23505', 'duplicate key value violates unique constraint', `${key} already exists.`];
+  return (place) => {
+    const constraint = place.indexes?.[name] ?? name;
+    return errorAt(place, code, `${message} "${constraint}"`, { constraint, detail });
   };
 }
 
 export function missingParent({ key: { name }, parent, child }: Reference, row: Row): Violation {
   const detail = `${keyText(child, row)} is not present in table "${parent.table.relation}".`;
-  return ({ schema, relation }) =>
-    databaseError(
-      '23503',
-      `insert or update on table "${relation}" violates foreign key constraint "${name}"`,
-      { schema, table: relation, constraint: name, detail },
-    );
+  return (place) => {
+    const message = `insert or update on table "${place.relation}" violates foreign key constraint "${name}"`;
+    return errorAt(place, '23503', message, { constraint: name, detail });
+  };
 }
 
 export async function stillReferenced(
@@ -100,8 +93,7 @@ function keyText({ table, columns }: Reference['parent'], row: Row): string {
 export function deferrableArbiter({ name }: Index): Violation {
   const message =
     'ON CONFLICT does not support deferrable unique constraints/exclusion constraints as arbiters';
-  return ({ schema, relation, indexes }) =>
-    databaseError('55000', message, { schema, table: relation, constraint: indexes?.[name] ?? name });
+  return (place) => errorAt(place, '55000', message, { constraint: place.indexes?.[name] ?? name });
 }
 
 export const affectedTwice: Violation = () =>

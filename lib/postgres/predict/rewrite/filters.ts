@@ -12,7 +12,7 @@ const CANONICAL: Record<NonNullable<Column['equality']>, (text: string) => strin
   text: (text) => text,
 };
 
-/** The equalities that a query's `WHERE` demands of every row that it takes from one table. */
+/** The filters, such as `id = $1` or `id IN (1, 2)`, that a query's `WHERE` puts on every row of one table. */
 export function filtersOf(
   { range, alias, query }: RelationReference,
   table: Table,
@@ -20,17 +20,19 @@ export function filtersOf(
 ): Filter[] {
   if (range.alias?.colnames) return [];
   const items = query.fromClause ?? query.usingClause ?? [];
-  const alone = query.relation
+  const isOnlyTable = query.relation
     ? items.length === 0
     : items.length === 1 && unwrap(items[0], 'RangeVar') === range;
 
   const positionOf = (node: Node | undefined): number => {
     const names = namesOf(unwrap(node, 'ColumnRef')?.fields);
-    const ours = names.length === 1 ? alone : names.at(-2) === alias;
-    return ours ? table.columns.findIndex(({ name, equality }) => equality && name === names.at(-1)) : -1;
+    const isOfTable = names.length === 1 ? isOnlyTable : names.at(-2) === alias;
+    return isOfTable
+      ? table.columns.findIndex(({ name, equality }) => equality && name === names.at(-1))
+      : -1;
   };
 
-  const listed = (kind: A_Expr['kind'], node: Node | undefined): unknown[] => {
+  const constantsIn = (kind: A_Expr['kind'], node: Node | undefined): unknown[] => {
     if (kind === 'AEXPR_IN') return unwrap(node, 'List')!.items!.map((item) => constantOf(item, values));
     const text = constantOf(node, values);
     if (kind === 'AEXPR_OP' || text === undefined) return [text];
@@ -44,30 +46,29 @@ export function filtersOf(
     const position = positionOf(left);
     const column = table.columns[position];
     if (!column) return [];
-    const texts = listed(kind, right).map((text) =>
+    const texts = constantsIn(kind, right).map((text) =>
       typeof text === 'string' ? CANONICAL[column.equality!](text) : undefined,
     );
     return texts.every((text) => text !== undefined) ? [{ column: position, values: texts }] : [];
   };
 
-  const demanded = (node: Node | undefined): Filter[] => {
+  const filtersIn = (node: Node | undefined): Filter[] => {
     const { boolop, args = [] } = unwrap(node, 'BoolExpr') ?? {};
-    if (boolop === 'AND_EXPR') return args.flatMap(demanded);
-    if (boolop === 'OR_EXPR') return inEveryBranch(args.map(demanded));
+    if (boolop === 'AND_EXPR') return args.flatMap(filtersIn);
+    if (boolop === 'OR_EXPR') return inEveryBranch(args.map(filtersIn));
     const { kind, name, lexpr, rexpr } = unwrap(node, 'A_Expr') ?? {};
     if (namesOf(name).join() !== '=') return [];
     if (kind === 'AEXPR_OP') return [...equality(kind, lexpr, rexpr), ...equality(kind, rexpr, lexpr)];
     return kind === 'AEXPR_IN' || kind === 'AEXPR_OP_ANY' ? equality(kind, lexpr, rexpr) : [];
   };
 
-  return demanded(query.whereClause);
+  return filtersIn(query.whereClause);
 }
 
 function inEveryBranch(branches: readonly Filter[][]): Filter[] {
   return branches[0]!.flatMap(({ column }) => {
     const filters = branches.map((branch) => branch.find((filter) => filter.column === column));
-    return filters.every((filter) => filter !== undefined)
-      ? [{ column, values: filters.flatMap(({ values }) => values) }]
-      : [];
+    if (!filters.every((filter) => filter !== undefined)) return [];
+    return [{ column, values: filters.flatMap(({ values }) => values) }];
   });
 }

@@ -1,6 +1,6 @@
 import type { ColumnRef, Node } from 'libpg-query';
 import type { Column, Table } from '../../catalog/table.js';
-import type { QueryNode, RelationReference } from '../../syntax/references.js';
+import type { RelationReference } from '../../syntax/references.js';
 import type { Edits, Tokens } from '../../syntax/tokens.js';
 import { collect, constantOf, namesOf, unwrap, unwrapAll } from '../../syntax/tree.js';
 import { quote } from '../../wire/sql.js';
@@ -8,17 +8,18 @@ import { quote } from '../../wire/sql.js';
 const SUBQUERIES = new Set(['SubLink']);
 
 /**
- * Grouping by a table's primary key covers its other columns, but a subquery has no key. So where the key is
- * grouped by, the other columns are added after it, which changes no group.
+ * `GROUP BY` a table's primary key lets a query select its other columns, but the subquery that replaces the table has
+ * no key. So the other columns are added to the `GROUP BY`, which changes no group.
  */
 export function completeGrouping(
   tokens: Tokens,
-  { query, alias }: RelationReference,
+  relation: RelationReference,
   table: Table,
   edits: Edits,
 ): void {
+  const { query, alias } = relation;
   const items = query.groupClause ?? [];
-  const grouped = items.map((item) => groupedColumn(item, query, alias, table));
+  const grouped = items.map((item) => groupedColumn(item, relation, table));
   if (table.key.length === 0 || !table.key.every((at) => grouped.includes(table.columns[at]!.name))) return;
 
   const keyItem = items[grouped.indexOf(table.columns[table.key[0]!]!.name)];
@@ -34,25 +35,18 @@ export function completeGrouping(
   const text = edits.get(last)?.text() ?? tokens.render([last, last + 1]);
   edits.set(last, { end: last + 1, text: () => [text, ...others].join(', ') });
 
-  for (const reference of collect(
-    [query.targetList, query.havingClause, query.sortClause],
-    'ColumnRef',
-    SUBQUERIES,
-  )) {
-    const columns = columnsMeant(reference, query, alias, table);
+  const clauses = [query.targetList, query.havingClause, query.sortClause];
+  for (const reference of collect(clauses, 'ColumnRef', SUBQUERIES)) {
+    const columns = columnsMeant(reference, relation, table);
     if (columns.every(({ groupable }) => groupable)) continue;
     const at = tokens.at(reference.location);
     edits.set(at, { end: tokens.afterName(at), text: () => columns.map(asValue).join(', ') });
   }
 }
 
-function groupedColumn(
-  item: Node,
-  { targetList }: QueryNode,
-  alias: string,
-  table: Table,
-): string | undefined {
-  const outputs = unwrapAll(targetList, 'ResTarget');
+/** The column that an item of `GROUP BY` means: directly, by an output's name or by an output's number. */
+function groupedColumn(item: Node, { query, alias }: RelationReference, table: Table): string | undefined {
+  const outputs = unwrapAll(query.targetList, 'ResTarget');
   const written = namesOf(unwrap(item, 'ColumnRef')?.fields);
   const isOutputName = written.length === 1 && !table.columns.some(({ name }) => name === written[0]);
   const output = isOutputName
@@ -62,19 +56,12 @@ function groupedColumn(
   return names.length === 1 || names.at(-2) === alias ? names.at(-1) : undefined;
 }
 
-function columnsMeant(
-  reference: ColumnRef,
-  { targetList, fromClause }: QueryNode,
-  alias: string,
-  table: Table,
-): readonly Column[] {
+function columnsMeant(reference: ColumnRef, relation: RelationReference, table: Table): readonly Column[] {
+  const { targetList, fromClause } = relation.query;
   const [name, qualifier] = namesOf(reference.fields).toReversed();
-  if (qualifier !== undefined && qualifier !== alias) return [];
+  if (qualifier !== undefined && qualifier !== relation.alias) return [];
   if (name !== '*') return table.columns.filter((column) => column.name === name);
-  const isOutput = unwrapAll(targetList, 'ResTarget').some(
-    ({ val }) => unwrap(val, 'ColumnRef') === reference,
-  );
-  return isOutput && (qualifier || (fromClause?.length === 1 && 'RangeVar' in fromClause[0]!))
-    ? table.columns
-    : [];
+  const outputs = unwrapAll(targetList, 'ResTarget').map(({ val }) => unwrap(val, 'ColumnRef'));
+  const coversOnlyThisTable = qualifier || (fromClause?.length === 1 && 'RangeVar' in fromClause[0]!);
+  return outputs.includes(reference) && coversOnlyThisTable ? table.columns : [];
 }

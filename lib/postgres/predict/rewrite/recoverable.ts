@@ -1,7 +1,7 @@
 import type { Connection } from '../../wire/connection.js';
 import { asPredicted, isPredicted, violationOf } from '../../wire/errors.js';
 
-/** Evaluates something that the data may make fail, so that the predictor can go on to look for an earlier fault. */
+/** Evaluates under a savepoint. A data error is rethrown as a predicted one, and leaves the transaction usable. */
 export async function recoverable<T>(connection: Connection, evaluate: () => Promise<T>): Promise<T> {
   connection.defer('SAVEPOINT plannable_evaluation');
   try {

@@ -1,9 +1,11 @@
 import type { FuncCall } from 'libpg-query';
 import { unsupported } from '../../../plan/issue.js';
+import type { Description } from '../../catalog/describe.js';
 import { functionName } from '../../catalog/functions.js';
 import { wholeOf } from '../../catalog/partitions.js';
 import { columnList, rowId, type Table } from '../../catalog/table.js';
 import { varyingCalls } from '../../catalog/volatility.js';
+import type { CheckedStatement } from '../../session/run.js';
 import { assumeRowSecurity } from '../../session/triggers.js';
 import type { RelationReference } from '../../syntax/references.js';
 import type { Statement } from '../../syntax/statement.js';
@@ -11,9 +13,10 @@ import type { Edits, Span } from '../../syntax/tokens.js';
 import { namesOf } from '../../syntax/tree.js';
 import type { Parameter } from '../../wire/pipeline.js';
 import { quote } from '../../wire/sql.js';
+import type { Prediction } from '../prediction.js';
 import { filtersOf } from './filters.js';
 import { completeGrouping } from './grouping.js';
-import { ID, type SelectBuilder } from './select-builder.js';
+import { ID, SelectBuilder } from './select-builder.js';
 
 /** Renders parts of a statement so that they read through the overlay, take no lock and use no sequence. */
 export class Rewriter {
@@ -24,7 +27,7 @@ export class Rewriter {
     readonly query: SelectBuilder,
     private readonly statement: Statement,
     private readonly values: readonly Parameter[] = [],
-    /** Makes the text give the same values each time: the clock reads this instant, and chance gives NULL. */
+    /** Makes the SQL repeatable: clock functions give this instant, and random ones give NULL. */
     private readonly frozenAt?: string,
   ) {}
 
@@ -41,7 +44,7 @@ export class Rewriter {
     const changed = this.#asChanged(reference, table);
     if (!changed)
       return { from: `${table.sql} AS ${quote(reference.alias)}`, id: rowId(table, reference.alias) };
-    return { from: exposed(table, changed, '#target', reference.alias), id: `"#target".${ID}` };
+    return { from: aliasWithId(table, changed, '#target', reference.alias), id: `"#target".${ID}` };
   }
 
   /** A subquery of each row's id and columns, unless no pending row can matter here. */
@@ -55,7 +58,7 @@ export class Rewriter {
     if (pending.length === 0) return undefined;
     assumeRowSecurity(prediction, table);
     this.#sawPending = true;
-    const rows = this.query.through(whole, pending);
+    const rows = this.query.withPending(whole, pending);
     return whole.oid === table.oid
       ? rows
       : `(SELECT ${ID}, ${columnList(table)} FROM ${rows} AS t WHERE ${table.bound ?? 'true'})`;
@@ -78,23 +81,21 @@ export class Rewriter {
       const table = this.query.prediction.catalog.relation(reference.name)?.table;
       if (table) completeGrouping(tokens, reference, table, edits);
     }
-    // A subquery has no schema to be qualified by, and the table being written may have become one.
+    // A subquery has no schema, so `schema.table.column` loses its schema wherever one may have replaced the table.
     for (const { fields, location } of references.qualifiedColumns) {
       if (this.statement.type === 'SelectStmt' && !replaced.has(namesOf(fields).at(-2)!)) continue;
       replace(tokens.at(location), tokens.at(location) + 2 * (fields!.length - 2), () => '');
     }
     for (const call of references.calls) {
-      const standIn = this.#standIn(call);
-      if (standIn) replace(...this.#spanOfCall(call.location), standIn);
+      const replacement = this.#replacementFor(call);
+      if (replacement) replace(...this.#spanOfCall(call.location), replacement);
     }
     if (this.frozenAt) {
       for (const [location, behaviour] of varyingCalls(this.query.prediction.catalog, this.statement.node)) {
         const value = behaviour === 'clock' ? `'${this.frozenAt}'` : 'NULL';
         // The branch that is never taken gives the value its type.
-        replace(
-          ...this.#spanOfCall(location),
-          () => `CASE WHEN false THEN ${this.#original(location)} ELSE ${value} END`,
-        );
+        const frozen = (): string => `CASE WHEN false THEN ${this.#original(location)} ELSE ${value} END`;
+        replace(...this.#spanOfCall(location), frozen);
       }
     }
     if (references.locksRows)
@@ -102,7 +103,7 @@ export class Rewriter {
     return edits;
   }
 
-  /** A keyword such as `CURRENT_DATE` has no brackets. */
+  /** The tokens of a call with its arguments. A keyword such as `CURRENT_DATE` has none. */
   #spanOfCall(location: number | undefined): Span {
     const { tokens } = this.statement;
     const afterName = tokens.afterName(tokens.at(location));
@@ -127,29 +128,38 @@ export class Rewriter {
     return changed && `(SELECT ${columnList(table)} FROM ${changed} AS t)`;
   }
 
-  #standIn(call: FuncCall): (() => string) | undefined {
+  #replacementFor(call: FuncCall): (() => string) | undefined {
     const { catalog, overlay, findings } = this.query.prediction;
     const behaviour = catalog.behaviourOf(call);
     if (behaviour === 'user stable' && !overlay.isEmpty) {
       const name = functionName(call);
-      findings.assume(
-        `function:${name}`,
-        `The function ${name}() reads no row that this request has changed.`,
-      );
+      const assumption = `The function ${name}() reads no row that this request has changed.`;
+      findings.assume(`function:${name}`, assumption);
     }
     if (this.frozenAt && catalog.routine(call)?.mentionsClock)
       return () => `CASE WHEN false THEN ${this.#original(call.location)} END`;
-    if (behaviour === 'nextval') return () => (this.frozenAt ? 'NULL::int8' : this.query.draw('usual'));
+    if (behaviour === 'nextval')
+      return () => (this.frozenAt ? 'NULL::int8' : this.query.nextProvisionalId('usual'));
     if (behaviour === 'lock') return () => 'pg_catalog.pg_sleep(0)';
     return behaviour === 'try lock' ? () => 'pg_catalog.bool(1)' : undefined;
   }
 }
 
+/** A rewriter for one of the app's statements, whose query starts with that statement's parameters. */
+export function rewriterFor(
+  prediction: Prediction,
+  { statement, values }: CheckedStatement,
+  { parameterTypes }: Description,
+  frozenAt?: string,
+): Rewriter {
+  return new Rewriter(new SelectBuilder(prediction, values, parameterTypes), statement, values, frozenAt);
+}
+
 /**
- * Puts a subquery of one leading column and a table's columns into `FROM` twice: as `inner`, for that leading
- * column, and as `alias`, with the table's columns alone, so that `alias.*` is what the app expects.
+ * `FROM` items for a subquery of an id and then a table's columns. The id is read through `inner`. `alias` has the
+ * table's columns alone, so that `alias.*` is what the app expects.
  */
-export function exposed(table: Table, subquery: string, inner: string, alias: string): string {
+export function aliasWithId(table: Table, subquery: string, inner: string, alias: string): string {
   const renamed = table.columns.map((_column, at) => `"#${at}"`);
   const restored = table.columns.map(({ name }, at) => `${quote(inner)}.${renamed[at]} AS ${quote(name)}`);
   return `${subquery} AS ${quote(inner)}(${ID}, ${renamed.join(', ')})

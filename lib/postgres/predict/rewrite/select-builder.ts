@@ -42,7 +42,7 @@ export class SelectBuilder {
   }
 
   /** An expression that gives the next provisional id each time it is evaluated. */
-  draw(range: Range): string {
+  nextProvisionalId(range: Range): string {
     this.#ranges.add(range);
     const counter = `'${counterOf(range)}'`;
     return `pg_catalog.set_config(${counter}, (pg_catalog.current_setting(${counter})::int8 + 1)::text, true)::int8`;
@@ -61,21 +61,13 @@ export class SelectBuilder {
   }
 
   /** A subquery of a table as these pending rows leave it: each row's id, then its columns. */
-  through(table: Table, pending: readonly PendingRow[]): string {
+  withPending(table: Table, pending: readonly PendingRow[]): string {
     const columns = columnList(table);
     const live = pending.filter(({ current }) => current);
     const hidden = pending.filter(({ original }) => original);
     const stored = `SELECT ${rowId(table)} AS ${ID}, false AS "#pending", ${columns} FROM ${table.sql}`;
     // The filter outside the union and OFFSET 0 let the planner push join keys into the real table.
-    const added =
-      live.length === 0
-        ? ''
-        : `UNION ALL (
-            SELECT (${this.array(live.map(({ id }) => id))})[${ORDINAL} + 1], true, ${columns}
-            FROM ${this.rows(
-              table,
-              live.map(({ current }) => current!),
-            )} AS r OFFSET 0)`;
+    const added = live.length === 0 ? '' : `UNION ALL (${this.#selectPending(table, live)} OFFSET 0)`;
     const visible =
       hidden.length === 0
         ? ''
@@ -83,18 +75,22 @@ export class SelectBuilder {
     return `(SELECT ${ID}, ${columns} FROM (${stored} ${added}) AS u ${visible})`;
   }
 
+  #selectPending(table: Table, live: readonly PendingRow[]): string {
+    const ids = this.array(live.map(({ id }) => id));
+    const rows = live.map(({ current }) => current!);
+    return `SELECT (${ids})[${ORDINAL} + 1], true, ${columnList(table)} FROM ${this.rows(table, rows)} AS r`;
+  }
+
   toSql(text: string): Sql {
     return { text, values: [...this.#values], types: [...this.#types] };
   }
 
-  /** `maxBytes` bounds rows that the library keeps. Those that the app asked for are its own affair. */
+  /** Runs the query. The default `maxBytes` limits rows that the library keeps. The app's own reads pass Infinity. */
   async run(text: string, maxBytes = this.prediction.budget.limits.bytes): Promise<Result> {
     const { connection, provisional, budget, catalog } = this.prediction;
     if (this.#values.length > MAX_PARAMETERS) {
-      throw unsupported(
-        'A statement with so many parameters',
-        "Send it in smaller parts, as with save's chunk option.",
-      );
+      const repair = "Send it in smaller parts, as with save's chunk option.";
+      throw unsupported('A statement with so many parameters', repair);
     }
     const ranges = [...this.#ranges];
     for (const range of ranges)
@@ -108,7 +104,7 @@ export class SelectBuilder {
       ranges.forEach((range, at) => provisional.advance(range, Number(counters[at]!.rows[0]![0])));
       return result;
     } catch (error) {
-      // The server has accepted the app's own statement, so a complaint about the text is about the rewrite.
+      // The server has accepted the app's own statement, so a syntax or type error here comes from the rewrite.
       if (!/^(42|0A|XX)/.test(sqlState(error) ?? '')) throw error;
       catalog.cache.clear();
       throw unsupported(`A statement whose read-only form fails (${(error as Error).message})`);

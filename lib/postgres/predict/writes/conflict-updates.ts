@@ -3,9 +3,9 @@ import { inUtc, positionsNamed } from '../../catalog/table.js';
 import { collect, namesOf } from '../../syntax/tree.js';
 import { isPredicted } from '../../wire/errors.js';
 import type { Match } from '../constraints/lookup.js';
-import type { Change } from '../prediction.js';
+import { rowsAfter, type Change } from '../prediction.js';
 import { recoverable } from '../rewrite/recoverable.js';
-import { exposed } from '../rewrite/rewriter.js';
+import { aliasWithId } from '../rewrite/rewriter.js';
 import { ID } from '../rewrite/select-builder.js';
 import type { SetClause } from './set-clause.js';
 import type { WriteStatement } from './write.js';
@@ -16,7 +16,10 @@ interface Updates {
   readonly failure?: Readonly<{ probe: number; error: DatabaseError }>;
 }
 
-/** An error counts only if no earlier row has a fault, so the row that raises it is found by halving. */
+/**
+ * Evaluates `DO UPDATE` for each target. If that raises an error, the target that causes it is found by bisection,
+ * because a violation in an earlier row must be reported first.
+ */
 export async function evaluateUpdates(
   write: WriteStatement,
   set: SetClause | undefined,
@@ -25,9 +28,8 @@ export async function evaluateUpdates(
 ): Promise<Updates> {
   if (!set || targets.length === 0) return { updates: new Map() };
   try {
-    return {
-      updates: await recoverable(write.prediction.connection, () => updatesOf(write, set, proposed, targets)),
-    };
+    const evaluate = () => updatesOf(write, set, proposed, targets);
+    return { updates: await recoverable(write.prediction.connection, evaluate) };
   } catch (error) {
     if (!isPredicted(error)) throw error;
     if (targets.length === 1) return { updates: new Map(), failure: { probe: targets[0]!.probe, error } };
@@ -38,7 +40,7 @@ export async function evaluateUpdates(
   }
 }
 
-/** What `DO UPDATE` makes of each target, by the place of the proposed row. Its `WHERE` may leave some out. */
+/** Each target as `DO UPDATE` changes it, by the proposed row's position. Those that fail its `WHERE` are absent. */
 async function updatesOf(
   write: WriteStatement,
   set: SetClause,
@@ -47,47 +49,37 @@ async function updatesOf(
 ): Promise<Map<number, Change>> {
   const { table, target, clauses } = write;
   const rewriter = write.rewriter();
-  const existing = rewriter.query.rows(
-    table,
-    targets.map(({ row }) => row!),
-  );
-  const excluded = rewriter.query.rows(
-    table,
-    targets.map(({ probe }) => proposed[probe]!.after!),
-  );
+  const existingRows = targets.map(({ row }) => row!);
+  const existing = rewriter.query.rows(table, existingRows);
+  const excluded = rewriter.query.rows(table, rowsAfter(targets.map(({ probe }) => proposed[probe]!)));
   const { outputs, read } = set.evaluate(rewriter);
   const { rows } = await write.select(
     rewriter,
     `SELECT "#existing".${ID}, ${outputs.join(', ')}
-     FROM ${exposed(table, existing, '#existing', target.alias)}, ${exposed(table, excluded, '#excluded', 'excluded')}
+     FROM ${aliasWithId(table, existing, '#existing', target.alias)}, ${aliasWithId(table, excluded, '#excluded', 'excluded')}
      WHERE "#existing".${ID} = "#excluded".${ID} AND (${rewriter.render(clauses.where) || 'true'})`,
   );
 
   const copied = clauses.set.map(({ column, node }) => ({
     to: positionsNamed(table, [column])[0]!,
-    from: positionsNamed(
-      table,
-      collect(node, 'ColumnRef').flatMap(({ fields }) =>
-        namesOf(fields)[0] === 'excluded' ? namesOf(fields)[1]! : [],
-      ),
-    ),
+    from: positionsNamed(table, excludedColumnsIn(node)),
   }));
-  return new Map(
-    rows.map((result) => {
-      const { probe, id, row } = targets[Number(result[0])]!;
-      const inherited = copied.filter(({ from }) =>
-        from.some((source) => proposed[probe]!.unknown?.includes(source)),
-      );
-      return [
-        probe,
-        {
-          id,
-          before: row!,
-          rewritten: write.prediction.overlay.get(table, id) !== undefined,
-          after: inUtc(table, read(row!, result, 1).after),
-          unknown: [...set.unknown, ...inherited.map(({ to }) => to)],
-        },
-      ];
-    }),
-  );
+  const updates = new Map<number, Change>();
+  for (const result of rows) {
+    const { probe, id, row } = targets[Number(result[0])]!;
+    const inherited = copied.filter(({ from }) => from.some((at) => proposed[probe]!.unknown?.includes(at)));
+    updates.set(probe, {
+      id,
+      before: row!,
+      wasPending: write.prediction.overlay.get(table, id) !== undefined,
+      after: inUtc(table, read(row!, result, 1).after),
+      unknown: [...set.unknown, ...inherited.map(({ to }) => to)],
+    });
+  }
+  return updates;
+}
+
+function excludedColumnsIn(expression: unknown): string[] {
+  const names = collect(expression, 'ColumnRef').map(({ fields }) => namesOf(fields));
+  return names.flatMap(([qualifier, column]) => (qualifier === 'excluded' ? column! : []));
 }

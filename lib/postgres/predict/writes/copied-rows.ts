@@ -4,8 +4,7 @@ import type { Expression } from '../../syntax/clauses.js';
 import { collect } from '../../syntax/tree.js';
 import { isTransient, sqlState } from '../../wire/errors.js';
 import { quote } from '../../wire/sql.js';
-import { Rewriter } from '../rewrite/rewriter.js';
-import { SelectBuilder } from '../rewrite/select-builder.js';
+import { rewriterFor, type Rewriter } from '../rewrite/rewriter.js';
 import type { WriteStatement } from './write.js';
 
 /** Reads what a write is about to copy from other rows, with a query that an execution can run again. */
@@ -17,17 +16,11 @@ export async function readCopiedRows(write: WriteStatement): Promise<WriteResult
   // The literal 'now' reads the clock too, and cannot be frozen.
   if (/'now(\(\))?'/i.test(call.statement.text)) return 'unchecked';
 
-  const query = new SelectBuilder(prediction, call.values, description.parameterTypes);
-  const rewriter = new Rewriter(
-    query,
-    call.statement,
-    call.values,
-    new Date().toISOString().replace('T', ' '),
-  );
+  const rewriter = rewriterFor(prediction, call, description, new Date().toISOString().replace('T', ' '));
   const select =
     call.statement.type === 'InsertStmt' ? insertSource(write, rewriter) : updateSource(write, rewriter);
   if (select === undefined) return write.node.onConflictClause?.targetList ? 'unchecked' : undefined;
-  const sql = query.toSql(`${rewriter.render(write.clauses.with)} ${select}`);
+  const sql = rewriter.query.toSql(`${rewriter.render(write.clauses.with)} ${select}`);
   if (rewriter.sawPending || choosesRowsByChance(write)) return 'unchecked';
 
   // With the clock and chance frozen, the query can fail where the write does not.
@@ -44,9 +37,8 @@ function insertSource(write: WriteStatement, rewriter: Rewriter): string | undef
   const { source } = write.clauses;
   if (!Array.isArray(source)) return `SELECT * FROM (${rewriter.render(source.span)}) AS "#source"`;
   const copies = source.flat().filter((value) => readsOtherRows(write, value));
-  return copies.length > 0
-    ? `VALUES ${copies.map(({ span }) => `((${rewriter.render(span)})::text)`).join(', ')}`
-    : undefined;
+  if (copies.length === 0) return undefined;
+  return `VALUES ${copies.map(({ span }) => `((${rewriter.render(span)})::text)`).join(', ')}`;
 }
 
 /** The key of each row that is updated, and its new values. */
@@ -76,7 +68,7 @@ function readsOtherRows({ prediction }: WriteStatement, { node }: Expression): b
   );
 }
 
-/** As with `ORDER BY random()`. Only calls that yield a value are frozen. */
+/** Whether chance picks the rows, as in `ORDER BY random()`. Such a call yields no value, and so is not frozen. */
 function choosesRowsByChance({ prediction: { catalog }, call }: WriteStatement): boolean {
   return call.parts.some(({ node, references }) => {
     const frozen = varyingCalls(catalog, node);

@@ -5,19 +5,26 @@ import { yieldsVaryingValue } from '../../catalog/volatility.js';
 import type { Expression } from '../../syntax/clauses.js';
 import { columnNames, unwrap, unwrapAll } from '../../syntax/tree.js';
 import type { Rewriter } from '../rewrite/rewriter.js';
-import { assign, checkDefaults, defaultOf, defaultVaries, givenColumns, newRows } from './new-row.js';
+import {
+  castForColumn,
+  checkDefaults,
+  defaultOf,
+  defaultVaries,
+  givenColumns,
+  selectNewRows,
+} from './new-row.js';
 import { fitsArrays, parameterGridOf, selectFromArrays } from './parameter-rows.js';
 import type { DirectChanges, WriteStatement } from './write.js';
 
 /** How a listed column gets its value in one row. */
-type Supply = 'default' | 'known' | 'varying';
+type ValueOrigin = 'default' | 'known' | 'varying';
 
 /** Where an `INSERT` takes its rows from. */
 interface RowSource {
   /** For each row of `VALUES`, or once for a query. */
-  readonly supplies: readonly (readonly Supply[])[];
-  /** It needs none of the statement's parameters as such. */
-  readonly standsAlone?: boolean;
+  readonly origins: readonly (readonly ValueOrigin[])[];
+  /** The values are sent as arrays, so `select` uses none of the statement's own parameters. */
+  readonly usesArrays?: boolean;
   /** A query for the value of each of `givenColumns`. */
   readonly select: (rewriter: Rewriter) => string;
 }
@@ -29,32 +36,31 @@ export async function predictInsert(write: WriteStatement): Promise<DirectChange
   const ignoresIdentity = node.override === 'OVERRIDING_USER_VALUE';
   const placeOf = (column: Column): number =>
     ignoresIdentity && column.identity ? -1 : listed.indexOf(column);
-  const { supplies, standsAlone, select } = sourceOf(write, listed, givenColumns(table).map(placeOf));
+  const { origins, usesArrays, select } = sourceOf(write, listed, givenColumns(table).map(placeOf));
   const places = table.columns.map(placeOf);
-  const takesDefault = (row: readonly Supply[], at: number): boolean =>
+  const takesDefault = (row: readonly ValueOrigin[], at: number): boolean =>
     (row[places[at]!] ?? 'default') === 'default';
 
   const defaulted = table.columns.filter(
-    ({ generated }, at) => !generated && supplies.some((row) => takesDefault(row, at)),
+    ({ generated }, at) => !generated && origins.some((row) => takesDefault(row, at)),
   );
   await checkDefaults(prediction, defaulted);
   const evaluatesReturning = !node.onConflictClause && !write.returnsColumns;
-  const rewriter = write.rewriter({ bare: standsAlone === true && !evaluatesReturning });
+  const rewriter = write.rewriter({ withoutParameters: usesArrays === true && !evaluatesReturning });
   const returning = evaluatesReturning ? write.returning(rewriter) : undefined;
-  const { rows } = await write.select(rewriter, newRows(table, select(rewriter), target.alias, returning));
+  const text = selectNewRows(table, select(rewriter), target.alias, returning);
+  const { rows } = await write.select(rewriter, text);
 
   const varies = table.columns.map(
     (column) => defaulted.includes(column) && defaultVaries(prediction, column),
   );
-  const anyUnknown = varies.includes(true) || supplies.some((row) => row.includes('varying'));
-  const unknowns = anyUnknown
-    ? supplies.map((row) =>
-        positionsWhere(table, (_column, at) =>
-          takesDefault(row, at) ? varies[at] : row[places[at]!] === 'varying',
-        ),
-      )
-    : [];
-  const inserted = positionsWhere(table, (_column, at) => supplies.some((row) => !takesDefault(row, at)));
+  const anyUnknown = varies.includes(true) || origins.some((row) => row.includes('varying'));
+  const unknownIn = (row: readonly ValueOrigin[]): number[] =>
+    positionsWhere(table, (_column, at) =>
+      takesDefault(row, at) ? varies[at] : row[places[at]!] === 'varying',
+    );
+  const unknowns = anyUnknown ? origins.map(unknownIn) : [];
+  const inserted = positionsWhere(table, (_column, at) => origins.some((row) => !takesDefault(row, at)));
   return {
     returned: node.onConflictClause ? [] : rows.map((row) => write.returned(row, returning && row.at(-1)!)),
     batch: {
@@ -62,7 +68,7 @@ export async function predictInsert(write: WriteStatement): Promise<DirectChange
       cause: { type: 'direct' },
       ordered: true,
       inserted,
-      fresh: positionsWhere(table, ({ serial }, at) => serial && !inserted.includes(at)),
+      fromSequence: positionsWhere(table, ({ serial }, at) => serial && !inserted.includes(at)),
       rows: rows.map((row, at) => ({
         id: prediction.overlay.newId(),
         before: null,
@@ -74,10 +80,9 @@ export async function predictInsert(write: WriteStatement): Promise<DirectChange
 }
 
 function listedColumns({ table, node }: WriteStatement): readonly Column[] {
+  if (!node.cols) return table.columns;
   const names = unwrapAll(node.cols, 'ResTarget').map(({ name }) => name);
-  return node.cols
-    ? names.map((name) => table.columns.find((column) => column.name === name)!)
-    : table.columns;
+  return names.map((name) => table.columns.find((column) => column.name === name)!);
 }
 
 /** `places` gives, for each of `givenColumns`, its place among the listed ones. */
@@ -87,26 +92,26 @@ function sourceOf(write: WriteStatement, listed: readonly Column[], places: read
   const grid = parameterGridOf(node);
   if (grid && grid.length > 1 && fitsArrays(listed, grid, call.values)) {
     return {
-      supplies: grid.map((row) => row.map((source) => (source === null ? 'default' : 'known'))),
-      standsAlone: true,
+      origins: grid.map((row) => row.map((source) => (source === null ? 'default' : 'known'))),
+      usesArrays: true,
       select: ({ query }) => selectFromArrays(query, columns, places, grid, call.values),
     };
   }
 
-  const supplyOf = (value: Node | undefined): Supply =>
-    value && 'SetToDefault' in value
-      ? 'default'
-      : yieldsVaryingValue(prediction.catalog, value)
-        ? 'varying'
-        : 'known';
+  const originOf = (value: Node | undefined): ValueOrigin => {
+    if (value && 'SetToDefault' in value) return 'default';
+    return yieldsVaryingValue(prediction.catalog, value) ? 'varying' : 'known';
+  };
   const list = ({ query }: Rewriter, valueAt: (place: number) => string | undefined): string =>
-    columns.map((column, at) => assign(column, valueAt(places[at]!) ?? defaultOf(query, column))).join(', ');
+    columns
+      .map((column, at) => castForColumn(column, valueAt(places[at]!) ?? defaultOf(query, column)))
+      .join(', ');
   const { source } = write.clauses;
   if (Array.isArray(source)) {
     const render = (rewriter: Rewriter, value: Expression | undefined): string | undefined =>
       value && !('SetToDefault' in value.node) ? rewriter.render(value.span) : undefined;
     return {
-      supplies: source.map((row) => row.map((value) => supplyOf(value.node))),
+      origins: source.map((row) => row.map((value) => originOf(value.node))),
       select: (rewriter) => {
         const lists = source.map((row) => list(rewriter, (place) => render(rewriter, row[place])));
         return lists.length === 1
@@ -117,16 +122,11 @@ function sourceOf(write: WriteStatement, listed: readonly Column[], places: read
   }
 
   const branches = outputsOf(source.node);
-  const names = Array.from(
-    { length: (node.cols ?? branches[0] ?? table.columns).length },
-    (_output, at) => `"#${at}"`,
-  );
+  const { length } = node.cols ?? branches[0] ?? table.columns;
+  const names = Array.from({ length }, (_output, at) => `"#${at}"`);
+  const varies = (at: number): boolean => branches.some((branch) => originOf(branch[at]) === 'varying');
   return {
-    supplies: [
-      names.map((_name, at) =>
-        branches.some((branch) => supplyOf(branch[at]) === 'varying') ? 'varying' : 'known',
-      ),
-    ],
+    origins: [names.map((_name, at) => (varies(at) ? 'varying' : 'known'))],
     select: (rewriter) =>
       `SELECT ${list(rewriter, (place) => names[place])} FROM (${rewriter.render(source.span)}) AS "#source"(${names.join(', ')})`,
   };

@@ -10,49 +10,40 @@ import type { DirectChanges, WriteStatement } from './write.js';
 
 type MatchedRow = Change & Readonly<{ returned: Row }>;
 
-/** The rows that an `UPDATE` or a `DELETE` takes, and what it makes of them. */
+/** The rows that an `UPDATE` or a `DELETE` matches, each with its new version. */
 export async function predictModify(write: WriteStatement): Promise<DirectChanges> {
   const { table, target, clauses, prediction } = write;
   const set = clauses.set.length > 0 ? await setClauseOf(write) : undefined;
   const rewriter = write.rewriter();
   const { from, id } = rewriter.target(target, table);
   const returning = write.returnsColumns ? undefined : write.returning(rewriter);
-  const change = set?.evaluate(rewriter, returning);
-  const outputs = change?.outputs ?? (returning ? [returnedText(returning)] : []);
+  const evaluation = set?.evaluate(rewriter, returning);
+  const outputs = evaluation?.outputs ?? (returning ? [returnedText(returning)] : []);
   const [others, where] = [rewriter.render(clauses.from), rewriter.render(clauses.where)];
-  const [columns, source] = [
-    columnList(table, target.alias),
-    `FROM ${from}${others && `, ${others}`} ${where && `WHERE ${where}`}`,
-  ];
+  const columns = columnList(table, target.alias);
+  const source = `FROM ${from}${others && `, ${others}`} ${where && `WHERE ${where}`}`;
   const result = await write.select(rewriter, `SELECT ${[columns, id, ...outputs].join(', ')} ${source}`);
 
   const width = table.columns.length;
   const oldRows = result.rows.map((row) => row.slice(0, width));
-  if (
-    !rewriter.sawPending &&
-    !callsAny(prediction.catalog, write.call.parts, 'random', 'user volatile', 'nextval')
-  ) {
+  const varies = callsAny(prediction.catalog, write.call.parts, 'random', 'user volatile', 'nextval');
+  if (!rewriter.sawPending && !varies) {
     const sql = rewriter.query.toSql(`${rewriter.render(clauses.with)} SELECT ${columns} ${source}`);
-    prediction.selections.push({
-      sql,
-      table,
-      result: { ...result, fields: result.fields.slice(0, width), rows: oldRows },
-      incidentalFields: [],
-    });
+    const taken = { ...result, fields: result.fields.slice(0, width), rows: oldRows };
+    prediction.selections.push({ sql, table, result: taken, incidentalFields: [] });
   }
 
   const whole = wholeOf(prediction.catalog, table);
   const matches = result.rows.map((row, at): MatchedRow => {
     const [before, rowId] = [oldRows[at]!, row[width]!];
-    const { after, returned } = change?.read(before, row, width + 1) ?? {
-      after: null,
-      returned: row[width + 1] ?? undefined,
-    };
+    const { after, returned } = evaluation
+      ? evaluation.read(before, row, width + 1)
+      : { after: null, returned: row[width + 1] ?? undefined };
     return {
       id: rowId,
       before: inUtc(table, before),
       after: after && inUtc(table, after),
-      rewritten: rewriter.sawPending && prediction.overlay.get(whole, rowId) !== undefined,
+      wasPending: rewriter.sawPending && prediction.overlay.get(whole, rowId) !== undefined,
       unknown: set?.unknown,
       returned: write.returned(after ?? before, returned),
     };

@@ -8,8 +8,8 @@ import { rangeFor } from '../provisional.js';
 import { Rewriter } from '../rewrite/rewriter.js';
 import { collated, type SelectBuilder } from '../rewrite/select-builder.js';
 
-/** Converts a value as storing it would. A cast differs only in truncating what an assignment refuses. */
-export function assign(column: Column, value: string): string {
+/** SQL that converts a value as storing it in the column would. A plain cast would truncate a long value. */
+export function castForColumn(column: Column, value: string): string {
   const { type, baseType, length, array } = column;
   if (!length)
     return collated(column, type === baseType ? `(${value})::${type}` : `(${value})::${baseType}::${type}`);
@@ -27,7 +27,7 @@ export async function checkDefaults(prediction: Prediction, columns: readonly Co
 }
 
 export function defaultOf(query: SelectBuilder, column: Column): string {
-  if (column.serial) return query.draw(rangeFor(column));
+  if (column.serial) return query.nextProvisionalId(rangeFor(column));
   if (!column.default) return 'NULL';
   const statement = parseExpression(column.default);
   return new Rewriter(query, statement).render([1, statement.tokens.all[1]]);
@@ -46,11 +46,13 @@ export function givenColumns(table: Table): Column[] {
  * A query for the columns of new rows, followed by the text of what `RETURNING` makes of each.
  * `given` yields the value of each of `givenColumns`, in order.
  */
-export function newRows(table: Table, given: string, alias: string, returning?: string): string {
+export function selectNewRows(table: Table, given: string, alias: string, returning?: string): string {
   const names = givenColumns(table).map(({ name }) => quote(name));
   if (!returning && names.length === table.columns.length) return given;
   const columns = table.columns.map((column) =>
-    column.generated ? `${assign(column, column.generated)} AS ${quote(column.name)}` : quote(column.name),
+    column.generated
+      ? `${castForColumn(column, column.generated)} AS ${quote(column.name)}`
+      : quote(column.name),
   );
   // OFFSET 0 makes a volatile value be computed once, however often it is used.
   return `SELECT *${returning ? `, ${returnedText(returning)}` : ''}

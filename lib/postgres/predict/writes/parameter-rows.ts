@@ -4,10 +4,10 @@ import type { WriteNode } from '../../syntax/clauses.js';
 import { unwrap, unwrapAll } from '../../syntax/tree.js';
 import type { Parameter } from '../../wire/pipeline.js';
 import type { SelectBuilder } from '../rewrite/select-builder.js';
-import { assign, defaultOf } from './new-row.js';
+import { castForColumn, defaultOf } from './new-row.js';
 
 /** For each row of a `VALUES` list, the place of each value among the parameters. Null stands for `DEFAULT`. */
-export type ParameterGrid = readonly (readonly (number | null)[])[];
+type ParameterGrid = readonly (readonly (number | null)[])[];
 
 const grids = new WeakMap<WriteNode, ParameterGrid | undefined>();
 
@@ -30,7 +30,7 @@ function findGrid({ selectStmt, withClause }: WriteNode): ParameterGrid | undefi
 }
 
 /**
- * The rows as one array for each column, which the server plans in no time however many they are.
+ * A `SELECT` of the grid's rows from one array for each column, which is quick to plan however many rows there are.
  * `places` gives each column's place in a row of the grid, or -1.
  */
 export function selectFromArrays(
@@ -44,15 +44,14 @@ export function selectFromArrays(
   const array = (cells: readonly Cell[]): string => `u.c${arrays.push(query.array(cells)) - 1}`;
   const outputs = columns.map((column, at) => {
     const sources = grid.map((row) => row[places[at]!] ?? null);
-    if (sources.every((source) => source === null)) return assign(column, defaultOf(query, column));
+    if (sources.every((source) => source === null)) return castForColumn(column, defaultOf(query, column));
     const given = array(sources.map((source) => (source === null ? null : textOf(values[source] ?? null))));
-    if (!sources.includes(null)) return assign(column, given);
+    if (!sources.includes(null)) return castForColumn(column, given);
     const isDefault = array(sources.map((source) => (source === null ? 't' : 'f')));
     // A default that cannot be stored must fail only the rows that take it, so it is converted after the choice.
-    return assign(
-      column,
-      `CASE ${isDefault} WHEN 't' THEN (${defaultOf(query, column)})::${column.baseType} ELSE ${given}::${column.baseType} END`,
-    );
+    const { baseType } = column;
+    const choice = `CASE ${isDefault} WHEN 't' THEN (${defaultOf(query, column)})::${baseType} ELSE ${given}::${baseType} END`;
+    return castForColumn(column, choice);
   });
   const source =
     arrays.length > 0
@@ -61,18 +60,15 @@ export function selectFromArrays(
   return `SELECT ${outputs.join(', ')} FROM ${source}`;
 }
 
-/** The driver sends a buffer as binary, which reads the same as this text only for `bytea`. */
+/** Whether every value can go in a text array. A buffer is sent as binary, and can do so only for a `bytea` column. */
 export function fitsArrays(
   columns: readonly Column[],
   grid: ParameterGrid,
   values: readonly Parameter[],
 ): boolean {
-  return grid.every((row) =>
-    row.every(
-      (source, at) =>
-        source === null || !Buffer.isBuffer(values[source]) || columns[at]!.baseType === 'bytea',
-    ),
-  );
+  const fits = (source: number | null, at: number): boolean =>
+    source === null || !Buffer.isBuffer(values[source]) || columns[at]!.baseType === 'bytea';
+  return grid.every((row) => row.every(fits));
 }
 
 function textOf(value: Parameter): Cell {

@@ -6,11 +6,18 @@ import type { Assignment } from '../../syntax/clauses.js';
 import { columnNames } from '../../syntax/tree.js';
 import { parseRows, quote } from '../../wire/sql.js';
 import type { Rewriter } from '../rewrite/rewriter.js';
-import { assign, checkDefaults, defaultOf, defaultVaries, givenColumns, newRows } from './new-row.js';
+import {
+  castForColumn,
+  checkDefaults,
+  defaultOf,
+  defaultVaries,
+  givenColumns,
+  selectNewRows,
+} from './new-row.js';
 import type { WriteStatement } from './write.js';
 
-/** Outputs to select where the old row is in scope, and how to read them, starting at a place in the result. */
-export interface Evaluation {
+/** Expressions to select with the old row in scope, and how to build the new row from a result, starting at `start`. */
+interface Evaluation {
   readonly outputs: readonly string[];
   readonly read: (before: Row, result: Row, start: number) => { after: Row; returned?: string };
 }
@@ -23,7 +30,7 @@ export class SetClause {
   readonly #table: Table;
   readonly #alias: string;
   readonly #assignments: ReadonlyMap<string, Assignment>;
-  readonly #isFlat: boolean;
+  readonly #needsOnlyAssignedValues: boolean;
   unknown: readonly number[] = [];
 
   constructor({ table, clauses: { set }, target }: WriteStatement) {
@@ -31,22 +38,21 @@ export class SetClause {
     this.#alias = target.alias;
     this.#assignments = new Map(set.map((assignment) => [assignment.column, assignment]));
     this.updated = positionsNamed(table, this.#assignments.keys());
-    this.sources = new Map(
-      this.updated.map((at) => [
-        at,
-        positionsNamed(table, columnNames(this.#assignments.get(table.columns[at]!.name)!.node)),
-      ]),
-    );
+    const sourcesOf = (at: number): number[] =>
+      positionsNamed(table, columnNames(this.#assignments.get(table.columns[at]!.name)!.node));
+    this.sources = new Map(this.updated.map((at) => [at, sourcesOf(at)]));
     this.defaulted = table.columns.filter(
       ({ name }) => 'SetToDefault' in (this.#assignments.get(name)?.node ?? {}),
     );
-    this.#isFlat =
+    this.#needsOnlyAssignedValues =
       set.every(({ output }) => output === undefined) &&
       affectedBy(table, this.updated).every((at) => !table.columns[at]!.generated);
   }
 
   evaluate(rewriter: Rewriter, returning?: string): Evaluation {
-    return this.#isFlat && !returning ? this.#assignedValues(rewriter) : this.#wholeRow(rewriter, returning);
+    return this.#needsOnlyAssignedValues && !returning
+      ? this.#assignedValues(rewriter)
+      : this.#wholeRow(rewriter, returning);
   }
 
   #assignedValues(rewriter: Rewriter): Evaluation {
@@ -71,13 +77,12 @@ export class SetClause {
         const outputs = set.filter((assignment) => assignment.span === span).map(outputName);
         return `LEFT JOIN ${rewriter.render(span)} AS "#${span[0]}"(${outputs.join(', ')}) ON true`;
       });
+    const values = givenColumns(table).map((column) => this.#valueOf(rewriter, column));
     // Mentioning the old row makes the server evaluate this for each row, even when every column is assigned.
-    const given = `SELECT ${givenColumns(table)
-      .map((column) => this.#valueOf(rewriter, column))
-      .join(', ')}
+    const given = `SELECT ${values.join(', ')}
       FROM (SELECT ${quote(alias, table.columns[0]!.name)} AS "#old" OFFSET 0) AS "#row" ${subqueries.join(' ')}`;
     return {
-      outputs: [`(SELECT "#new"::text FROM (${newRows(table, given, alias, returning)}) AS "#new")`],
+      outputs: [`(SELECT "#new"::text FROM (${selectNewRows(table, given, alias, returning)}) AS "#new")`],
       read: (_before, result, start) => {
         const row = parseRows(result[start]!)[0]!;
         return returning ? { after: row.slice(0, -1), returned: row.at(-1)! } : { after: row };
@@ -88,33 +93,28 @@ export class SetClause {
   #valueOf(rewriter: Rewriter, column: Column): string {
     const assignment = this.#assignments.get(column.name);
     if (!assignment) return quote(this.#alias, column.name);
-    if (this.defaulted.includes(column)) return assign(column, defaultOf(rewriter.query, column));
-    return assign(
-      column,
-      assignment.output === undefined ? rewriter.render(assignment.span) : outputName(assignment),
-    );
+    if (this.defaulted.includes(column)) return castForColumn(column, defaultOf(rewriter.query, column));
+    const value = assignment.output === undefined ? rewriter.render(assignment.span) : outputName(assignment);
+    return castForColumn(column, value);
   }
 }
 
-/** A description lasts as long as nothing that its statement names has changed, and so does this. */
-const known = new WeakMap<Description, SetClause>();
+/** Keyed by description, which is replaced whenever something that the statement names changes. */
+const cache = new WeakMap<Description, SetClause>();
 
 export async function setClauseOf(write: WriteStatement): Promise<SetClause> {
   const { prediction, table, clauses, description } = write;
-  const earlier = known.get(description);
-  const clause = earlier ?? new SetClause(write);
+  const cached = cache.get(description);
+  const clause = cached ?? new SetClause(write);
   await checkDefaults(prediction, clause.defaulted);
-  if (earlier) return earlier;
+  if (cached) return cached;
 
-  clause.unknown = positionsWhere(table, (column) =>
-    clause.defaulted.includes(column)
-      ? defaultVaries(prediction, column)
-      : yieldsVaryingValue(
-          prediction.catalog,
-          clauses.set.find((assignment) => assignment.column === column.name)?.node,
-        ),
-  );
-  known.set(description, clause);
+  clause.unknown = positionsWhere(table, (column) => {
+    if (clause.defaulted.includes(column)) return defaultVaries(prediction, column);
+    const assignment = clauses.set.find((candidate) => candidate.column === column.name);
+    return yieldsVaryingValue(prediction.catalog, assignment?.node);
+  });
+  cache.set(description, clause);
   return clause;
 }
 

@@ -4,7 +4,7 @@ import { affectedBy, positionsNamed } from '../../catalog/table.js';
 import { checkWrite } from '../../session/triggers.js';
 import type { PredictedBatch, Prediction } from '../prediction.js';
 
-/** Vets the triggers that a batch fires, and marks the columns that they set as unknown. */
+/** Checks that the triggers a batch fires are declared, and marks the columns that they set as unknown. */
 export function withTriggers(
   prediction: Prediction,
   batch: PredictedBatch,
@@ -15,23 +15,15 @@ export function withTriggers(
     actions.map((action) => {
       const anyRows = rows.some((row) => actionOf(row) === action);
       const declarations = checkWrite(prediction, table, { action, assigned: updated, anyRows });
-      return [
-        action,
-        affectedBy(
-          table,
-          positionsNamed(
-            table,
-            declarations.flatMap(({ sets = [] }) => sets),
-          ),
-        ),
-      ];
+      const names = declarations.flatMap(({ sets = [] }) => sets);
+      return [action, affectedBy(table, positionsNamed(table, names))];
     }),
   );
-  const triggered = [...new Set([...(batch.triggered ?? []), ...[...setBy.values()].flat()])];
-  if (triggered.length === 0) return batch;
+  const setByTriggers = [...new Set([...(batch.setByTriggers ?? []), ...[...setBy.values()].flat()])];
+  if (setByTriggers.length === 0) return batch;
   const marked = rows.map((row) => ({
     ...row,
     unknown: [...(row.unknown ?? []), ...(setBy.get(actionOf(row)) ?? [])],
   }));
-  return { ...batch, triggered, rows: marked };
+  return { ...batch, setByTriggers, rows: marked };
 }

@@ -11,7 +11,7 @@ import { columnNames, namesOf, unwrap, unwrapAll } from '../../syntax/tree.js';
 import type { Result } from '../../wire/pipeline.js';
 import { parseRows, quote } from '../../wire/sql.js';
 import type { PredictedBatch, Prediction } from '../prediction.js';
-import { Rewriter } from '../rewrite/rewriter.js';
+import { Rewriter, rewriterFor } from '../rewrite/rewriter.js';
 import { SelectBuilder } from '../rewrite/select-builder.js';
 
 const NOTHING: Row = [];
@@ -23,7 +23,7 @@ export interface DirectChanges {
   readonly returned: readonly Row[];
 }
 
-/** The app's `INSERT`, `UPDATE` or `DELETE`, taken apart to be asked as `SELECT`s. */
+/** The app's `INSERT`, `UPDATE` or `DELETE`, with the parts from which the predictor builds its `SELECT`s. */
 export class WriteStatement {
   readonly node: WriteNode;
   readonly target: RelationReference;
@@ -37,10 +37,10 @@ export class WriteStatement {
   ) {
     this.node = writeNode(call.statement);
     this.target = targetOf(call.statement);
-    this.#returnedColumns = returnedColumns(this.node, this.target, table);
+    this.#returnedColumns = returnedColumns(this.node, this.target.alias, table);
   }
 
-  /** Cutting up a long statement is slow, and a plain bulk insert never needs it. */
+  /** Found on first use, because splitting a long statement is slow and a plain bulk insert never needs it. */
   get clauses(): Clauses {
     return clausesOf(this.call.statement);
   }
@@ -50,45 +50,37 @@ export class WriteStatement {
     return this.#returnedColumns !== undefined;
   }
 
-  /** Starts a query that may use any part of the statement, or with `bare` none. */
-  rewriter({ bare } = { bare: false }): Rewriter {
-    const { statement, values } = this.call;
-    if (bare) return new Rewriter(new SelectBuilder(this.prediction), statement);
-    return new Rewriter(
-      new SelectBuilder(this.prediction, values, this.description.parameterTypes),
-      statement,
-      values,
-    );
+  /** Starts a query. One made `withoutParameters` must render no part of the statement. */
+  rewriter({ withoutParameters } = { withoutParameters: false }): Rewriter {
+    if (withoutParameters) return new Rewriter(new SelectBuilder(this.prediction), this.call.statement);
+    return rewriterFor(this.prediction, this.call, this.description);
   }
 
   /** Runs a query under the statement's `WITH`. It stops as soon as there are too many rows. */
   async select(rewriter: Rewriter, text: string): Promise<Result> {
     const { limits } = this.prediction.budget;
-    const result = await rewriter.query.run(
-      `${this.node.withClause ? rewriter.render(this.clauses.with) : ''} ${text} LIMIT ${limits.rows + 1}`,
-    );
+    const ctes = this.node.withClause ? rewriter.render(this.clauses.with) : '';
+    const result = await rewriter.query.run(`${ctes} ${text} LIMIT ${limits.rows + 1}`);
     if (result.rows.length > limits.rows) throw limitExceeded(limits, 'rows');
     return result;
   }
 
-  /** The `RETURNING` list, if there is one, with a bare star spelled out. */
+  /** The `RETURNING` list, if any, with `*` spelled out. System columns are refused unless they are `provided`. */
   returning(rewriter: Rewriter, ...provided: string[]): string | undefined {
     const { returning } = this.clauses;
     if (returning.length === 0) return undefined;
     const mentioned = columnNames(this.node.returningClause);
     const system = SYSTEM_COLUMNS.find((name) => mentioned.has(name) && !provided.includes(name));
     if (system) throw unsupported(`RETURNING ${system}`);
-    const aliases = [
-      this.target.alias,
-      ...(this.node.fromClause ?? this.node.usingClause ?? []).flatMap(aliasesOf),
-    ];
+    const joined = this.node.fromClause ?? this.node.usingClause ?? [];
+    const aliases = [this.target.alias, ...joined.flatMap(aliasesOf)];
     return returning
       .map((span) => rewriter.render(span))
       .map((item) => (item.trim() === '*' ? aliases.map((alias) => `${quote(alias)}.*`).join(', ') : item))
       .join(', ');
   }
 
-  /** What `RETURNING` gives for a row: read from the text that the server made of it, or else picked from the row. */
+  /** What `RETURNING` gives for a row: parsed from `text` if the server evaluated it, or else picked from the row. */
   returned(row: Row, text: string | undefined): Row {
     if (!text) return this.#returnedColumns!.length > 0 ? pick(row, this.#returnedColumns!) : NOTHING;
     const [returned] = parseRows(text);
@@ -97,17 +89,14 @@ export class WriteStatement {
   }
 }
 
-function returnedColumns(
-  { returningClause, fromClause, usingClause }: WriteNode,
-  { alias }: RelationReference,
-  table: Table,
-): number[] | undefined {
+/** The positions of the columns in `RETURNING`. Undefined if it has anything but the table's own columns. */
+function returnedColumns(node: WriteNode, alias: string, table: Table): number[] | undefined {
+  const { returningClause, fromClause, usingClause } = node;
   const positions = unwrapAll(returningClause?.exprs, 'ResTarget').flatMap(({ val }) => {
     const [name, qualifier = alias] = namesOf(unwrap(val, 'ColumnRef')?.fields).toReversed();
     if (qualifier !== alias || fromClause || usingClause) return -1;
-    return name === '*'
-      ? [...table.columns.keys()]
-      : table.columns.findIndex((column) => column.name === name);
+    if (name === '*') return [...table.columns.keys()];
+    return table.columns.findIndex((column) => column.name === name);
   });
   return positions.includes(-1) ? undefined : positions;
 }

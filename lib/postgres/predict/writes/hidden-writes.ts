@@ -7,14 +7,12 @@ import type { Statement } from '../../syntax/statement.js';
 import { changesRows } from '../cascades/referential-actions.js';
 
 export function updatedColumns(table: Table, statement: Statement): number[] {
-  return positionsNamed(
-    table,
-    setTargets(statement).map(({ name }) => name!),
-  );
+  const names = setTargets(statement).map(({ name }) => name!);
+  return positionsNamed(table, names);
 }
 
-/** Whether a write sets off no cascade, and its rows keep the key by which their old versions are found. */
-export function isSelfEvident(table: Table, statement: Statement): boolean {
+/** Whether `RETURNING` can show all of a write: it sets off no cascade, and old rows can be found by their key. */
+export function isShownByReturning(table: Table, statement: Statement): boolean {
   if (statement.type === 'DeleteStmt') return !table.incoming.some(({ onDelete }) => changesRows(onDelete));
   const updated = updatedColumns(table, statement);
   if (updated.length === 0) return true;
@@ -24,12 +22,7 @@ export function isSelfEvident(table: Table, statement: Statement): boolean {
 }
 
 /** Whether a write can change rows that its `RETURNING` does not give, so that an execution must count them. */
-export function mayWriteMore(
-  catalog: Catalog,
-  table: Table,
-  { statement, parts }: CheckedStatement,
-): boolean {
-  return (
-    table.triggers.length > 0 || !isSelfEvident(table, statement) || callsAny(catalog, parts, 'user volatile')
-  );
+export function mayWriteMore(catalog: Catalog, table: Table, call: CheckedStatement): boolean {
+  if (table.triggers.length > 0 || !isShownByReturning(table, call.statement)) return true;
+  return callsAny(catalog, call.parts, 'user volatile');
 }
