@@ -1,4 +1,3 @@
-import { createRequire } from 'node:module';
 import path from 'node:path';
 import { groupBy } from '../../plan/multimap.js';
 
@@ -34,7 +33,8 @@ export class ClassRegistry {
   }
 }
 
-const MODULES = createRequire(path.resolve('index.js')).cache;
+/** Node's own list. A bundler would replace a `createRequire` that came from an import. */
+const MODULES = process.getBuiltinModule('node:module').createRequire(path.resolve('index.js')).cache;
 
 interface ClassIndex {
   readonly classes: ReadonlyMap<string, Class>;
