@@ -42,8 +42,8 @@ export async function queryOtherDatabase(
 }
 
 /**
- * Runs a query read-only, in one round trip, so that nobody who shares the client gets in between. It starts as an implicit transaction,
- * which a failure ends by itself.
+ * Runs a query read-only, in one round trip, so that nobody who shares the client gets in between. It starts as an
+ * implicit transaction, which a failure ends by itself.
  */
 async function readOnly(
   client: ClientBase,

@@ -55,7 +55,7 @@ export function guardPgClients(): void {
   });
 }
 
-/** Rejects a query that came after the scope's end. Left unanswered, its caller would never give the client back to the pool. */
+/** Rejects a query that came after the scope's end. Unanswered, its caller would keep the pooled client for ever. */
 function failLate(scope: Scope): Promise<never> {
   void scope.refuseLate('A query');
   return Promise.reject(

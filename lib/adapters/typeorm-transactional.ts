@@ -42,14 +42,14 @@ export async function holdCommitHooks(): Promise<void> {
   installed = true;
 }
 
-/** Whether the app has called `initializeTransactionalContext()`, which gives repositories a setter for their manager. */
+/** Whether the app has called `initializeTransactionalContext()`, which gives repositories a `manager` setter. */
 function isInUse(): boolean {
   if (!Object.hasOwn(Repository.prototype, 'manager')) return false;
   const repository = Object.assign(Object.create(Repository.prototype) as object, { manager: undefined });
   return '@transactional/entity-manager' in repository;
 }
 
-/** Outside a transaction every copy of the package throws here. Only one that was never initialized names that function. */
+/** Outside a transaction every copy throws here, but only an uninitialized one names the function to call first. */
 function isInitialized(hooks: Hooks): boolean {
   try {
     hooks.getTransactionalContextHook();

@@ -5,7 +5,7 @@ import { PlanError } from '../plan/problem.js';
 import { rawResponse, type PlatformResponse } from './platform.js';
 import { problemHeaders } from './responses.js';
 
-/** Turns a `PlanError` that escapes a controller into the `HttpException` that Nest and catch-all filters understand. */
+/** Turns a `PlanError` that escapes a controller into an `HttpException`, which Nest and its filters understand. */
 export function asHttpException(
   error: unknown,
   context: ExecutionContext,

@@ -116,7 +116,7 @@ function matcherOf({ path, role }: Route): MatchFunction<object> {
   }
 }
 
-/** Rewrites Fastify's and Express 4's syntax for path-to-regexp. A parameter's "(regex)" is left to Fastify, which sees the replay. */
+/** Rewrites Fastify's and Express 4's syntax for path-to-regexp. Fastify checks a parameter's "(regex)" at replay. */
 export function toPattern(path: string): string {
   return path
     .replace(/\/\(\.\*\)$/, '/*')

@@ -2,7 +2,7 @@ import { refusal } from '../plan/problem.js';
 
 export type CallerId = string | number | bigint;
 
-/** A caller's id as text. Anything but a string or a number is refused, since `undefined` or an object would be everyone's id. */
+/** A caller's id as text. Only a string or a number will do: `undefined` or an object would be everyone's id. */
 export function identifyCaller(id: unknown): string {
   if ((typeof id === 'string' && id !== '') || typeof id === 'bigint' || Number.isFinite(id))
     return String(id as CallerId);

@@ -5,7 +5,7 @@ import type { CallerId } from './caller.js';
 import type { Operation } from './operation.js';
 import { isCoordinated, type Policy } from './policy.js';
 
-// Every rule for a call without a plan is in this file. Leaving out the plan must be no way round an operation's options.
+// Every rule for a call without a plan is in this file. Such a call must not get round an operation's options.
 
 /** A call of a route without `/plan`. */
 export interface DirectRequest {

@@ -40,7 +40,7 @@ export function agedInputs({ reads, sources }: RecordedReads, { maxAge }: Resolv
   }));
 }
 
-/** Finds the sources that have a new version. They are read as in a preview, so nothing that they write or send is real. */
+/** Finds the sources that have a new version. They are read as in a preview, so nothing they write or send is real. */
 export async function changedSources(
   { app, database }: Services,
   held: HeldRequest,

@@ -54,13 +54,13 @@ export interface HeldRequest {
   /** Undoes what a run did to the request, before another try. */
   reset(): void;
   /**
-   * Lets go of the request, whether or not it ran. With `sendAnswer`, its middleware gets the last run's answer, and this
-   * resolves to what middleware made of it.
+   * Lets go of the request, whether or not it ran. With `sendAnswer`, its middleware gets the last run's answer, and
+   * this resolves to what middleware made of it.
    */
   close(options?: { sendAnswer: boolean }): Promise<Reply | undefined>;
 }
 
-/** Whether an answer refuses the caller and not the request. Such an answer is passed on as it is, in place of a plan. */
+/** Whether an answer refuses the caller and not the request. It is then passed on as it is, in place of a plan. */
 export function deniesAccess({ status }: Reply): boolean {
   return status === 401 || status === 403 || status === 429;
 }

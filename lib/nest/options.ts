@@ -39,11 +39,14 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly policy?: Policy;
   /** Effects on providers of other packages. BullMQ queues and `ClientProxy.emit` need no listing. */
   readonly effects?: readonly ProviderEffect[];
-  /** Classes whose instances are passed to effects, and keep their methods. Entities and the declared types of an effect's parameters need no listing. */
+  /**
+   * Classes whose instances keep their methods in an effect's arguments. Entities and the declared types of an
+   * effect's parameters need no listing.
+   */
   readonly classes?: readonly Class[];
   /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
   readonly triggers?: TriggerDeclarations;
-  /** Hosts that a handler may reach without an `@Effect`, such as telemetry: `host[:port]`, `*.domain[:port]` or a socket path. */
+  /** Hosts a handler may reach with no `@Effect`, as for telemetry: `host[:port]`, `*.domain[:port]`, a socket path. */
   readonly allowHosts?: readonly string[];
   /** Headers that are part of the request, such as a tenant id, and so are stored and replayed. */
   readonly replayHeaders?: readonly string[];

@@ -58,7 +58,7 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
     @Inject(PlanEvents) private readonly events: PlanEvents,
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
   ) {
-    // This interceptor and this middleware must run before the app's own, which Nest adds after it has made the providers.
+    // This interceptor and middleware must run before the app's own, which Nest adds after making the providers.
     config.getGlobalInterceptors().unshift(new ScopeInterceptor(this, config));
     host.init$.subscribe(() => {
       if (!host.httpAdapter) return;

@@ -25,7 +25,7 @@ export class InlineCallLedger {
     this.#declared = true;
   }
 
-  /** Compensates the calls unless the plan was committed. If this fails, the intent falls due and any instance does it. */
+  /** Compensates the calls unless the plan was committed. If this fails, any instance does it once the intent is due. */
   async close(): Promise<void> {
     if (!this.#declared) return;
     try {

@@ -179,7 +179,7 @@ export class OutboxWorker {
     if (delay < this.options.pollInterval) this.#after(delay + 1, () => void this.poll());
   }
 
-  /** Runs work that `stop` and `idle` wait for. A failure is only logged: the lease runs out, and the effect is tried again. */
+  /** Runs work that `stop` and `idle` wait for. A failure is only logged, since a lease that runs out is retried. */
   #track(work: () => Promise<void>): Promise<void> {
     const round: Promise<void> = outsideScope(work)
       .catch((error: unknown) => logger.warn(`The outbox could not be reached: ${String(error)}`))

@@ -77,7 +77,7 @@ export class Database {
     return new Database(pool, new CatalogCache(version), options);
   }
 
-  /** Runs work that can change nothing, on a replica if one is less than `maxLag` ms behind. The work must end its transaction. */
+  /** Runs work that can change nothing, on a replica if one lags less than `maxLag` ms. It must end its transaction. */
   async preview<T>(
     operation: OperationView,
     maxLag: number,

@@ -56,7 +56,7 @@ export class PlaceholderCalls implements InlineCalls {
 
   constructor(private readonly findings: Findings) {}
 
-  /** The calls, without the parts of each answer that only repeat its arguments. Those are known, and the rest is not. */
+  /** The calls, with only the unknown parts of each answer: those that do not repeat its arguments. */
   get calls(): InlineCall[] {
     return this.#log.calls.map((call) => {
       const given = new Set(Object.values(leavesOf(JSON.parse(call.compared) as Json)));

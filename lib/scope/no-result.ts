@@ -5,7 +5,7 @@ const NO_RESULT = Symbol.for('nestjs-plannable.no-result');
 /** How `await`, Nest and rxjs ask whether a handler's result is a promise, an observable, a stream or a scheduler. */
 const PROBES = new Set<PropertyKey>(['then', 'lift', 'schedule', Symbol.asyncIterator, Symbol.toStringTag]);
 
-/** What a deferred effect returns in a preview. It may be awaited and passed along, but any look at it blocks the plan. */
+/** What a deferred effect returns in a preview. It may be awaited and passed on, but a look at it blocks the plan. */
 export function noResult(findings: Findings, effect: string): unknown {
   const used = (): undefined => {
     findings.refuse(

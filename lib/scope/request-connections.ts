@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
-/** How often, and for how many milliseconds, to wait for a free connection. A guard's unawaited query may hold one briefly. */
+/** Milliseconds between looks for a free connection, and in all. A guard's unawaited query may hold one briefly. */
 const [POLL, PATIENCE] = [5, 2000];
 
 const POOL_TOO_SMALL =

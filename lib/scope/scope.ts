@@ -65,7 +65,7 @@ export class Scope {
     return this.#closed;
   }
 
-  /** Whether a direct call would have left anything by now: a row, an effect, or something that this run was refused. */
+  /** Whether a direct call would have left anything by now: a row, an effect, or what this run was refused. */
   get hasWritten(): boolean {
     const sent = this.effects.sets.some(({ kind }) => kind !== 'derived');
     return this.session.committedRows > 0 || sent || this.findings.refusal !== undefined;

@@ -37,7 +37,7 @@ export function guardSockets(): void {
   }
 }
 
-/** Whether writes to this socket are reported. Standard output and pipes, such as a logger's, have no address and are not. */
+/** Whether writes to this socket are reported. Standard output and pipes have no address, and are not. */
 function isWatched(socket: Socket): boolean {
   return !isExempt(socket) && !('_isStdio' in socket) && (socket.connecting || Boolean(socket.remoteAddress));
 }

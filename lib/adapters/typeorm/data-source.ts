@@ -44,7 +44,7 @@ function isNative(client: ClientBase): boolean {
 }
 
 /**
- * Takes connections in the async context of the app's start-up. In a scope's, the pool would keep that context for ever,
+ * Takes connections in the async context of the app's start-up. The pool would keep a scope's context for ever,
  * and in a request's, an app that sets up each connection for its tenant would do so to the library's.
  */
 function acquiring(obtain: () => Promise<unknown>): Acquire {

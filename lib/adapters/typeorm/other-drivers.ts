@@ -37,7 +37,7 @@ function guardRunners(prototype: object): void {
   }
 }
 
-/** Respells MySQL's and SQLite's SQL, closely enough for the parser to tell a read from a write. What it still cannot read is refused. */
+/** Respells MySQL's and SQLite's SQL, closely enough for the parser to tell a read from a write. */
 function inPostgresSpelling(text: string): string {
   return text.replaceAll('`', '"').replaceAll('?', ' NULL ');
 }

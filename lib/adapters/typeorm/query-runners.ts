@@ -92,7 +92,7 @@ export function interceptQueryRunners(dataSource: DataSource): void {
   );
 }
 
-/** Turns TypeORM's query cache off in a run: a hit would hide a read, and storing one is a write. Evictions wait for the commit. */
+/** In a run, a cache hit would hide a read, and storing one is a write. Evictions wait for the commit. */
 function bypassQueryCache({ queryResultCache }: DataSource): void {
   patch<Load>(SelectQueryBuilder.prototype, 'loadRawResults', function (load, ...args) {
     const { scope, recorder } = currentContext() ?? {};
@@ -117,7 +117,7 @@ function bypassQueryCache({ queryResultCache }: DataSource): void {
   }
 }
 
-/** Reopens a released runner for the time of `work`. Subscribers keep their state on the runner, so a new one would not do. */
+/** Reopens a released runner during `work`. Subscribers keep their state on the runner, so a new one would not do. */
 async function revived(runner: QueryRunner, work: () => Promise<void>): Promise<void> {
   if (!runner.isReleased) return work();
   Object.assign(runner, {

@@ -51,7 +51,7 @@ export class ScopedClient extends EventEmitter {
     const { session } = this.scope;
     const sender = { owner: runner, within, settings };
     const open = session.has(runner);
-    // TypeORM sends exactly these texts for its transactions. The runner's state tells them from the same texts in raw SQL.
+    // TypeORM sends exactly these texts for its transactions. The runner's state tells them from raw SQL.
     if (runner.isTransactionActive && text === 'START TRANSACTION' && !open) return session.begin(sender);
     if (text === 'COMMIT' && open) return session.commit(sender);
     if (text === 'ROLLBACK' && open) return session.rollback(sender);

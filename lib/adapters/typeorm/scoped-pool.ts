@@ -63,7 +63,7 @@ export class ScopedPool {
     if (this.#leases.delete(runner)) lease?.[1]();
   }
 
-  /** Lends a runner a `ScopedClient`. It asks through the driver, so that whatever the app does to each connection that it obtains is done to this one. */
+  /** Lends a runner a `ScopedClient` through the driver, so that the app sets it up as it does any connection. */
   #lend(runner: QueryRunner): Promise<LentClient> {
     const driver = runner.manager.connection.driver as Driver;
     for (const pool of [driver.master, ...driver.slaves]) lendFrom(pool);
@@ -84,7 +84,7 @@ export class ScopedPool {
     ) as Promise<LentClient>;
   }
 
-  /** Gives a `ScopedClient` the settings of a runner's real connection, as when middleware or another data source has connected it. */
+  /** Gives a `ScopedClient` the settings of a runner's real connection, such as one that middleware has set up. */
   async #adopt(runner: QueryRunner, connectReally: () => Promise<unknown>): Promise<LentClient> {
     const real = (await outsideScope(connectReally)) as ClientBase;
     const settings = await this.#settingsOf(runner, real).catch((error: unknown) => {

@@ -1,4 +1,4 @@
-/** A cookie with no `Path` belongs to the folder of the request that set it, which for an execution is not the route's. */
+/** A cookie with no `Path` gets the folder of the request that set it, and an execute's is not the route's. */
 export function withDefaultPath(cookie: string, url: string): string {
   if (/;\s*path\s*=\s*\//i.test(cookie)) return cookie;
   const folder = new URL(url, 'http://localhost').pathname.replace(/\/[^/]*$/, '').replaceAll(';', '%3B');

@@ -34,7 +34,7 @@ export function serveDecisionRead(
       saveBeforeSending(rawResponse(response), recorder, () =>
         saveDecisionReads(services, decision, recorder),
       );
-      // The request's own context is changed, so that it also covers a streamed answer, which is read after the handler.
+      // The request's own context is changed, to cover a streamed answer too, which is read after the handler.
       const context = Object.assign(requestContexts.get(rawRequest(request)) ?? {}, {
         recorder,
         connections: undefined,

@@ -153,7 +153,7 @@ export class PlansController extends Endpoint {
     );
   }
 
-  /** Answers with what `use` makes of the plan. `show` turns that into a page, and without it a browser gets JSON too. */
+  /** Answers with what `use` makes of the plan. `show` turns that into a page, or else a browser gets JSON too. */
   #withPlan<Body>(
     request: Request,
     response: PlatformResponse,

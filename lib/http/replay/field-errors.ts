@@ -20,7 +20,7 @@ interface Validation {
 /** A global symbol, since the copy of this package that patches the pipe may not be the one that reads the errors. */
 const VALIDATION = Symbol.for('nestjs-plannable.validation');
 
-/** Keeps class-validator's errors by field, before `ValidationPipe` flattens them into sentences that may name no field. */
+/** Keeps class-validator's errors by field, before `ValidationPipe` flattens them into sentences. */
 export function keepFieldErrors(): void {
   patch<Validate>(ValidationPipe.prototype, 'validate', function (validate, ...args) {
     const scope = currentScope();

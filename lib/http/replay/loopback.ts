@@ -24,7 +24,7 @@ export interface Exchange {
 
 /** Sends requests through an app's whole HTTP pipeline, over sockets in memory. */
 export class Loopback {
-  /** A server that only parses HTTP for the app. The app's own server may speak TLS or HTTP/2, and need not be listening. */
+  /** Only parses HTTP for the app, whose own server may speak TLS or HTTP/2, and need not be listening. */
   readonly #parser: Server;
 
   constructor(app: Pick<Server, 'emit'>) {

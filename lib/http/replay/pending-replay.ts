@@ -10,7 +10,7 @@ export interface Arrival {
   readonly resource: AsyncResource;
 }
 
-/** The link between a replayed request and `ScopeInterceptor`, which pauses it. It is keyed on an in-memory socket, so no client can forge one. */
+/** Links a replayed request to `ScopeInterceptor`, which pauses it. No client can forge its key, a socket in memory. */
 export class PendingReplay {
   static readonly #bySocket = new WeakMap<object, PendingReplay>();
 
@@ -40,7 +40,7 @@ export class PendingReplay {
     PendingReplay.#bySocket.set(socket, this);
   }
 
-  /** The interceptor calls this when the request reaches it. Resolves to the handler's scope, or never if the handler is not to run. */
+  /** Called when the request reaches the interceptor. Resolves to the handler's scope, if the handler is to run. */
   arrive(context: ExecutionContext): Promise<Scope> {
     this.#arrive({ context, resource: new AsyncResource('plannable-replay') });
     return this.#scope;

@@ -18,7 +18,7 @@ interface RoutedRequest {
 
 const PASSED_GUARDS = Symbol.for('nestjs-plannable.passed-guards');
 
-/** Runs a request's interceptors, pipes, handler and exception filters again. It has passed its middleware and guards already. */
+/** Runs a request's interceptors, pipes, handler and exception filters again, but not its middleware and guards. */
 export async function redispatch(context: ExecutionContext): Promise<void> {
   patch<TryActivate>(GuardsConsumer.prototype, 'tryActivate', function (tryActivate, guards, args, ...rest) {
     const hasPassed = Object.hasOwn(Object(args[0]) as object, PASSED_GUARDS);

@@ -102,7 +102,7 @@ class HeldHttpRequest implements HeldRequest {
   readonly request: PlatformRequest;
   /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
   readonly headers: OutgoingHttpHeaders;
-  /** The cookies of the answer that middleware was given. They are never part of a `Reply`, which is stored and shown. */
+  /** The cookies of the answer that middleware was given. A `Reply` is stored and shown, so it never has them. */
   cookies: readonly string[] = [];
   readonly #response: BufferedResponse;
   #answer: RawResponse | undefined;
@@ -151,7 +151,7 @@ class HeldHttpRequest implements HeldRequest {
     return this.#answerOf(this.#answer, scope);
   }
 
-  /** Replaces a text in the request's headers, and wherever middleware has copied it to, until the request is closed. */
+  /** Replaces a text in the request's headers, and wherever middleware has copied it, until the request is closed. */
   replaceText(text: string, replacement: string): void {
     const holders = [rawRequest(this.request).headers, ...this.#holders()];
     const replace = (from: string, to: string): void => {

@@ -19,7 +19,7 @@ import {
 import { shieldSession } from './cookie-session.js';
 import { PendingReplay } from './pending-replay.js';
 
-/** Stands outside all other interceptors. It holds a replayed request until there is a scope, and runs the rest in it. */
+/** The outermost interceptor. It holds a replayed request until there is a scope, and runs the rest in it. */
 export class ScopeInterceptor implements NestInterceptor {
   constructor(
     private readonly holder: HttpRuntimeHolder,

@@ -6,7 +6,7 @@ import type { ReadRecorder } from '../../scope/read-recorder.js';
 import type { Services } from '../services.js';
 import { abortDecision } from './decisions.js';
 
-/** Moves what a request has read so far into its decision. A read that could not be checked later aborts the decision. */
+/** Moves what a request has read so far into its decision, or aborts that if a read could not be checked later. */
 export async function saveDecisionReads(
   services: Services,
   decision: StoredDecision,

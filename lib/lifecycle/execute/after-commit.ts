@@ -4,7 +4,7 @@ import { logger } from '../../scope/logger.js';
 import type { Services } from '../services.js';
 import type { Committed, ReadyPlan } from './attempt.js';
 
-/** Runs commit hooks, emits the event and starts delivery. The plan is committed, so nothing here may fail the request. */
+/** Runs commit hooks, emits the event and starts delivery. The plan is committed, so none may fail the request. */
 export async function afterCommit(
   services: Services,
   { stored: { plan, caller }, inputs: { decisionId } }: ReadyPlan,

@@ -41,7 +41,7 @@ export function assertAsPlanned(
   throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
 }
 
-/** Adds a hint for a handler that may branch on a deferred effect's result. The usual repair, `volatile`, would commit the wrong branch. */
+/** Adds a hint for a handler that may branch on a deferred result, where `volatile` would commit the wrong branch. */
 function withResultHint(refused: Problem, { effects }: Capture): Problem {
   const deferred = effects.filter(({ kind }) => kind === 'deferred').map(({ type }) => type);
   if (refused.code !== 'plan_diverged' || deferred.length === 0) return refused;

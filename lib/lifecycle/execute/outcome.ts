@@ -24,7 +24,7 @@ export function earlierOutcome({ outcome, plan, approval }: StoredPlan): Executi
   return undefined;
 }
 
-/** Deals with a failed attempt. Returns if the caller should read the plan's outcome and perhaps try again, and otherwise throws. */
+/** Deals with a failed attempt. Throws, unless the caller should read the plan's outcome and perhaps try again. */
 export async function settleFailure(
   services: Services,
   { stored, inputs: { decisionId } }: ReadyPlan,
@@ -32,7 +32,7 @@ export async function settleFailure(
   tries: number,
 ): Promise<void> {
   const { id, plan, caller } = stored;
-  // This includes a commit whose answer was lost. The next attempt's claim waits for that commit, and so learns its fate.
+  // This includes a commit whose answer was lost. The next attempt's claim waits for it, and so learns its fate.
   if (isTransient(error)) return sleep(Math.random() * Math.min(10 * 2 ** tries, 500));
   if (isTimeout(error)) throw busy('The execution ran out of time.');
   if (error instanceof PlanError && (error.code === 'plan_stale' || error.code === 'plan_diverged')) {

@@ -39,7 +39,7 @@ export interface Manifest {
   readonly next: string | null;
 }
 
-/** The part of a manifest that comes from the execution inputs. Retention stores it in this form when it erases those. */
+/** The part of a manifest that comes from the execution inputs. Retention stores it when it erases those. */
 export type ReadListing = Pick<Manifest, 'decision_id' | 'max_age' | 'locks' | 'reads'>;
 
 export const LISTING_PAGE = 'manifest';

@@ -12,7 +12,7 @@ export function planNotFound(): PlanError {
   );
 }
 
-/** Finds a plan for its caller or an approver. Anyone else gets `plan_not_found`, and so does not learn that it exists. */
+/** Finds a plan for its caller or an approver. Anyone else gets `plan_not_found`, as if it did not exist. */
 export async function findPlan(
   { plans }: Database,
   id: string,

@@ -7,7 +7,7 @@ import { LISTING_PAGE, listReads } from './manifest.js';
 export interface RetentionOptions {
   /** Milliseconds after its outcome that a plan's request, hidden values and result are erased. Default 24 hours. */
   readonly eraseAfter: number;
-  /** Milliseconds after its expiry that a plan with no outcome is deleted. Until then it answers 410. Default 1 hour. */
+  /** Milliseconds after its expiry that a plan with no outcome stops answering 410 and is deleted. Default 1 hour. */
   readonly deleteAfter: number;
   /** Milliseconds between sweeps. Default 1 minute. */
   readonly interval: number;

@@ -20,7 +20,7 @@ export interface EffectOptions<Args extends unknown[] = never[]> {
   readonly irreversible?: boolean;
   /** What the plan shows and compares, as JSON. Without it the arguments are compared, and nothing is shown. */
   readonly describe?: (...args: Args) => unknown;
-  /** A method of the same provider, given the same arguments just before delivery. If it returns false, the effect is skipped. */
+  /** A method of the same provider, given the same arguments just before delivery. False skips the effect. */
   readonly stillValid?: string;
   /** For a method whose result the handler needs. Execution calls it on the spot, before commit. */
   readonly inline?: InlineOptions<Args>;
@@ -28,7 +28,7 @@ export interface EffectOptions<Args extends unknown[] = never[]> {
 
 type Nothing = void | Promise<void> | Observable<void>;
 
-/** Accepts only a method with no result. The compiler prints this type's name in its error, so the name is the repair. */
+/** Accepts only a method with no result. The compiler's error prints this type's name, so the name is the repair. */
 type ReturnNothingOrAddInline = <Type extends (...args: never[]) => Nothing>(
   prototype: object,
   key: string | symbol,

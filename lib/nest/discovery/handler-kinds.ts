@@ -13,7 +13,7 @@ const TRANSPORTS = {
 
 const REPAIR = "Move the work into a provider's method, put @Plannable on that, and call Planner from here.";
 
-/** Refuses a `@Plannable` method whose guards `Planner` would skip, or whose rules another transport's calls would skip. */
+/** Refuses a `@Plannable` method whose guards `Planner` would skip, or whose rules another transport would. */
 export function assertSupportedHandler(type: Type, method: string, options: PlannableOptions): void {
   const handler = handlerOf(type, method);
   const [, kind] = Object.entries(TRANSPORTS).find(([key]) => Reflect.hasMetadata(key, handler)) ?? [];

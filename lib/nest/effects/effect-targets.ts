@@ -22,7 +22,7 @@ interface Target {
 
 type Callable = Record<string, (...args: unknown[]) => unknown>;
 
-/** Names each effect, compensation and source by its provider's token, and by its module too if that token is not unique. */
+/** Names each effect, compensation and source by its provider's token, and by its module if the token is not unique. */
 export function findEffectTargets(components: readonly Component[], codec: ArgumentCodec): EffectTargets {
   const owners = components.filter(
     ({ holder }) => effectMethods.of(holder).size + sourceMethods.of(holder).size > 0,

@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import type { DeadLetter } from '../../postgres/index.js';
 import { Runtime } from '../runtime.js';
 
-/** Lists and retries the effects that have used up their attempts. It is for operators, so put it behind your own admin guard. */
+/** Lists and retries the effects that have used up their attempts. Put it behind your own admin guard. */
 @Injectable()
 export class DeadLetters {
   constructor(@Inject(Runtime) private readonly runtime: Runtime) {}
@@ -14,7 +14,7 @@ export class DeadLetters {
     return (await this.runtime.start()).services.database.outbox.deadLetters(limit, after);
   }
 
-  /** Gives a dead letter a fresh set of attempts, under the same idempotency key. False if there is no such dead letter. */
+  /** Gives a dead letter a fresh set of attempts, under the same idempotency key. False if there is no such letter. */
   async retry(id: string): Promise<boolean> {
     const { database, outboxWorker } = (await this.runtime.start()).services;
     const revived = await database.outbox.revive(id);

@@ -8,7 +8,7 @@ import { awaitResult } from '../../scope/effect.js';
 import { withoutNoResult } from '../../scope/no-result.js';
 import type { AppOperation, Operations } from '../discovery/operations.js';
 
-/** Prepares a call to a `@Plannable` provider method, for a preview or an execution. Both pass its arguments as plain data. */
+/** Prepares a call to a `@Plannable` provider method. A preview and an execution both pass it plain data. */
 export function holdCall(operations: Operations, name: string, args: Json, callerId: CallerId): HeldRequest {
   const operation = operations.named(name);
   if (operation?.isRoute) {

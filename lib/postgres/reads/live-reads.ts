@@ -29,7 +29,7 @@ export function classifyStatement(text: string): 'read' | 'unrecordable' | 'othe
   }
 }
 
-/** Adds reads that have been made already to a log, in a form that a preview can run again. Throws a blocker for one that has none. */
+/** Logs reads that were made for real, in a form that a preview can run again. Throws a blocker if there is none. */
 export async function logLiveReads(run: Run, log: ReadLog, reads: readonly LiveRead[]): Promise<void> {
   const { connection } = run;
   const identity =

@@ -22,7 +22,7 @@ export interface Read {
   readonly types: readonly number[];
   readonly settings: SettingValues;
   readonly tables: readonly string[];
-  /** A digest of the result. Null if the query cannot be repeated, so that only the writes that follow from it are checked. */
+  /** A digest of the result. Null if the query cannot be repeated: only the writes that follow from it are checked. */
   readonly digest: string | null;
   readonly ignoredFields: readonly number[];
   /** The result was small enough for every row of it to be sampled. */

@@ -40,7 +40,7 @@ export class Journal {
     if (this.#rows > limits.rows && this.#distinctRows() > limits.rows) throw limitExceeded(limits, 'rows');
   }
 
-  /** Counts a row once, however often it is written. That is slow, so it is used only when the plain count passes the limit. */
+  /** Counts a row once, however often it is written. That is slow, so it waits until the plain count is too high. */
   #distinctRows(): number {
     const tally = (this.#tally ??= { counted: 0, distinct: 0, written: new Set() });
     for (const { table, rows } of this.writes.slice(tally.counted)) {

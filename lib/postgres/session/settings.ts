@@ -5,7 +5,7 @@ import { constantOf } from '../syntax/tree.js';
 import type { Connection } from '../wire/connection.js';
 import type { CheckedStatement, Run } from './run.js';
 
-/** The settings that a run can take on: they change neither the text of values nor what READ ONLY forbids. Dotted names are the app's own. */
+/** Settings that change neither the text of values nor what READ ONLY forbids. Dotted names are the app's own. */
 const HARMLESS =
   /^(search_path|role|row_security|timezone|application_name|client_min_messages|default_text_search_config|\w+_(timeout|mem|cost)|jit|enable_\w+|(?!plannable\.)\w+(\.\w+)+)$/;
 
@@ -141,7 +141,7 @@ export class SettingsSwitch {
     this.#apply({});
   }
 
-  /** Returns a function to call after a rollback to this moment. The rollback itself undoes the real connection's changes. */
+  /** Returns a function to call after a rollback to this moment, which itself restores the real connection. */
   checkpoint(target: ConnectionSettings): () => void {
     const [applied, { adopted, session, local }] = [this.#applied, target];
     return () => {

@@ -185,7 +185,7 @@ export class SharedSession {
   }
 }
 
-/** Answers a statement that comes after the session's end. It never settles, since an unawaited rejection would end the process. */
+/** The answer to a statement after the session's end. A rejection that nobody awaits would end the process. */
 function never(): Promise<never> {
   return new Promise(() => {});
 }

@@ -36,7 +36,7 @@ export class StatementQueue {
     this.#holders.push({ owner, own: [], outsiders: [], enclosed: false });
   }
 
-  /** Call it as a runner's `transaction()` callback starts. Whatever has arrived so far is then known to come from elsewhere. */
+  /** Call it as a runner's `transaction()` callback starts. What has arrived until then comes from outside it. */
   enclose(owner: object): void {
     const holder = this.#holderOf(owner);
     if (!holder) return;
@@ -52,7 +52,7 @@ export class StatementQueue {
     for (const job of [...own, ...outsiders]) queue.push(job);
   }
 
-  /** The queue for a statement that belongs to no open transaction. Such a statement never joins one that has a callback. */
+  /** The queue for a statement that belongs to no open transaction. It never joins one that has a callback. */
   get #queueForOutsiders(): Job[] {
     const top = this.#holders.at(-1);
     return top && !this.#holders.some(({ enclosed }) => enclosed) ? top.outsiders : this.#waiting;

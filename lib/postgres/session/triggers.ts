@@ -20,7 +20,7 @@ export interface WriteEvent {
   readonly anyRows: boolean;
 }
 
-/** Refuses a write that a rule or an undeclared trigger makes unpredictable, and returns the declarations of the triggers that it fires. */
+/** Refuses a write that meets a rule or an undeclared trigger. Returns the declarations of the triggers it fires. */
 export function checkWrite(
   run: Run,
   table: Table,

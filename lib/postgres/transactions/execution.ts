@@ -26,7 +26,7 @@ export interface PlannedExecution {
 
 type Stores = Readonly<{ plans: Plans; outcomes: Outcomes; decisions: Decisions; outbox: Outbox }>;
 
-/** The transaction that carries out a plan. The handler's writes are real, and are observed. Its methods are in the order of use. */
+/** The transaction that carries out a plan, with real, observed writes. Its methods are in the order of use. */
 export class ExecutionTransaction extends RunTransaction {
   readonly #observer: Observer;
   #begun = false;
@@ -97,7 +97,7 @@ export class ExecutionTransaction extends RunTransaction {
     return this.planned.inputs.reads.some(({ locks }) => locks);
   }
 
-  /** A snapshot taken before a lock would defeat "lock, count, insert", so a handler that locks runs as it does directly. */
+  /** A snapshot taken before a lock would defeat "lock, count, insert", so a handler that locks gets none. */
   get #level(): string {
     const { wantsSnapshot, isolation } = this.planned.inputs;
     if (wantsSnapshot) return 'SERIALIZABLE';

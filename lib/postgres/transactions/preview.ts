@@ -71,7 +71,7 @@ export class PreviewTransaction extends RunTransaction {
     return log.redacted(redactor).map((read) => ({ ...read, locks: false }));
   }
 
-  /** Ends the transaction after a handler that ran to its end. READ ONLY is no sandbox, so it checks that nothing got round it. */
+  /** Ends the transaction after a handler has finished. READ ONLY is no sandbox, so this checks that it held. */
   async finish(): Promise<void> {
     const { connection } = this.run;
     const [{ rows }] = await Promise.all([connection.query(FINAL_STATE), connection.query('ROLLBACK')]);

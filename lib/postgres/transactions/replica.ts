@@ -2,12 +2,12 @@ import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import { isTransient } from '../wire/errors.js';
 
-/** A replica's lag in milliseconds. It is 0 once the replica has replayed the primary's position in `$1`, however long ago that was. */
+/** A replica's lag in milliseconds. It is 0 once it has replayed the primary's position in `$1`, however long ago. */
 const LAG = `
   SELECT CASE WHEN NOT pg_is_in_recovery() OR pg_last_wal_replay_lsn() >= $1::pg_lsn THEN 0
     ELSE extract(epoch FROM clock_timestamp() - pg_last_xact_replay_timestamp()) * 1000 END`;
 
-/** Runs work on the replica, and tells it the lag in milliseconds. Undefined if the replica is down or too far behind. */
+/** Runs work on the replica, with the lag in milliseconds. Undefined if the replica is down or too far behind. */
 export async function tryReplica<T>(
   replica: ConnectionPool,
   primary: ConnectionPool,

@@ -178,7 +178,7 @@ function throwUnknownClass(name: string): never {
   );
 }
 
-/** What the conversions of an instance and its classes return. `withJson` adds a built-in `toJSON`, such as a date's. */
+/** What the conversions of an instance and its classes return. `withJson` adds a built-in `toJSON`, as of a date. */
 function conversionsOf(instance: object, withJson = false): Property[] {
   const owners = [instance, ...prototypesOf(instance)];
   const keys = CONVERSIONS.filter(

@@ -53,7 +53,7 @@ function indexOf(entries: readonly (readonly [string, Class])[]): ClassIndex {
   };
 }
 
-/** The classes that a module exports. Their names hold the path within a package, or the app file's name, and no deploy's folder. */
+/** A module's exported classes, named by the path in a package or the app file's name, never by a deploy's folder. */
 function classesIn(file: string, exports: unknown): [string, Class][] {
   if (Object(exports) !== exports) return [];
   const inPackage = /.*node_modules[\\/](.*)/.exec(file)?.[1]?.replaceAll('\\', '/');

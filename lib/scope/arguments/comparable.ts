@@ -4,7 +4,7 @@ import { catchingOverflow, type Receiver } from './argument-codec.js';
 
 /**
  * The form in which a preview and its execution compare the arguments of an effect that has no `describe`. An instance
- * is compared by its `toJSON` alone if that gives a primitive, as a decimal's does, or if the effect only serialises it.
+ * is compared by its `toJSON` alone if that gives a primitive, as a decimal's does, or the effect only serialises it.
  */
 export function comparable(args: readonly unknown[], { serializes }: Receiver): Json {
   return catchingOverflow(() =>

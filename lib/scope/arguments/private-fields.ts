@@ -8,7 +8,7 @@ const FIELD = /this\.#|PrivateField|_private_field|__privateGet/;
 /** A rewritten read or write of a private field, with the field's name. */
 const REWRITTEN = /\w*private(?:_?field)?_?(get|set)\w*\(this,\s*(\w+)(?:,\s*"f")?\)?/gi;
 
-/** An assignment to a private field or a part of it, or a call that changes an array in it. `??=` only fills a cache. */
+/** An assignment to a private field or a part of it, or a change to an array in it. `??=` only fills a cache. */
 const CHANGE =
   /(?:\+\+|--)this\.#|this\.#[\w$]+(?:\.[\w$]+|\[[^\]]*\])*(?:\s*(?:[-+*/%]?=(?!=|[\s,]*this\.#[\w$]+ \?\?)|\+\+|--)|\.(?:push|pop|shift|unshift|splice)\()/;
 
