@@ -1,7 +1,7 @@
 import type { ClientBase } from 'pg';
 import pgUtils from 'pg/lib/utils.js';
 import { Blocker, unsupported } from '../plan/issue.js';
-import { textOf } from '../plan/json.js';
+import { searchableText } from '../plan/json.js';
 import { done } from '../postgres/session/session.js';
 import { parse, type Statement } from '../postgres/syntax/statement.js';
 import { Connection, toObjects } from '../postgres/wire/connection.js';
@@ -34,7 +34,7 @@ export async function queryOtherDatabase(
   if (checkOtherStatement(scope, query.text) === 'transaction') return done('');
   try {
     const result = await outsideScope(() => readOnly(client, query));
-    scope.transaction.times.noteKnown(() => textOf(result.rows));
+    scope.transaction.times.noteKnown(() => searchableText(result.rows));
     return result;
   } catch (error) {
     throw sqlState(error) === '25006' ? scope.findings.refuse(otherDataSourceWrite()) : error;

@@ -49,14 +49,14 @@ export function guardPgClients(): void {
       return query.call(this, config, ...rest);
     }
     const answer = scope.closed
-      ? failLate(scope)
+      ? rejectLateQuery(scope)
       : scope.track(() => queryOtherDatabase(scope, this, asQuery(config, rest[0])));
     return answerAsPg(answer, config, rest);
   });
 }
 
 /** Rejects a query that came after the scope's end. Unanswered, its caller would keep the pooled client for ever. */
-function failLate(scope: Scope): Promise<never> {
+function rejectLateQuery(scope: Scope): Promise<never> {
   void scope.refuseLate('A query');
   return Promise.reject(
     new Blocker(

@@ -35,7 +35,7 @@ export async function holdCommitHooks(): Promise<void> {
     patch<CreateEmitter>(hooks, 'createEventEmitterInNewContext', (create, ...args) => {
       const emitter = create(...args);
       const scope = currentScope();
-      if (scope) emitter.emit = holding(scope, emitter);
+      if (scope) emitter.emit = deferringCommitHooks(scope, emitter);
       return emitter;
     });
   }
@@ -59,7 +59,7 @@ function isInitialized(hooks: Hooks): boolean {
   }
 }
 
-function holding(scope: Scope, emitter: EventEmitter): EventEmitter['emit'] {
+function deferringCommitHooks(scope: Scope, emitter: EventEmitter): EventEmitter['emit'] {
   const emit = emitter.emit.bind(emitter);
   return (event, ...args: unknown[]) => {
     if (event !== 'commit') return emit(event, ...args);

@@ -25,5 +25,5 @@ export function absorbRefusals(): void {
 /** Whether the rejected promise's scope has had a refusal, which the app may have replaced with an error of its own. */
 function followsRefusal(): boolean {
   const scope = currentScope();
-  return scope !== undefined && (scope.escapes.size > 0 || scope.findings.refusal !== undefined);
+  return scope !== undefined && (scope.undeclaredCalls.size > 0 || scope.findings.refusal !== undefined);
 }

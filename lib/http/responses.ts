@@ -23,7 +23,7 @@ export class PassedThrough extends Error {
 
 export function toReply({ status, headers, body }: RawResponse): Reply {
   const type = headers['content-type'] ?? '';
-  const { 'set-cookie': _cookies, ...shown } = portable(headers);
+  const { 'set-cookie': _cookies, ...shown } = withoutMessageHeaders(headers);
   return {
     status,
     headers: shown as Reply['headers'],
@@ -46,7 +46,7 @@ export function sendJson(
 }
 
 export function sendRaw(response: ServerResponse, { status, headers, body }: RawResponse): void {
-  send(response, status, portable(headers), body);
+  send(response, status, withoutMessageHeaders(headers), body);
 }
 
 export function sendFailure(
@@ -85,7 +85,7 @@ function send(response: ServerResponse, status: number, headers: OutgoingHttpHea
   response.end(body);
 }
 
-function portable(headers: IncomingHttpHeaders): IncomingHttpHeaders {
+function withoutMessageHeaders(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !MESSAGE_HEADERS.test(name)));
 }
 

@@ -40,7 +40,8 @@ export class PlanRoutes {
   isPlanEndpoint(method: string, url: string): boolean {
     const [path] = split(url);
     return (
-      /\/(plans|decisions)\b/i.test(path) && this.#taking(method, path).some(({ role }) => role === 'library')
+      /\/(plans|decisions)\b/i.test(path) &&
+      this.#routesFor(method, path).some(({ role }) => role === 'library')
     );
   }
 
@@ -57,7 +58,7 @@ export class PlanRoutes {
   }
 
   #isPlannable(method: string, path: string): boolean {
-    return this.#taking(method, path).some(({ role }) => role === 'plannable');
+    return this.#routesFor(method, path).some(({ role }) => role === 'plannable');
   }
 
   /** As in `/docs/1?force=true/plan`, from a client that added `/plan` to the whole URL. */
@@ -73,12 +74,14 @@ export class PlanRoutes {
    */
   #takesPlanAsValue(method: string, path: string): boolean {
     const planPath = `${path.replace(/\/$/, '')}/plan`;
-    const takers = this.#taking(method, planPath);
-    if (takers.length === 0) return this.isPlatformRoute(method, planPath);
-    return takers.some((route) => PLAN_SUFFIX.test(route.path)) || this.#taking(method, path).length === 0;
+    const matching = this.#routesFor(method, planPath);
+    if (matching.length === 0) return this.isPlatformRoute(method, planPath);
+    return (
+      matching.some((route) => PLAN_SUFFIX.test(route.path)) || this.#routesFor(method, path).length === 0
+    );
   }
 
-  #taking(method: string, path: string): Route[] {
+  #routesFor(method: string, path: string): Route[] {
     const normal = path.replaceAll(/\/+/g, '/');
     return this.#routes.filter((route) => shareMethod(route.method, method) && route.matches(normal));
   }

@@ -1,5 +1,5 @@
 import {
-  classOf,
+  isolationClassOf,
   isIsolation,
   resolveIsolation,
   strictest,
@@ -27,7 +27,10 @@ export function isolationFor(
   { operation, callerId, input }: HeldRequest,
   decision?: ResolvedIsolation,
 ): ResolvedIsolation {
-  const asked = [operation.options.isolation ?? 'serializable', required(policy, operation, callerId)];
+  const asked = [
+    operation.options.isolation ?? 'serializable',
+    requiredIsolation(policy, operation, callerId),
+  ];
   return strictest([
     ...asked.flatMap((isolation) => (isolation ? resolveIsolation(isolation, input) : [])),
     ...(decision ? [decision] : []),
@@ -36,11 +39,13 @@ export function isolationFor(
 
 /** Whether plans of this operation take named locks. A direct call takes none, so by default it is then refused. */
 export function isCoordinated(policy: Policy, operation: Operation, caller: CallerId | undefined): boolean {
-  const imposed = caller === undefined ? undefined : required(policy, operation, caller);
-  return [operation.options.isolation, imposed].some((isolation) => classOf(isolation) === 'coordinated');
+  const imposed = caller === undefined ? undefined : requiredIsolation(policy, operation, caller);
+  return [operation.options.isolation, imposed].some(
+    (isolation) => isolationClassOf(isolation) === 'coordinated',
+  );
 }
 
-function required(policy: Policy, { name }: Operation, caller: CallerId): Isolation | undefined {
+function requiredIsolation(policy: Policy, { name }: Operation, caller: CallerId): Isolation | undefined {
   const isolation = policy.isolation?.(name, caller) ?? undefined;
   if (isolation === undefined || isIsolation(isolation)) return isolation;
   throw new TypeError(

@@ -66,7 +66,7 @@ export class OutboxWorker {
   async stop(): Promise<void> {
     this.#stopped = true;
     for (const timer of this.#timers) clearTimeout(timer);
-    await within(this.options.lease, Promise.all(this.#running));
+    await waitAtMost(this.options.lease, Promise.all(this.#running));
   }
 
   /** Resolves once no delivery is under way. Retries that are waiting do not count. */
@@ -78,7 +78,7 @@ export class OutboxWorker {
   dispatch(planId: string, calls: readonly LiveCall[]): Promise<void> {
     if (calls.length > 0) this.#liveCalls.set(planId, calls);
     if (this.#liveCalls.size > REMEMBERED_PLANS) this.#liveCalls.delete(this.#liveCalls.keys().next().value!);
-    return within(
+    return waitAtMost(
       FIRST_DELIVERY_WAIT,
       this.#track(async () => this.#deliver(await this.database.outbox.leaseFirst(planId))),
     );
@@ -209,7 +209,7 @@ function toCall({ type, target, key, result }: Compensation, codec: ArgumentCode
 }
 
 /** Waits for a promise, but no longer than this. */
-export async function within(milliseconds: number, promise: Promise<unknown>): Promise<void> {
+export async function waitAtMost(milliseconds: number, promise: Promise<unknown>): Promise<void> {
   let timer: NodeJS.Timeout | undefined;
   await Promise.race([promise, new Promise((resolve) => (timer = setTimeout(resolve, milliseconds)))]);
   clearTimeout(timer);

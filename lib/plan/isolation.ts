@@ -49,13 +49,13 @@ export function strictest(all: readonly ResolvedIsolation[]): ResolvedIsolation 
   };
 }
 
-export function classOf(isolation: unknown): IsolationClass | undefined {
+export function isolationClassOf(isolation: unknown): IsolationClass | undefined {
   const name = isRecord(isolation) ? isolation.class : isolation;
   return WEAKEST_FIRST.find((known) => known === name);
 }
 
 export function isIsolation(value: unknown): value is Isolation {
-  const name = classOf(value);
+  const name = isolationClassOf(value);
   if (!isRecord(value)) return name === 'serializable' || name === 'snapshot';
   if (name === 'coordinated') return typeof value.locks === 'function';
   return name === 'bounded-staleness' && (value.maxAge as number) > 0;

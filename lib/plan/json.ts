@@ -20,7 +20,7 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
 }
 
 /** Any value as text to search in, even one that has cycles. */
-export function textOf(value: unknown): string {
+export function searchableText(value: unknown): string {
   const seen = new WeakSet<object>();
   const once = (_key: string, item: unknown): unknown => {
     if (typeof item !== 'object' || item === null) return typeof item === 'bigint' ? String(item) : item;

@@ -1,7 +1,7 @@
 import type { ChangeSet, RowChange, Write } from './capture.js';
 import { entryOf, groupBy } from './multimap.js';
 import type { Action, Cause } from './plan.js';
-import { identify, positionsWhere, type Row, type TableView, type ViewOf } from './table.js';
+import { rowIdentity, positionsWhere, type Row, type TableView, type ViewOf } from './table.js';
 
 /** The net effect on one row of the writes so far. */
 interface History {
@@ -61,7 +61,7 @@ function rowHistories(table: TableView, writes: readonly Write[]): History[] {
     const random = volatile.filter((position) => write.assigned.includes(position));
     // Every old key is looked up before any new one is recorded, since one statement can swap keys.
     const earlier = write.rows.map(({ before }) =>
-      before && byCurrentKey.size > 0 ? byCurrentKey.get(identify(table, before))?.pop() : undefined,
+      before && byCurrentKey.size > 0 ? byCurrentKey.get(rowIdentity(table, before))?.pop() : undefined,
     );
     write.rows.forEach((row, index) => {
       let history = earlier[index];
@@ -76,7 +76,7 @@ function rowHistories(table: TableView, writes: readonly Write[]): History[] {
         history.unknown = union(history.unknown, computedFrom(history.unknown, generated, table));
       if (!row.after) history.cause = write.cause;
       else if (write !== writes.at(-1))
-        entryOf(byCurrentKey, identify(table, row.after), () => []).push(history);
+        entryOf(byCurrentKey, rowIdentity(table, row.after), () => []).push(history);
     });
   }
   return histories;
@@ -107,9 +107,9 @@ function mergeReplaced(table: TableView, histories: History[]): History[] {
   if (inserted.length === 0) return histories;
   const deletions = histories.filter((row) => row.before && !row.after);
   if (deletions.length === 0) return histories;
-  const deleted = groupBy(deletions, (row) => identify(table, row.before!));
+  const deleted = groupBy(deletions, (row) => rowIdentity(table, row.before!));
   for (const row of inserted) {
-    const replaced = deleted.get(identify(table, row.after!))?.pop();
+    const replaced = deleted.get(rowIdentity(table, row.after!))?.pop();
     if (replaced) [row.before, replaced.before] = [replaced.before, null];
   }
   return histories;

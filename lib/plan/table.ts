@@ -55,7 +55,7 @@ export function isSameRow(a: Row | null, b: Row | null): boolean {
 }
 
 /** Identifies a row by its key. In a table without one, equal rows are interchangeable. */
-export function identify(table: TableShape, row: Row): string {
+export function rowIdentity(table: TableShape, row: Row): string {
   if (table.key.length === 1) return row[table.key[0]!] ?? '';
   return JSON.stringify(table.key.length > 0 ? pick(row, table.key) : row);
 }

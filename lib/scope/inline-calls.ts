@@ -28,7 +28,7 @@ export class InlineLog {
   ): unknown {
     this.calls[at] = { type, compared, compensate, leaves: {} };
     return whenKnown(answer, (result) => {
-      this.calls[at] = { type, compared, compensate, leaves: leavesOf(plain(result)) };
+      this.calls[at] = { type, compared, compensate, leaves: leavesOf(resultAsJson(result)) };
     });
   }
 }
@@ -42,7 +42,7 @@ export function whenKnown(value: unknown, look: (result: unknown) => void): unkn
 }
 
 /** A result as JSON. Of one that refers to itself, as an HTTP client's response does, only its `data` is kept. */
-function plain(result: unknown): Json {
+function resultAsJson(result: unknown): Json {
   try {
     return toJson(result);
   } catch {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Milliseconds between looks for a free connection, and in all. A guard's unawaited query may hold one briefly. */
-const [POLL, PATIENCE] = [5, 2000];
+const [POLL_INTERVAL, LONGEST_WAIT] = [5, 2000];
 
 const POOL_TOO_SMALL =
   "This request's middleware holds every connection of the pool, and a plan needs one more. Raise the data source's poolSize to 3 or more.";
@@ -50,10 +50,10 @@ export class RequestConnections {
   }
 
   /** Rejects if the request keeps the whole pool to itself, since its run would then wait for ever. */
-  async leaveRoom(): Promise<void> {
-    for (let waited = 0; this.#runners.size >= this.quota.poolSize; waited += POLL) {
-      if (waited >= PATIENCE) throw new Error(POOL_TOO_SMALL);
-      await sleep(POLL);
+  async waitForSpareConnection(): Promise<void> {
+    for (let waited = 0; this.#runners.size >= this.quota.poolSize; waited += POLL_INTERVAL) {
+      if (waited >= LONGEST_WAIT) throw new Error(POOL_TOO_SMALL);
+      await sleep(POLL_INTERVAL);
     }
   }
 

@@ -40,7 +40,7 @@ export class Scope {
   /** Commit hooks, subscribers and cache evictions, which run once the real transaction has committed. */
   readonly afterCommit: (() => Promise<void>)[] = [];
   /** The undeclared network calls that have been logged, so that a retry loop is logged once. */
-  readonly escapes = new Set<string>();
+  readonly undeclaredCalls = new Set<string>();
   /** The statuses of the `block()` calls that a direct call would have reached with a write committed. */
   readonly blocksAfterWriting: number[] = [];
   readonly #inFlight = new Set<Promise<unknown>>();

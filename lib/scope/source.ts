@@ -1,6 +1,6 @@
 import type { SourceRead } from '../plan/capture.js';
 import { Blocker } from '../plan/issue.js';
-import { textOf } from '../plan/json.js';
+import { searchableText } from '../plan/json.js';
 import { UnserializableError } from '../plan/plain-data.js';
 import { UnknownClassError } from './arguments/argument-codec.js';
 import { currentContext, inContext } from './context.js';
@@ -40,7 +40,7 @@ export function wrapSource(original: Method, definition: SourceDefinition): Meth
     );
     const recorded = whenKnown(result, (value) => {
       reader.sources.push({ ...read, version: versionOf(definition, value) });
-      scope?.transaction.times.noteKnown(() => textOf(value));
+      scope?.transaction.times.noteKnown(() => searchableText(value));
     });
     if (returns === 'value') return recorded;
     return asDeclaredType(definition, scope ? scope.track(() => recorded as Promise<unknown>) : recorded);

@@ -2,7 +2,7 @@ import type { Capture, ChangeSet, EffectSet, RowChange } from '../plan/capture.j
 import { compare, type Mismatch } from '../plan/compare/compare.js';
 import { groupBy } from '../plan/multimap.js';
 import { actionOf } from '../plan/net-changes.js';
-import { differsIn, identify, type Row, type TableView, type ViewOf } from '../plan/table.js';
+import { differsIn, rowIdentity, type Row, type TableView, type ViewOf } from '../plan/table.js';
 import { changedSequences, changedTables, type Dump } from '../postgres/index.js';
 
 /** What one step changed and sent, as seen from outside the library. */
@@ -81,8 +81,11 @@ function rowText({ columns }: TableView, row: Row): string {
 }
 
 function rowChanges(table: TableView, before: readonly Row[], after: readonly Row[]): RowChange[] {
-  const old = groupBy(before, (row) => identify(table, row));
-  const present = after.map((row) => ({ before: old.get(identify(table, row))?.pop() ?? null, after: row }));
+  const old = groupBy(before, (row) => rowIdentity(table, row));
+  const present = after.map((row) => ({
+    before: old.get(rowIdentity(table, row))?.pop() ?? null,
+    after: row,
+  }));
   const changed = present.filter(
     (row) => !row.before || differsIn([...row.after.keys()], row.before, row.after),
   );
@@ -93,7 +96,7 @@ function rowChanges(table: TableView, before: readonly Row[], after: readonly Ro
 function asSeenInDumps({ table, items }: ChangeSet): ChangeSet[] {
   const split = items.flatMap((item): RowChange[] => {
     const { before, after } = item;
-    if (!before || !after || identify(table, before) === identify(table, after)) return [item];
+    if (!before || !after || rowIdentity(table, before) === rowIdentity(table, after)) return [item];
     const deletion = { before, after: null };
     return [deletion, { ...item, before: null }];
   });

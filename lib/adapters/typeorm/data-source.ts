@@ -23,8 +23,8 @@ export function connectionsOf({ options, driver }: DataSource): {
     (options as Extract<DataSourceOptions, { type: 'postgres' }>).replication ?? {};
   const readsReplicas = slaves.length > 0 && defaultMode !== 'master';
   return {
-    primary: acquiring(() => driver.obtainMasterConnection()),
-    replica: readsReplicas ? acquiring(() => driver.obtainSlaveConnection()) : undefined,
+    primary: acquireOutsideRequests(() => driver.obtainMasterConnection()),
+    replica: readsReplicas ? acquireOutsideRequests(() => driver.obtainSlaveConnection()) : undefined,
   };
 }
 
@@ -47,10 +47,10 @@ function isNative(client: ClientBase): boolean {
  * Takes connections in the async context of the app's start-up. The pool would keep a scope's context for ever,
  * and in a request's, an app that sets up each connection for its tenant would do so to the library's.
  */
-function acquiring(obtain: () => Promise<unknown>): Acquire {
+function acquireOutsideRequests(obtain: () => Promise<unknown>): Acquire {
   const atStartUp = new AsyncResource('plannable-pool');
   return async () => {
-    await currentContext()?.connections?.leaveRoom();
+    await currentContext()?.connections?.waitForSpareConnection();
     return atStartUp.runInAsyncScope(async () => {
       const [client, release] = (await obtain()) as Awaited<ReturnType<Acquire>>;
       if (!isNative(client)) return borrow(client, release);

@@ -6,7 +6,7 @@ import { patch } from '../patch.js';
 
 type CreateRunner = (this: DataSource, ...args: unknown[]) => QueryRunner;
 type QueryMethod = (this: QueryRunner, text: string, ...rest: unknown[]) => Promise<unknown>;
-type Plumbing = (this: QueryRunner) => Promise<unknown>;
+type ConnectionMethod = (this: QueryRunner) => Promise<unknown>;
 
 const guarded = new WeakSet<object>();
 
@@ -31,7 +31,7 @@ function guardRunners(prototype: object): void {
     });
   });
   for (const method of ['connect', 'release']) {
-    patch<Plumbing>(prototype, method, function (original) {
+    patch<ConnectionMethod>(prototype, method, function (original) {
       return outsideScope(() => original.call(this));
     });
   }

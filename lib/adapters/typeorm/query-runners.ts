@@ -60,7 +60,7 @@ export function interceptQueryRunners(dataSource: DataSource): void {
     // A nested callback covers only a part of the transaction around it.
     const nested = this.queryRunner?.isTransactionActive;
     return transaction.call(this, ...args.slice(0, at), (manager: EntityManager): unknown => {
-      if (!nested) context.scope!.session.enclose(manager.queryRunner!);
+      if (!nested) context.scope!.session.noteCallback(manager.queryRunner!);
       return inContext(
         { ...context, transactionOwner: manager.queryRunner },
         () => callback(manager) as unknown,
@@ -86,7 +86,7 @@ export function interceptQueryRunners(dataSource: DataSource): void {
         'What afterTransactionCommit subscribers do after the commit is not in this plan.',
       );
       if (!queryRunner.isTransactionActive)
-        scope.afterCommit.push(() => revived(queryRunner, () => broadcast.call(this, event)));
+        scope.afterCommit.push(() => whileReopened(queryRunner, () => broadcast.call(this, event)));
       return Promise.resolve();
     },
   );
@@ -118,7 +118,7 @@ function bypassQueryCache({ queryResultCache }: DataSource): void {
 }
 
 /** Reopens a released runner during `work`. Subscribers keep their state on the runner, so a new one would not do. */
-async function revived(runner: QueryRunner, work: () => Promise<void>): Promise<void> {
+async function whileReopened(runner: QueryRunner, work: () => Promise<void>): Promise<void> {
   if (!runner.isReleased) return work();
   Object.assign(runner, {
     isReleased: false,

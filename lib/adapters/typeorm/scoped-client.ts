@@ -50,7 +50,7 @@ export class ScopedClient extends EventEmitter {
     const { runner, settings, real } = this;
     const { session } = this.scope;
     const sender = { owner: runner, within, settings };
-    const open = session.has(runner);
+    const open = session.hasTransaction(runner);
     // TypeORM sends exactly these texts for its transactions. The runner's state tells them from raw SQL.
     if (runner.isTransactionActive && text === 'START TRANSACTION' && !open) return session.begin(sender);
     if (text === 'COMMIT' && open) return session.commit(sender);

@@ -25,7 +25,7 @@ type Runner = QueryRunner & Readonly<{ databaseConnectionPromise?: Promise<unkno
 const sameDatabase = new WeakMap<DataSource, WeakMap<DataSource, boolean>>();
 
 const scopedPools = new WeakMap<Scope, ScopedPool>();
-const lendingPools = new WeakSet<Pool>();
+const interceptedPools = new WeakSet<Pool>();
 
 /**
  * What the app takes for its connection pool during a run. Each of its connections has the settings that a real one
@@ -66,7 +66,7 @@ export class ScopedPool {
   /** Lends a runner a `ScopedClient` through the driver, so that the app sets it up as it does any connection. */
   #lend(runner: QueryRunner): Promise<LentClient> {
     const driver = runner.manager.connection.driver as Driver;
-    for (const pool of [driver.master, ...driver.slaves]) lendFrom(pool);
+    for (const pool of [driver.master, ...driver.slaves]) interceptConnect(pool);
     const lend = (pool: EventEmitter): LentClient => {
       const settings = this.#idle.pop() ?? new ConnectionSettings();
       const client = new ScopedClient(this.scope, runner, settings);
@@ -122,9 +122,9 @@ export class ScopedPool {
   }
 }
 
-function lendFrom(pool: Pool): void {
-  if (lendingPools.has(pool)) return;
-  lendingPools.add(pool);
+function interceptConnect(pool: Pool): void {
+  if (interceptedPools.has(pool)) return;
+  interceptedPools.add(pool);
   patch<Connect>(pool, 'connect', function (connect, callback) {
     const lease = currentContext()?.lend?.(this);
     if (!lease) return connect.call(this, callback);

@@ -34,7 +34,7 @@ export function tableViews(
       ? select(dataSource, item.entity, item.columns)
       : select(dataSource, item),
   );
-  const [random, ignored] = [volatile, ignoreReads].map((paths) =>
+  const [volatileColumns, ignored] = [volatile, ignoreReads].map((paths) =>
     paths.map((path) => selectPath(dataSource, path)),
   );
   // Exclusions matter only where an entity is shown whole. Looking for them now makes a failure stop start-up.
@@ -68,7 +68,7 @@ export function tableViews(
         inputs,
         shown: lists(listed, name) || (whole && !isSecret(column)) || (serial && table.key.includes(at)),
         named: lists(listed, name),
-        volatile: lists(random!, name) || (kind === 'text' && namesPasswordHash(name)),
+        volatile: lists(volatileColumns!, name) || (kind === 'text' && namesPasswordHash(name)),
         ignored: lists(ignored!, name),
         path: mapping
           ? `${mapping.entityMetadata.name}.${mapping.propertyPath}`

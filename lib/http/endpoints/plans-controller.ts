@@ -12,7 +12,7 @@ import {
 import { manifestOf } from '../../lifecycle/stored-plans/manifest.js';
 import { currentPlan, findPlan, revoke } from '../../lifecycle/stored-plans/status.js';
 import { isRecord, type Json } from '../../plan/json.js';
-import { cut, itemsOf, linkTo, parseCursor } from '../../plan/paging/first-pages.js';
+import { truncateGroup, itemsOf, pageLink, parseCursor } from '../../plan/paging/first-pages.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
 import type { HttpRuntime } from '../http-runtime.js';
@@ -203,8 +203,8 @@ async function withFirstItem(database: Database, stored: StoredPlan, group: Grou
   if (itemsOf(group).length > 0 || group.next === null) return group;
   const page = await ('rows' in group ? pageOfChanges : pageOfEffects)(database, stored, group.next);
   const second = { ...parseCursor(group.next)!, offset: 1 };
-  const next = linkTo(stored.plan.links!.self, 'rows' in group ? 'changes' : 'effects', second);
-  return cut(page, 1, page.count > 1 ? next : null);
+  const next = pageLink(stored.plan.links!.self, 'rows' in group ? 'changes' : 'effects', second);
+  return truncateGroup(page, 1, page.count > 1 ? next : null);
 }
 
 function cursorOf(request: Request): string | undefined {

@@ -30,7 +30,7 @@ export function keepFieldErrors(): void {
     const item = nextItem.get(this);
     if (item !== undefined) nextItem.set(this, item + 1);
     return Promise.resolve(result).then((found) => {
-      errors.push({ property: item?.toString(), children: found.map(snapshot) });
+      errors.push({ property: item?.toString(), children: found.map(copyOf) });
       return found;
     });
   });
@@ -49,6 +49,6 @@ function validationOf(scope: Scope & { [VALIDATION]?: Validation }): Validation 
   return (scope[VALIDATION] ??= { errors: [], nextItem: new Map() });
 }
 
-function snapshot({ property, constraints, children }: FieldError): FieldError {
-  return { property, constraints: { ...constraints }, children: children?.map(snapshot) };
+function copyOf({ property, constraints, children }: FieldError): FieldError {
+  return { property, constraints: { ...constraints }, children: children?.map(copyOf) };
 }

@@ -4,7 +4,7 @@ import type { ExecutionContext } from '@nestjs/common';
 import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
 import type { HandlerAnswer, HeldRequest, Operation } from '../../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../../lifecycle/request-issues.js';
-import { within } from '../../outbox/outbox-worker.js';
+import { waitAtMost } from '../../outbox/outbox-worker.js';
 import type { OperationInput } from '../../plan/isolation.js';
 import type { Reply } from '../../plan/plan.js';
 import { inContext } from '../../scope/context.js';
@@ -173,7 +173,7 @@ class HeldHttpRequest implements HeldRequest {
     // Middleware must not take a request for a success when nothing came of it.
     this.#response.send(answer && (sendAnswer || answer.status >= 400) ? answer : { status: 409 });
     let sent = answer;
-    await within(
+    await waitAtMost(
       MIDDLEWARE_WAIT,
       this.exchange.response.then(
         (response) => void (sent = response),

@@ -1,6 +1,6 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { PreviewRequest } from '../../lifecycle/preview/preview-result.js';
-import { textOf } from '../../plan/json.js';
+import { searchableText } from '../../plan/json.js';
 import { limitExceeded, type Limits } from '../../plan/limits.js';
 import { refusal } from '../../plan/problem.js';
 import type { PlatformRequest } from '../platform.js';
@@ -68,7 +68,7 @@ export function toPreviewRequest(
   return {
     input: request,
     identity: { ...request, headers },
-    text: textOf([request.url, request.headers, query, body, user]),
+    text: searchableText([request.url, request.headers, query, body, user]),
   };
 }
 

@@ -1,4 +1,4 @@
-import { classOf, type ResolvedIsolation } from '../../plan/isolation.js';
+import { isolationClassOf, type ResolvedIsolation } from '../../plan/isolation.js';
 import { isRecord } from '../../plan/json.js';
 import { FIRST_ITEMS } from '../../plan/paging/pages.js';
 import type { Decision } from '../../plan/plan.js';
@@ -125,7 +125,7 @@ function parseRequest(body: unknown): { isolation: ResolvedIsolation; lease: num
   const [locks, lease] = [given.reserve ?? [], given.lease ?? LEASE.usual];
   const reserves = Array.isArray(locks) && locks.length > 0;
   const isolation = given.isolation ?? (reserves ? 'coordinated' : 'serializable');
-  const name = classOf(isolation);
+  const name = isolationClassOf(isolation);
   const bounds = { ...given, ...(isRecord(isolation) && isolation) };
   const maxAge = bounds.maxAge ?? bounds.max_age;
   const invalid = (detail: string, repair: string): PlanError => refusal('invalid_decision', detail, repair);

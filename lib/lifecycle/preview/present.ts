@@ -56,13 +56,13 @@ export function present(
   const uncut =
     approval || summary !== summarize ? firstPages(inputs.capture, redactor, 'planned', self, Infinity) : {};
   const reasons = approval ? reasonsOf(approval, { ...plan, ...uncut }) : [];
-  const held = {
+  const awaiting = {
     status: 'awaiting_approval',
     executable: false,
     expires_at: expiry(APPROVAL_TTL),
     approval: { required: true, reasons },
   } as const;
-  const decided = reasons.length > 0 ? { ...plan, ...held } : plan;
+  const decided = reasons.length > 0 ? { ...plan, ...awaiting } : plan;
   return { ...decided, summary: summary({ ...decided, ...uncut }) };
 }
 

@@ -1,4 +1,4 @@
-import { changeGroup, effectGroup, linkTo, parseCursor } from '../../plan/paging/first-pages.js';
+import { changeGroup, effectGroup, pageLink, parseCursor } from '../../plan/paging/first-pages.js';
 import { unpack } from '../../plan/paging/packing.js';
 import {
   PAGE_ITEMS,
@@ -24,7 +24,7 @@ export function listChanges({ plan, outcome }: StoredPlan): { changes: readonly 
 }
 
 export function pageOfChanges(database: Database, stored: StoredPlan, cursor: string): Promise<ChangeGroup> {
-  return open(database, stored, 'changes', cursor) as Promise<ChangeGroup>;
+  return loadPage(database, stored, 'changes', cursor) as Promise<ChangeGroup>;
 }
 
 export async function listEffects(
@@ -41,7 +41,7 @@ export async function pageOfEffects(
   stored: StoredPlan,
   cursor: string,
 ): Promise<DeliveredGroup> {
-  const group = (await open(database, stored, 'effects', cursor)) as EffectGroup;
+  const group = (await loadPage(database, stored, 'effects', cursor)) as EffectGroup;
   const { phase, offset } = parseCursor(cursor)!;
   return phase === 'executed' ? withDelivery(group, await database.outbox.states(stored.id), offset) : group;
 }
@@ -65,7 +65,7 @@ export function redactPage(
   };
 }
 
-async function open(
+async function loadPage(
   { plans, digest }: Database,
   { id, plan }: StoredPlan,
   section: Section,
@@ -80,7 +80,7 @@ async function open(
   if (!cursor || !group || cursor.offset >= group.count) throw invalidCursor();
   const skipped = cursor.offset % PAGE_ITEMS;
   const offset = cursor.offset - skipped + PAGE_ITEMS;
-  const next = offset < group.count ? linkTo(plan.links!.self, section, { ...cursor, offset }) : null;
+  const next = offset < group.count ? pageLink(plan.links!.self, section, { ...cursor, offset }) : null;
   return 'rows' in group
     ? { ...group, rows: group.rows.slice(skipped), next }
     : { ...group, items: group.items.slice(skipped), next };

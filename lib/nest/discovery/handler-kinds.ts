@@ -1,7 +1,7 @@
 import type { Type } from '@nestjs/common';
 import { GUARDS_METADATA } from '@nestjs/common/constants.js';
 import type { PlannableOptions } from '../../lifecycle/operation.js';
-import { classOf } from '../../plan/isolation.js';
+import { isolationClassOf } from '../../plan/isolation.js';
 import { handlerOf, isRoute } from './route-table.js';
 
 /** The metadata that Nest's other transports put on their handlers. */
@@ -19,7 +19,7 @@ export function assertSupportedHandler(type: Type, method: string, options: Plan
   const [, kind] = Object.entries(TRANSPORTS).find(([key]) => Reflect.hasMetadata(key, handler)) ?? [];
   if (isRoute(type, method)) {
     const { authorize, approval, direct = true, isolation } = options;
-    if (kind && (authorize || approval || direct !== true || classOf(isolation) === 'coordinated'))
+    if (kind && (authorize || approval || direct !== true || isolationClassOf(isolation) === 'coordinated'))
       throw new Error(`It is also ${kind}, whose calls would skip its rules. Give each a method of its own.`);
   } else if (kind) {
     throw new Error(`It is ${kind}, and Planner would skip its guards and pipes. ${REPAIR}`);

@@ -59,7 +59,7 @@ export class PlanContext {
    */
   expectRevision(entity: object, revision: string | number | bigint | null | undefined): void {
     if (revision === undefined || revision === null || revision === '*') return;
-    const actual = String(versionOf(entity));
+    const actual = String(entityVersionOf(entity));
     const accepted = String(revision)
       .split(',')
       .map((tag) => tag.trim().replace(/^(?:W\/)?"(.*)"$/, '$1'));
@@ -72,7 +72,7 @@ export class PlanContext {
   }
 }
 
-function versionOf(entity: object): number | string {
+function entityVersionOf(entity: object): number | string {
   const column = getMetadataArgsStorage().columns.find(
     ({ mode, target }) => mode === 'version' && typeof target === 'function' && entity instanceof target,
   );

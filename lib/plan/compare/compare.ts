@@ -2,7 +2,7 @@ import type { Capture, ChangeSet, EffectSet, RowChange, WriteTrace } from '../ca
 import { groupBy } from '../multimap.js';
 import { actionOf } from '../net-changes.js';
 import type { Action } from '../plan.js';
-import { identify, isSameRow, positionsWhere, type Row, type TableView } from '../table.js';
+import { rowIdentity, isSameRow, positionsWhere, type Row, type TableView } from '../table.js';
 import { Matcher, type Expected } from './matcher.js';
 import { unmatchedRows, zip } from './pairing.js';
 
@@ -90,13 +90,13 @@ function compareInserts({ table, plan, run }: TableChanges, matcher: Matcher): R
 }
 
 function compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): RowMismatch[] {
-  const observedRows = groupBy(run.toReversed(), ({ before }) => identify(table, before!));
+  const observedRows = groupBy(run.toReversed(), ({ before }) => rowIdentity(table, before!));
   const ignored = positionsWhere(table, (column) => column.ignored);
 
   const mismatches = plan.flatMap((change): RowMismatch[] => {
     const { before, after, unknown = [] } = change as RowChange & { before: Row };
     const action = actionOf(change);
-    const seen = observedRows.get(identify(table, before))?.pop();
+    const seen = observedRows.get(rowIdentity(table, before))?.pop();
     if (!seen) {
       const mayBeUnchanged = after?.every((cell, at) => cell === before[at] || unknown.includes(at));
       return mayBeUnchanged ? [] : [unpaired('missing', table, change)];

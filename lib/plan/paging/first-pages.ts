@@ -11,7 +11,7 @@ interface Cursor {
   readonly offset: number;
 }
 
-export function linkTo(self: string, section: Section, { phase, group, offset }: Cursor): string {
+export function pageLink(self: string, section: Section, { phase, group, offset }: Cursor): string {
   return `${self}/${section}?cursor=${phase}.${group}.${offset}`;
 }
 
@@ -87,9 +87,9 @@ export function firstPages(
       const items = itemsOf(full);
       if (!isPaged(set)) return { sizes: [], withLength: () => full, length: items.length };
       const nextAfter = (offset: number): string | null =>
-        self && offset < count ? linkTo(self, section, { phase, group, offset }) : null;
+        self && offset < count ? pageLink(self, section, { phase, group, offset }) : null;
       const sizes = items.map((item) => bytesOf(item) + ','.length);
-      return { sizes, withLength: (length) => cut(full, length, nextAfter(length)), length: 0 };
+      return { sizes, withLength: (length) => truncateGroup(full, length, nextAfter(length)), length: 0 };
     });
   const changes = draft('changes', capture.changes, changeGroup);
   const effects = draft('effects', capture.effects, effectGroup);
@@ -102,7 +102,11 @@ export function itemsOf(group: AnyGroup): readonly unknown[] {
 }
 
 /** A page with only its first `length` items. */
-export function cut<Group extends AnyGroup>(group: Group, length: number, next: string | null): Group {
+export function truncateGroup<Group extends AnyGroup>(
+  group: Group,
+  length: number,
+  next: string | null,
+): Group {
   return { ...group, ['rows' in group ? 'rows' : 'items']: itemsOf(group).slice(0, length), next };
 }
 

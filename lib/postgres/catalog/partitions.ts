@@ -5,9 +5,9 @@ import type { Catalog } from './catalog.js';
 import type { Table } from './table.js';
 
 /** The table under which changes are recorded: a partition's root, so that a row is the same through either name. */
-export function wholeOf(catalog: Catalog, table: Table): Table {
+export function partitionRootOf(catalog: Catalog, table: Table): Table {
   const root = catalog.relation(table.root)?.table;
-  return root?.partitions && !root.obstacle ? root : table;
+  return root?.partitions && !root.unsupportedReason ? root : table;
 }
 
 /** Converts a partition's rows and column positions to those of the whole table, whose order may differ. */
@@ -20,7 +20,7 @@ export class PartitionMapping {
     catalog: Catalog,
     private readonly part: Table,
   ) {
-    this.#whole = wholeOf(catalog, part);
+    this.#whole = partitionRootOf(catalog, part);
     this.#positionsInWhole = positionsIn(this.#whole, part);
     this.#positionsInPart = positionsIn(part, this.#whole);
   }

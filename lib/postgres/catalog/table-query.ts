@@ -115,7 +115,7 @@ const PARTITIONS = `
   FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind <> 'p'`;
 
-const OBSTACLE = `CASE
+const UNSUPPORTED_REASON = `CASE
   WHEN c.relpersistence = 't' THEN 'a temporary table'
   WHEN c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = $1) THEN 'a table that others inherit from'
   WHEN EXISTS (SELECT FROM tree JOIN pg_class p USING (oid) WHERE p.relkind = 'f') THEN 'a foreign table'
@@ -156,6 +156,6 @@ export const TABLE_QUERY = `
     'root', (WITH RECURSIVE up(oid, depth) AS (
         SELECT c.oid, 0 UNION ALL SELECT inhparent, depth + 1 FROM up JOIN pg_inherits ON inhrelid = up.oid)
       SELECT oid::int8 FROM up ORDER BY depth DESC LIMIT 1),
-    'obstacle', ${OBSTACLE})
+    'unsupportedReason', ${UNSUPPORTED_REASON})
   FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.oid = $1`;

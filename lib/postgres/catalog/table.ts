@@ -105,7 +105,7 @@ export interface Table extends TableShape {
   /** The top of its partition or inheritance tree. Tables with one root share rows. */
   readonly root: number;
   /** Why writes to it cannot be predicted. */
-  readonly obstacle: string | null;
+  readonly unsupportedReason: string | null;
 }
 
 export function positionsOf(table: Table, numbers: readonly number[]): number[] {

@@ -3,7 +3,7 @@ import { actionOf } from '../../plan/net-changes.js';
 import type { Row } from '../../plan/table.js';
 import type { Batch } from '../session/journal.js';
 import type { Run } from '../session/run.js';
-import { countersOff } from '../wire/errors.js';
+import { trackCountsOff } from '../wire/errors.js';
 import { arrayOf, quote } from '../wire/sql.js';
 
 /** A row that moves between partitions counts as a delete and an insert, which changes neither of these sums. */
@@ -65,7 +65,7 @@ export class Audit {
   }
 
   #reconcile(before: Row, after: Row, { batches, overlaps }: ObservedChanges): void {
-    if (after[4] !== 'on') throw countersOff();
+    if (after[4] !== 'on') throw trackCountsOff();
     const oid = Number(after[0]);
     if (this.#declared.has(oid)) return;
     const counts = { insert: 0, update: 0, delete: 0 };

@@ -1,6 +1,6 @@
 import type { RowChange } from '../../plan/capture.js';
 import { groupBy } from '../../plan/multimap.js';
-import { identify, type Row } from '../../plan/table.js';
+import { rowIdentity, type Row } from '../../plan/table.js';
 import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
 import { rowsAfter, type Change, type PredictedBatch } from '../predict/prediction.js';
 import type { Batch } from '../session/journal.js';
@@ -36,8 +36,8 @@ export async function confirm(
 /** Pairs predicted rows with returned ones by key. Rows whose key only the server could know are paired in order. */
 function pairUp({ table, rows }: PredictedBatch, returned: readonly Row[]): RowChange[] {
   if (rows.every(({ after }) => !after)) return rows.map(({ before }) => ({ before, after: null }));
-  const byKey = groupBy(returned, (row) => identify(table, row));
-  const matched = rows.map(({ after }) => byKey.get(identify(table, after!))?.pop());
+  const byKey = groupBy(returned, (row) => rowIdentity(table, row));
+  const matched = rows.map(({ after }) => byKey.get(rowIdentity(table, after!))?.pop());
   const taken = new Set(matched);
   const rest = returned.filter((row) => !taken.has(row)).toReversed();
   return rows.map(({ before }, at) => ({ before, after: matched[at] ?? rest.pop()! }));
@@ -88,8 +88,8 @@ async function readBack(
 /** For each of these rows, the stored row with the same key, if there is one. */
 async function currentVersions(connection: Connection, table: Table, rows: readonly Row[]) {
   const stored = rows.length > 0 ? await readByKey(connection, table, rows) : [];
-  const byKey = new Map(stored.map((row) => [identify(table, row), row]));
-  return rows.map((row) => byKey.get(identify(table, row)));
+  const byKey = new Map(stored.map((row) => [rowIdentity(table, row), row]));
+  return rows.map((row) => byKey.get(rowIdentity(table, row)));
 }
 
 /** The stored rows that have the keys of these. */

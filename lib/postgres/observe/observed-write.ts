@@ -2,8 +2,8 @@ import type { RowChange } from '../../plan/capture.js';
 import { Budget, limitExceeded } from '../../plan/limits.js';
 import { actionOf } from '../../plan/net-changes.js';
 import type { Action } from '../../plan/plan.js';
-import { identify, positionsWhere, type Row } from '../../plan/table.js';
-import { PartitionMapping, wholeOf } from '../catalog/partitions.js';
+import { rowIdentity, positionsWhere, type Row } from '../../plan/table.js';
+import { PartitionMapping, partitionRootOf } from '../catalog/partitions.js';
 import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
 import type { Consequences } from '../predict/cascades/consequences.js';
 import { Predictor } from '../predict/predictor.js';
@@ -38,7 +38,7 @@ export class ObservedWrite {
 
   async perform(): Promise<{ result: Result; batches: readonly Batch[] }> {
     const { run, table, audit, call } = this;
-    const { oid } = wholeOf(run.catalog, table);
+    const { oid } = partitionRootOf(run.catalog, table);
     run.writableTables.add(oid);
     const predicted = isShownByReturning(table, call.statement) ? undefined : await this.#predict();
     const send = (): Promise<Result> => this.#send({ withOldRow: !predicted && this.#updated.length > 0 });
@@ -118,9 +118,9 @@ export class ObservedWrite {
     if (triggerUpdates.length === 0) return batch;
     const { table } = batch;
     const byKey = new Map(
-      this.#partitionMapping.rows(triggerUpdates).map((row) => [identify(table, row), row]),
+      this.#partitionMapping.rows(triggerUpdates).map((row) => [rowIdentity(table, row), row]),
     );
-    const current = (row: Row): Row => byKey.get(identify(table, row)) ?? row;
+    const current = (row: Row): Row => byKey.get(rowIdentity(table, row)) ?? row;
     return { ...batch, rows: batch.rows.map((row) => ({ ...row, after: current(row.after!) })) };
   }
 

@@ -57,7 +57,7 @@ export class Observer implements StatementRunner {
     await this.#checkConstraints(statement.text);
   }
 
-  async settle(): Promise<void> {
+  async checkDeferred(): Promise<void> {
     if (!this.#hasDeferredWork) return;
     const { connection } = this.run;
     await this.#checkConstraints('SET CONSTRAINTS ALL IMMEDIATE');

@@ -11,7 +11,7 @@ export interface Prediction extends Run {
   readonly provisional: ProvisionalIds;
   readonly journal: Journal;
   /** The stored rows that the current statement and its cascades have taken so far. */
-  readonly selections: TakenRows[];
+  readonly takenRows: TakenRows[];
 }
 
 export interface Change extends RowChange {

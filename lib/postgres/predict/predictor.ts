@@ -32,7 +32,7 @@ export class Predictor implements StatementRunner {
 
   constructor(run: Run, journal: Journal) {
     const [overlay, provisional] = [new Overlay(), new ProvisionalIds()];
-    this.#prediction = { ...run, journal, overlay, provisional, selections: [] };
+    this.#prediction = { ...run, journal, overlay, provisional, takenRows: [] };
   }
 
   get provisionalValues(): ReadonlySet<string> {
@@ -57,9 +57,9 @@ export class Predictor implements StatementRunner {
     await applyWithCascades(this.#prediction, batch, this.#deferredChecks);
     const command = call.statement.type.slice(0, -'Stmt'.length).toUpperCase();
     const { fields } = write.description;
-    const selections = this.#prediction.selections.splice(0);
+    const takenRows = this.#prediction.takenRows.splice(0);
     const rows = fields.length > 0 ? returned : [];
-    return { command, rowCount: batch.rows.length, fields, rows, selections, copied };
+    return { command, rowCount: batch.rows.length, fields, rows, takenRows, copied };
   }
 
   /** The rows that a write and its cascades will change if it succeeds. No constraint is checked. */
@@ -80,7 +80,7 @@ export class Predictor implements StatementRunner {
     await runLateChecks(this.#prediction, this.#deferredChecks.set(names, deferred));
   }
 
-  settle(): Promise<void> {
+  checkDeferred(): Promise<void> {
     return runLateChecks(this.#prediction, this.#deferredChecks.end());
   }
 

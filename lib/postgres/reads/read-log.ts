@@ -50,7 +50,7 @@ interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks' | 'selectio
 export class ReadLog {
   readonly origins: ValueOrigins;
   readonly #reads = new Map<string, { read: Read; sample: SampledRow[] }>();
-  readonly #selections: Reading[] = [];
+  readonly #takenRows: Reading[] = [];
   readonly #snapshotAt: number;
 
   constructor(
@@ -90,14 +90,14 @@ export class ReadLog {
     budget.spend('bytes', size);
   }
 
-  /** The rows that a write copies from count as a read. Those that it takes are kept for `includeSelections`. */
+  /** The rows that a write copies from count as a read. Those that it takes are kept for `includeTakenRows`. */
   recordWrite(
     call: CheckedStatement,
     settings: SettingValues,
     result: WriteResult,
     writes: readonly Write[],
   ): void {
-    const { selections = [], copied } = result;
+    const { takenRows = [], copied } = result;
     const copiesUnchecked = copied === 'unchecked';
     this.origins.written(call, writes, { copiesUnchecked });
     this.origins.read(call, result);
@@ -108,16 +108,16 @@ export class ReadLog {
         this.#add({ ...copied, settings, tables, locks: false, selection: true }),
       );
     }
-    for (const { table, ...selection } of selections)
-      this.#selections.push({ ...selection, settings, tables: [table.name], locks: false, selection: true });
+    for (const { table, ...taken } of takenRows)
+      this.#takenRows.push({ ...taken, settings, tables: [table.name], locks: false, selection: true });
   }
 
   /**
    * Has the rows that writes took checked ahead of the handler too. The comparison after it would catch their
    * moving, so this is worth its cost only where the handler does something that a rollback does not undo.
    */
-  includeSelections(): void {
-    for (const selection of this.#selections) this.#add(selection);
+  includeTakenRows(): void {
+    for (const taken of this.#takenRows) this.#add(taken);
   }
 
   /** Logs a read unless it is logged already, and returns the bytes that this added. */

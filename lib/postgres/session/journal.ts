@@ -1,7 +1,7 @@
 import type { RowChange, Write } from '../../plan/capture.js';
 import { limitExceeded, type Budget } from '../../plan/limits.js';
 import type { Cause } from '../../plan/plan.js';
-import { identify, type Row } from '../../plan/table.js';
+import { rowIdentity, type Row } from '../../plan/table.js';
 import type { Table } from '../catalog/table.js';
 
 /** The rows that one statement, or one foreign-key action, changes in one table. */
@@ -44,7 +44,7 @@ export class Journal {
   #distinctRows(): number {
     const tally = (this.#tally ??= { counted: 0, distinct: 0, written: new Set() });
     for (const { table, rows } of this.writes.slice(tally.counted)) {
-      const keyOf = (row: Row): string => `${table.name}\n${identify(table, row)}`;
+      const keyOf = (row: Row): string => `${table.name}\n${rowIdentity(table, row)}`;
       tally.distinct += rows.filter(({ before }) => !before || !tally.written.has(keyOf(before))).length;
       for (const { after } of rows) if (after) tally.written.add(keyOf(after));
     }

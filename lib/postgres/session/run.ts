@@ -44,7 +44,7 @@ export interface TakenRows {
 }
 
 export interface WriteResult extends Result {
-  readonly selections?: readonly TakenRows[];
+  readonly takenRows?: readonly TakenRows[];
   /** What it copied from other rows, or `unchecked` if no query could give that again. */
   readonly copied?: Pick<TakenRows, 'sql' | 'result'> | 'unchecked' | undefined;
 }
@@ -57,7 +57,7 @@ export interface StatementRunner {
   /** `SET CONSTRAINTS`. No names means all. */
   setConstraints(call: CheckedStatement, names: readonly string[], deferred: boolean): Promise<void>;
   /** Checks deferred constraints and resets their modes, as `COMMIT` of one of the app's transactions would. */
-  settle(): Promise<void>;
+  checkDeferred(): Promise<void>;
   /** Returns a function that takes the runner's state back to now, for a rollback to a savepoint. */
   checkpoint(): () => void;
 }

@@ -63,13 +63,13 @@ export class Session {
 
   /** Runs a statement in the open transaction. */
   query(text: string, values: readonly Parameter[] = []): Promise<Result> {
-    return this.#catchingErrors(() => this.#dispatch(text, values, true));
+    return this.#notingErrors(() => this.#dispatch(text, values, true));
   }
 
   /** Runs a statement as a transaction of its own, whose failure harms nothing else. */
   async autocommit(text: string, values: readonly Parameter[] = []): Promise<Result> {
     const level = this.begin();
-    const result = await this.#catchingErrors(() => this.#dispatch(text, values, false)).catch(
+    const result = await this.#notingErrors(() => this.#dispatch(text, values, false)).catch(
       (error: unknown) => {
         this.rollback(level);
         throw error;
@@ -95,7 +95,7 @@ export class Session {
   async commit(level: number): Promise<void> {
     if (this.#aborted) return this.rollback(level);
     if (level === 0) {
-      await this.#catchingErrors(() => this.runner.settle()).catch((error: unknown) => {
+      await this.#notingErrors(() => this.runner.checkDeferred()).catch((error: unknown) => {
         this.rollback(level);
         throw error;
       });
@@ -110,7 +110,7 @@ export class Session {
     this.#aborted = false;
   }
 
-  async #catchingErrors<T>(work: () => Promise<T>): Promise<T> {
+  async #notingErrors<T>(work: () => Promise<T>): Promise<T> {
     if (this.fatalError) throw this.fatalError;
     try {
       const result = await work();

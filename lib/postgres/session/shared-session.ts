@@ -77,17 +77,17 @@ export class SharedSession {
     return this.#open[0]?.rowsBefore ?? this.session.rowsWritten;
   }
 
-  has(owner: object): boolean {
+  hasTransaction(owner: object): boolean {
     return this.#transactionOf(owner) !== undefined;
   }
 
-  enclose(owner: object): void {
-    this.#queue.enclose(owner);
+  noteCallback(owner: object): void {
+    this.#queue.noteCallback(owner);
   }
 
   query(sender: Sender, text: string, values: readonly Parameter[]): Promise<Result> {
     return this.#enqueue(sender, () =>
-      this.#open.at(-1)?.owner === sender.owner || this.#isOvertaken(sender.owner)
+      this.#open.at(-1)?.owner === sender.owner || this.#hasLaterTransaction(sender.owner)
         ? this.session.query(text, values)
         : this.session.autocommit(text, values),
     );
@@ -121,7 +121,7 @@ export class SharedSession {
 
   rollback(sender: Sender): Promise<Result> {
     return this.#enqueue(sender, async () => {
-      if (this.#isOvertaken(sender.owner)) {
+      if (this.#hasLaterTransaction(sender.owner)) {
         const repair = 'End transactions in the reverse of the order that they began in.';
         throw this.run.findings.refuse(
           unsupported('Rolling back a transaction while a later one is open', repair),
@@ -153,8 +153,8 @@ export class SharedSession {
     return this.#open.findLast((transaction) => transaction.owner === owner && !transaction.committed);
   }
 
-  #isOvertaken(owner: object): boolean {
-    return this.has(owner) && this.#open.at(-1)!.owner !== owner;
+  #hasLaterTransaction(owner: object): boolean {
+    return this.hasTransaction(owner) && this.#open.at(-1)!.owner !== owner;
   }
 
   #enqueue(sender: Sender, work: () => Promise<Result> | Result): Promise<Result> {

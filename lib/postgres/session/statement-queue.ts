@@ -9,7 +9,7 @@ interface OpenTransaction {
   /** Other runners' statements that arrived while it was open. The code that opened it may be waiting for them. */
   readonly outsiders: Job[];
   /** It has a `transaction()` callback, so every statement from inside it can be recognised. */
-  enclosed: boolean;
+  hasCallback: boolean;
 }
 
 /**
@@ -33,14 +33,14 @@ export class StatementQueue {
   }
 
   hold(owner: object): void {
-    this.#holders.push({ owner, own: [], outsiders: [], enclosed: false });
+    this.#holders.push({ owner, own: [], outsiders: [], hasCallback: false });
   }
 
   /** Call it as a runner's `transaction()` callback starts. What has arrived until then comes from outside it. */
-  enclose(owner: object): void {
+  noteCallback(owner: object): void {
     const holder = this.#holderOf(owner);
     if (!holder) return;
-    holder.enclosed = true;
+    holder.hasCallback = true;
     for (const job of holder.outsiders.splice(0)) this.#waiting.push(job);
     this.#next();
   }
@@ -55,7 +55,7 @@ export class StatementQueue {
   /** The queue for a statement that belongs to no open transaction. It never joins one that has a callback. */
   get #queueForOutsiders(): Job[] {
     const top = this.#holders.at(-1);
-    return top && !this.#holders.some(({ enclosed }) => enclosed) ? top.outsiders : this.#waiting;
+    return top && !this.#holders.some(({ hasCallback }) => hasCallback) ? top.outsiders : this.#waiting;
   }
 
   #holderOf(owner: object | undefined): OpenTransaction | undefined {

@@ -1,6 +1,6 @@
 import { Blocker, unsupported } from '../../plan/issue.js';
 import type { Action } from '../../plan/plan.js';
-import { wholeOf } from '../catalog/partitions.js';
+import { partitionRootOf } from '../catalog/partitions.js';
 import { affectedBy, positionsNamed, type Table } from '../catalog/table.js';
 import type { Run } from './run.js';
 
@@ -26,14 +26,14 @@ export function checkWrite(
   table: Table,
   { action, assigned, anyRows }: WriteEvent,
 ): TriggerDeclaration[] {
-  if (table.obstacle) throw unsupported(`A write to ${table.name}, ${table.obstacle},`);
+  if (table.unsupportedReason) throw unsupported(`A write to ${table.name}, ${table.unsupportedReason},`);
   if (table.rules.includes(action)) {
     throw unsupported(
       `A write to ${table.name}, which has a rule,`,
       'Replace the rule with a trigger, and declare that.',
     );
   }
-  run.writableTables.add(wholeOf(run.catalog, table).oid);
+  run.writableTables.add(partitionRootOf(run.catalog, table).oid);
   assumeRowSecurity(run, table);
 
   const fired = table.triggers.filter(({ events, perRow, columns }) => {

@@ -66,7 +66,7 @@ export class ExecutionTransaction extends RunTransaction {
 
   /** Takes the locks that the handler took in the preview, ahead of verifying its reads. */
   async takeHandlerLocks(): Promise<void> {
-    if (this.#handlerLocks) await takeLocks(this.run, this.planned.inputs);
+    if (this.#handlerTakesLocks) await takeLocks(this.run, this.planned.inputs);
   }
 
   handlerSession(): SharedSession {
@@ -93,7 +93,7 @@ export class ExecutionTransaction extends RunTransaction {
     if (command !== 'COMMIT') throw new Error('The transaction had failed, and was rolled back.');
   }
 
-  get #handlerLocks(): boolean {
+  get #handlerTakesLocks(): boolean {
     return this.planned.inputs.reads.some(({ locks }) => locks);
   }
 
@@ -101,7 +101,7 @@ export class ExecutionTransaction extends RunTransaction {
   get #level(): string {
     const { wantsSnapshot, isolation } = this.planned.inputs;
     if (wantsSnapshot) return 'SERIALIZABLE';
-    if (this.#handlerLocks) return 'READ COMMITTED';
+    if (this.#handlerTakesLocks) return 'READ COMMITTED';
     return isAtLeast(isolation, 'serializable') ? 'SERIALIZABLE' : 'REPEATABLE READ';
   }
 

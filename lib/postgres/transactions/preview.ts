@@ -9,7 +9,7 @@ import type { SharedSession } from '../session/shared-session.js';
 import type { ExecutionInputs, RecordedReads } from '../store/execution-inputs.js';
 import type { Guesser, Guesses } from '../store/guesses.js';
 import type { Connection } from '../wire/connection.js';
-import { countersOff } from '../wire/errors.js';
+import { trackCountsOff } from '../wire/errors.js';
 import { limitRun } from './run-limits.js';
 import { RunTransaction } from './run-transaction.js';
 
@@ -55,7 +55,7 @@ export class PreviewTransaction extends RunTransaction {
   forExecution(redactor: Redactor): Pick<ExecutionInputs, 'reads' | 'writableTables' | 'wantsSnapshot'> {
     // A refused execution should use up no sequence value, and make no inline call.
     if (this.provisionalValues.size > 0 || this.findings.assumptions.length > 0)
-      this.#reads.includeSelections();
+      this.#reads.includeTakenRows();
     return {
       reads: this.#reads.redacted(redactor),
       writableTables: [...this.run.writableTables],
@@ -77,7 +77,7 @@ export class PreviewTransaction extends RunTransaction {
     const [{ rows }] = await Promise.all([connection.query(FINAL_STATE), connection.query('ROLLBACK')]);
     const [stillReadOnly, counters] = rows[0]!;
     if (stillReadOnly !== 't') this.findings.refuse(unsupported('A function that gets round READ ONLY'));
-    if (this.#predictor.needsCounters && counters !== 'on') this.findings.refuse(countersOff());
+    if (this.#predictor.needsCounters && counters !== 'on') this.findings.refuse(trackCountsOff());
   }
 
   rollback(): Promise<void> {

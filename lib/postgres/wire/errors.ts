@@ -83,7 +83,7 @@ export function violationOf(error: unknown): IssueInput | undefined {
   };
 }
 
-export function countersOff(): Blocker {
+export function trackCountsOff(): Blocker {
   return new Blocker(
     'audit_unavailable',
     "This request can set off a trigger, a cascade or a function, and PostgreSQL's track_counts is off, so execute could not check what they write.",

@@ -79,8 +79,7 @@ export async function lookup(prediction: Prediction, join: Join, rows: readonly 
     const columns = withRows ? table.columns.map(({ name }) => quote(name)) : [];
     const text = `${select(query, table.sql, rowId(table), columns)} LIMIT ${limit === undefined ? 'ALL' : limit + overlay.size(table) + 1}`;
     const result = await query.run(text);
-    if (withRows)
-      prediction.selections.push({ sql: query.toSql(text), table, result, incidentalFields: [1] });
+    if (withRows) prediction.takenRows.push({ sql: query.toSql(text), table, result, incidentalFields: [1] });
     const visible = overlay.changedThrough(table)
       ? result.rows.filter(([, id]) => !overlay.get(table, id!))
       : result.rows;

@@ -2,7 +2,7 @@ import type { FuncCall } from 'libpg-query';
 import { unsupported } from '../../../plan/issue.js';
 import type { Description } from '../../catalog/describe.js';
 import { functionName } from '../../catalog/functions.js';
-import { wholeOf } from '../../catalog/partitions.js';
+import { partitionRootOf } from '../../catalog/partitions.js';
 import { columnList, rowId, type Table } from '../../catalog/table.js';
 import { varyingCalls } from '../../catalog/volatility.js';
 import type { CheckedStatement } from '../../session/run.js';
@@ -53,7 +53,7 @@ export class Rewriter {
     const { overlay, catalog } = prediction;
     if (!reference.range.inh && table.partitions) throw unsupported(`ONLY ${table.name}`);
     if (!overlay.changedThrough(table)) return undefined;
-    const whole = wholeOf(catalog, table);
+    const whole = partitionRootOf(catalog, table);
     const pending = overlay.rows(whole, filtersOf(reference, whole, this.values));
     if (pending.length === 0) return undefined;
     assumeRowSecurity(prediction, table);

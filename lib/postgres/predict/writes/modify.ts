@@ -1,6 +1,6 @@
 import { unsupported } from '../../../plan/issue.js';
 import type { Row } from '../../../plan/table.js';
-import { wholeOf } from '../../catalog/partitions.js';
+import { partitionRootOf } from '../../catalog/partitions.js';
 import { columnList, inUtc } from '../../catalog/table.js';
 import { callsAny } from '../../catalog/volatility.js';
 import type { Change } from '../prediction.js';
@@ -30,10 +30,10 @@ export async function predictModify(write: WriteStatement): Promise<DirectChange
   if (!rewriter.sawPending && !varies) {
     const sql = rewriter.query.toSql(`${rewriter.render(clauses.with)} SELECT ${columns} ${source}`);
     const taken = { ...result, fields: result.fields.slice(0, width), rows: oldRows };
-    prediction.selections.push({ sql, table, result: taken, incidentalFields: [] });
+    prediction.takenRows.push({ sql, table, result: taken, incidentalFields: [] });
   }
 
-  const whole = wholeOf(prediction.catalog, table);
+  const whole = partitionRootOf(prediction.catalog, table);
   const matches = result.rows.map((row, at): MatchedRow => {
     const [before, rowId] = [oldRows[at]!, row[width]!];
     const { after, returned } = evaluation
