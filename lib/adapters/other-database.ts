@@ -19,10 +19,8 @@ export function checkOtherStatement(scope: Scope, text: string): 'read' | 'trans
   if (type === 'TransactionStmt' || text.startsWith('SET TRANSACTION ')) return 'transaction';
   const reads = type === 'VariableShowStmt' || (type === 'SelectStmt' && !references.hidesWrite);
   if (!reads) throw scope.findings.refuse(otherDataSourceWrite());
-  scope.findings.assume(
-    'second-data-source',
-    'What was read through a second data source is not checked again.',
-  );
+  const assumption = 'What was read through a second data source is not checked again.';
+  scope.findings.assume('second-data-source', assumption);
   return 'read';
 }
 

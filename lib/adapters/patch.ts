@@ -8,7 +8,6 @@ type Wrapper<M extends Method> = (
 ) => ReturnType<M>;
 
 interface Patch {
-  readonly original: Method;
   wrapper: (this: never, ...args: never) => unknown;
 }
 
@@ -25,7 +24,7 @@ export function patch<M extends Method>(target: object, name: string, wrapper: W
   if (known) return void (known.wrapper = wrapper);
 
   const original = holder[name] as M;
-  const added: Patch = { original, wrapper };
+  const added: Patch = { wrapper };
   holder[PATCHES].set(name, added);
   // A proxy keeps the method's arity and properties, which other packages' patches and mocks rely on.
   holder[name] = new Proxy(original, {

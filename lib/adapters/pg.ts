@@ -58,11 +58,6 @@ export function guardPgClients(): void {
 /** Rejects a query that came after the scope's end. Unanswered, its caller would keep the pooled client for ever. */
 function rejectLateQuery(scope: Scope): Promise<never> {
   void scope.refuseLate('A query');
-  return Promise.reject(
-    new Blocker(
-      'unsupported_statement',
-      'The query came after the run had ended.',
-      'Await it in the handler.',
-    ),
-  );
+  const message = 'The query came after the run had ended.';
+  return Promise.reject(new Blocker('unsupported_statement', message, 'Await it in the handler.'));
 }

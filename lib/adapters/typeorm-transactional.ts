@@ -15,6 +15,7 @@ interface Hooks {
 
 const PACKAGE = 'typeorm-transactional';
 const HARM = 'its runOnTransactionCommit hooks would run in previews';
+const ASSUMPTION = 'What runOnTransactionCommit hooks do after the commit is not in this plan.';
 /** Occurs once in each copy of the package, minified or not. */
 const SIGNATURE = /\.TYPEORM_HOOK_NAME\s*=\s*\\?["'`]@transactional/g;
 
@@ -64,10 +65,7 @@ function deferringCommitHooks(scope: Scope, emitter: EventEmitter): EventEmitter
   return (event, ...args: unknown[]) => {
     if (event !== 'commit') return emit(event, ...args);
     for (const hook of emitter.listeners(event) as (() => Promise<void> | void)[]) {
-      scope.findings.assume(
-        'commit-hooks',
-        'What runOnTransactionCommit hooks do after the commit is not in this plan.',
-      );
+      scope.findings.assume('commit-hooks', ASSUMPTION);
       scope.afterCommit.push(AsyncResource.bind(async () => outsideScope(hook)));
     }
     return true;

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { snakeCase } from '../plan/column-names.js';
 import type { IssueInput } from '../plan/issue.js';
-import { isRecord } from '../plan/json.js';
+import { isRecord, pointerStep } from '../plan/json.js';
 
 /** The part of class-validator's `ValidationError` that is needed here. */
 export interface FieldError {
@@ -19,15 +19,9 @@ export function requestIssues(
 ): IssueInput[] {
   if (status < 400 || status >= 500) return [];
   const records = [thrown, sent].filter(isRecord);
+  const stringsIn = (value: unknown): string[] => [value].flat().filter((part) => typeof part === 'string');
   const text = (key: string): string | undefined =>
-    records
-      .map((body) =>
-        [body[key]]
-          .flat()
-          .filter((part) => typeof part === 'string')
-          .join('; '),
-      )
-      .find(Boolean);
+    records.map((body) => stringsIn(body[key]).join('; ')).find(Boolean);
   const name = STATUS_CODES[status] ?? `Status ${status}`;
   const code = text('code') ?? snakeCase(name);
 
@@ -51,10 +45,7 @@ function fieldIssues(
   parent: string,
   code: string,
 ): IssueInput[] {
-  const path =
-    property === undefined
-      ? parent
-      : `${parent}/${String(property).replaceAll('~', '~0').replaceAll('/', '~1')}`;
+  const path = property === undefined ? parent : parent + pointerStep(String(property));
   const message = Object.values(constraints).join('; ');
   return [
     ...(message ? [{ code, path, message }] : []),

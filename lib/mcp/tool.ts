@@ -1,6 +1,6 @@
 import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import type { PlatformRequest } from '../http/platform.js';
-import { isRecord } from '../plan/json.js';
+import { isRecord, pointerStep } from '../plan/json.js';
 import type { Conflict } from '../plan/problem.js';
 import type { JsonSchema } from './dto-schema.js';
 
@@ -36,7 +36,7 @@ export class ToolRefusal extends Error {
 }
 
 export function invalidArgument(at: readonly string[], detail: string): ToolRefusal {
-  const path = at.map((key) => `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
+  const path = at.map(pointerStep).join('');
   const repair = "Follow the tool's input schema, and call it again.";
   return new ToolRefusal({ status: 400, code: 'invalid_arguments', path, detail, repair });
 }

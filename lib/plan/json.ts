@@ -19,6 +19,11 @@ export function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
+/** A key as one step of a JSON Pointer. */
+export function pointerStep(key: string): string {
+  return `/${key.replaceAll('~', '~0').replaceAll('/', '~1')}`;
+}
+
 /** Any value as text to search in, even one that has cycles. */
 export function searchableText(value: unknown): string {
   const seen = new WeakSet<object>();

@@ -1,5 +1,8 @@
+/** A `Map` or a `WeakMap`. */
+type AnyMap<K, V> = { get(key: K): V | undefined; set(key: K, value: V): unknown };
+
 /** The value under a key, made on first use. */
-export function entryOf<K, V>(map: Map<K, V>, key: K, create: () => V): V {
+export function entryOf<K, V>(map: AnyMap<K, V>, key: K, create: () => NoInfer<V>): V {
   let value = map.get(key);
   if (value === undefined) map.set(key, (value = create()));
   return value;

@@ -19,6 +19,7 @@ export interface Context {
   readonly recorder?: ReadRecorder;
   /** Set while an effect is being delivered. */
   readonly idempotencyKey?: string;
+  /** The definition of the effect that is being delivered. */
   readonly delivering?: object | undefined;
 }
 

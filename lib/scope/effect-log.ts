@@ -18,10 +18,7 @@ export function itemOf(args: Json, description: Json | undefined): EffectItem {
 /** The effects of one run, grouped for the plan and in order for the outbox. */
 export class EffectLog {
   readonly calls: LiveCall[] = [];
-  readonly #sets = new Map<
-    string,
-    Omit<EffectSet, 'items'> & { irreversible: boolean; items: EffectItem[] }
-  >();
+  readonly #sets = new Map<string, EffectSet & { irreversible: boolean; items: EffectItem[] }>();
 
   constructor(private readonly budget: Budget) {}
 
@@ -42,10 +39,8 @@ export class EffectLog {
   add(kind: Omit<EffectSet, 'items'>, item: EffectItem): void {
     this.budget.spend('effects', 1);
     this.budget.spend('bytes', item.compared.length);
-    const set = entryOf(this.#sets, JSON.stringify([kind.kind, kind.type, kind.cause]), () => ({
-      ...kind,
-      items: [],
-    }));
+    const key = JSON.stringify([kind.kind, kind.type, kind.cause]);
+    const set = entryOf(this.#sets, key, () => ({ ...kind, items: [] }));
     set.irreversible ||= kind.irreversible;
     set.items.push(item);
   }

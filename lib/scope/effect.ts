@@ -122,11 +122,8 @@ class CapturedCall {
     const target = this.scope.app.targets.nameOf(this.instance, method);
     if (target !== undefined) return target;
     const repair = `List ${this.instance.constructor.name} in a module's providers, and inject it.`;
-    throw new Blocker(
-      'effect_unreachable',
-      `${this.label} is not on a provider, so it could not be called later.`,
-      repair,
-    );
+    const message = `${this.label} is not on a provider, so it could not be called later.`;
+    throw new Blocker('effect_unreachable', message, repair);
   }
 
   /** Runs the `describe` option. A failure blocks the plan: a handler that caught it could go on without the effect. */
@@ -165,11 +162,8 @@ class CapturedCall {
         error instanceof UnknownClassError
           ? error.repair
           : 'Pass plain data, such as an id, and look the rest up inside the method.';
-      throw new Blocker(
-        'effect_not_serializable',
-        `An argument of ${this.label} holds ${error.message}, which cannot be stored.`,
-        repair,
-      );
+      const message = `An argument of ${this.label} holds ${error.message}, which cannot be stored.`;
+      throw new Blocker('effect_not_serializable', message, repair);
     }
   }
 }

@@ -60,10 +60,8 @@ export class PlaceholderCalls implements InlineCalls {
   get calls(): InlineCall[] {
     return this.#log.calls.map((call) => {
       const given = new Set(Object.values(leavesOf(JSON.parse(call.compared) as Json)));
-      return {
-        ...call,
-        leaves: Object.fromEntries(Object.entries(call.leaves).filter(([, text]) => !given.has(text))),
-      };
+      const unknown = Object.entries(call.leaves).filter(([, text]) => !given.has(text));
+      return { ...call, leaves: Object.fromEntries(unknown) };
     });
   }
 

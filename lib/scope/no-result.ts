@@ -8,13 +8,10 @@ const PROBES = new Set<PropertyKey>(['then', 'lift', 'schedule', Symbol.asyncIte
 /** What a deferred effect returns in a preview. It may be awaited and passed on, but a look at it blocks the plan. */
 export function noResult(findings: Findings, effect: string): unknown {
   const used = (): undefined => {
-    findings.refuse(
-      new Blocker(
-        'effect_result_used',
-        `The handler uses the result of ${effect}, which runs only after commit.`,
-        'Add inline: { placeholder } to its @Effect, or move the code that needs the result into the method.',
-      ),
-    );
+    const message = `The handler uses the result of ${effect}, which runs only after commit.`;
+    const repair =
+      'Add inline: { placeholder } to its @Effect, or move the code that needs the result into the method.';
+    findings.refuse(new Blocker('effect_result_used', message, repair));
   };
   return new Proxy(Object.create(null) as object, {
     get: (_target, property) => {

@@ -84,10 +84,8 @@ export class Scope {
       (resolve) => (timer = setTimeout(resolve, limits.duration, undefined)),
     );
     try {
-      const finished = await Promise.race([
-        handler().then((answer) => this.#drain().then(() => ({ answer }))),
-        timeout,
-      ]);
+      const drained = handler().then((answer) => this.#drain().then(() => ({ answer })));
+      const finished = await Promise.race([drained, timeout]);
       if (!finished || performance.now() > deadline)
         throw this.findings.refuse(limitExceeded(limits, 'duration'));
       return finished.answer;
@@ -136,6 +134,7 @@ export class Scope {
     return isCausedByRefusal(exception) || this.session.hasRaised(error);
   }
 
+  /** Waits until no database work is under way. A transaction that is left open blocks the plan. */
   async #drain(): Promise<void> {
     const isStalled = (): boolean => performance.now() - this.#lastActive > STALL_TIME;
     do {
@@ -144,13 +143,8 @@ export class Scope {
         this.session.inTransaction ? setTimeout(resolve, 5) : setImmediate(resolve),
       );
     } while (!this.#closed && (this.#inFlight.size > 0 || (this.session.inTransaction && !isStalled())));
-    if (this.session.inTransaction) {
-      this.findings.refuse(
-        unsupported(
-          'A transaction that is still open when the handler ends',
-          'Commit it or roll it back, and await that.',
-        ),
-      );
-    }
+    if (!this.session.inTransaction) return;
+    const repair = 'Commit it or roll it back, and await that.';
+    this.findings.refuse(unsupported('A transaction that is still open when the handler ends', repair));
   }
 }

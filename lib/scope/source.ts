@@ -34,10 +34,8 @@ export function wrapSource(original: Method, definition: SourceDefinition): Meth
     }
     const { name, maxAge = null, returns } = definition;
     const read = { name, maxAge, at: Date.now(), ...storedCall };
-    const result = inContext(
-      { ...context, outbound: 'source' },
-      returns === 'value' ? call : () => awaitResult(call()),
-    );
+    const callAndWait = (): unknown => awaitResult(call());
+    const result = inContext({ ...context, outbound: 'source' }, returns === 'value' ? call : callAndWait);
     const recorded = whenKnown(result, (value) => {
       reader.sources.push({ ...read, version: versionOf(definition, value) });
       scope?.transaction.times.noteKnown(() => searchableText(value));
@@ -63,14 +61,11 @@ function storedCallOf(
   original: Method,
 ): Pick<SourceRead, 'target' | 'args'> {
   const target = targets.nameOf(instance, method);
-  const unrepeatable = (
-    why: string,
-    repair = 'Put it on an injected provider, and pass it plain data.',
-  ): Blocker =>
+  const unrepeatable = (why: string, repair?: string): Blocker =>
     new Blocker(
       'source_not_repeatable',
       `The source ${name} could not be read again at execute: ${why}.`,
-      repair,
+      repair ?? 'Put it on an injected provider, and pass it plain data.',
     );
   if (target === undefined) throw unrepeatable('it is not on a provider');
   try {
@@ -79,9 +74,7 @@ function storedCallOf(
     return { target, args: targets.codec.encode(args, { onlyReads: true, source }) };
   } catch (error) {
     if (!(error instanceof UnserializableError)) throw error;
-    throw unrepeatable(
-      `an argument holds ${error.message}`,
-      error instanceof UnknownClassError ? error.repair : undefined,
-    );
+    const repair = error instanceof UnknownClassError ? error.repair : undefined;
+    throw unrepeatable(`an argument holds ${error.message}`, repair);
   }
 }

@@ -20,11 +20,8 @@ export class StableValues {
     if (this.replayed) {
       const repair =
         'Build the key from the request or from stored rows, not from generated ids or the clock.';
-      throw new Blocker(
-        'stable_value_missing',
-        'Execution asked for a stable value that the preview did not compute.',
-        repair,
-      );
+      const message = 'Execution asked for a stable value that the preview did not compute.';
+      throw new Blocker('stable_value_missing', message, repair);
     }
     if (this.#producing.has(key)) return this.#producing.get(key);
     const keep = (value: unknown, promised: boolean): unknown => {
@@ -33,11 +30,9 @@ export class StableValues {
     };
     const produced = produce();
     if (!isThenable(produced)) return keep(produced, false);
-    this.#producing.set(
-      key,
-      Promise.resolve(produced).then((value) => keep(value, true)),
-    );
-    return this.#producing.get(key);
+    const producing = Promise.resolve(produced).then((value) => keep(value, true));
+    this.#producing.set(key, producing);
+    return producing;
   }
 
   #read(key: string): unknown {

@@ -36,8 +36,6 @@ function* candidates(): Generator<MetadataStorage | undefined> {
   for (const build of BUILDS) yield storageOf(optionalPackages.load(`class-transformer/${build}/storage.js`));
 }
 
-function storageOf(
-  file: { defaultMetadataStorage?: MetadataStorage } | undefined,
-): MetadataStorage | undefined {
+function storageOf(file?: { defaultMetadataStorage?: MetadataStorage }): MetadataStorage | undefined {
   return file?.defaultMetadataStorage;
 }

@@ -10,10 +10,8 @@ type SessionMethod = (this: ClientHttp2Session, ...args: unknown[]) => unknown;
 /** An open HTTP/2 session writes past its socket, so its requests are stopped one by one. */
 export function guardHttp2(): void {
   // Node does not export the class. This session is in memory, and reaches no host.
-  const sample = connect('http://localhost', { createConnection: () => duplexPair()[0] }).on(
-    'error',
-    () => {},
-  );
+  const sample = connect('http://localhost', { createConnection: () => duplexPair()[0] });
+  sample.on('error', () => {});
   const prototype = Object.getPrototypeOf(sample) as object;
   sample.destroy();
 

@@ -35,11 +35,7 @@ export function isAllowed(patterns: readonly string[], { names, port }: Peer): b
     .flatMap((name) => (name ? [name, `${name}:${port}`, `[${name}]`, `[${name}]:${port}`] : []))
     .concat(names.flatMap((name) => (name && name.startsWith('[') ? [name.slice(1, -1)] : [])))
     .map((spelling) => spelling.toLowerCase());
-  return patterns
-    .map((pattern) => pattern.toLowerCase())
-    .some((pattern) =>
-      spellings.some((name) =>
-        pattern.startsWith('*.') ? name.endsWith(pattern.slice(1)) : name === pattern,
-      ),
-    );
+  const isMatch = (pattern: string): boolean =>
+    spellings.some((name) => (pattern.startsWith('*.') ? name.endsWith(pattern.slice(1)) : name === pattern));
+  return patterns.some((pattern) => isMatch(pattern.toLowerCase()));
 }

@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Client, ClientBase, Pool } from 'pg';
 import type { DataSource, DataSourceOptions } from 'typeorm';
+import type { DatabaseOptions } from '../../postgres/database.js';
 import type { Acquire } from '../../postgres/wire/connection-pool.js';
 import { currentContext, outsideScope } from '../../scope/context.js';
 import { setExempt } from '../network/exemptions.js';
@@ -15,10 +16,7 @@ export function assertPostgres({ options }: DataSource): void {
 }
 
 /** How the library takes connections from a data source's pools. */
-export function connectionsOf({ options, driver }: DataSource): {
-  primary: Acquire;
-  replica: Acquire | undefined;
-} {
+export function connectionsOf({ options, driver }: DataSource): Pick<DatabaseOptions, 'primary' | 'replica'> {
   const { slaves = [], defaultMode } =
     (options as Extract<DataSourceOptions, { type: 'postgres' }>).replication ?? {};
   const readsReplicas = slaves.length > 0 && defaultMode !== 'master';
@@ -39,10 +37,6 @@ function borrow(client: ClientBase, release: (error?: Error) => void): Awaited<R
   return [client, giveBack];
 }
 
-function isNative(client: ClientBase): boolean {
-  return 'native' in client;
-}
-
 /**
  * Takes connections in the async context of the app's start-up. The pool would keep a scope's context for ever,
  * and in a request's, an app that sets up each connection for its tenant would do so to the library's.
@@ -53,7 +47,7 @@ function acquireOutsideRequests(obtain: () => Promise<unknown>): Acquire {
     await currentContext()?.connections?.waitForSpareConnection();
     return atStartUp.runInAsyncScope(async () => {
       const [client, release] = (await obtain()) as Awaited<ReturnType<Acquire>>;
-      if (!isNative(client)) return borrow(client, release);
+      if (!('native' in client)) return borrow(client, release);
       release();
       throw new Error(
         "nestjs-plannable needs pg's JavaScript client. Uninstall pg-native, or set nativeDriver: {} on the data source.",

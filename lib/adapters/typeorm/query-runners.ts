@@ -19,10 +19,15 @@ type Broadcast = (this: { queryRunner: QueryRunner }, event: string, ...args: un
  */
 export function interceptQueryRunners(dataSource: DataSource): void {
   const runner = dataSource.createQueryRunner();
-
   guardPgClients();
+  routeConnections(Object.getPrototypeOf(runner) as object);
+  bypassQueryCache(dataSource);
+  markTransactionCallbacks();
+  deferCommitSubscribers(Object.getPrototypeOf(runner.broadcaster) as object);
+}
 
-  patch<Connect>(Object.getPrototypeOf(runner) as object, 'connect', function (connect) {
+function routeConnections(runnerPrototype: object): void {
+  patch<Connect>(runnerPrototype, 'connect', function (connect) {
     const { scope, outbound, connections, recorder } = currentContext() ?? {};
     // A runner that the driver makes for itself has no manager.
     const source = this.manager?.connection;
@@ -41,16 +46,17 @@ export function interceptQueryRunners(dataSource: DataSource): void {
     return ScopedPool.of(scope).clientOf(this, () => connect.call(this));
   });
 
-  patch<Release>(Object.getPrototypeOf(runner) as object, 'release', function (release) {
+  patch<Release>(runnerPrototype, 'release', function (release) {
     const scope = currentScope();
     RequestConnections.noteReleased(this);
     // A pool serves its next caller in the context of the one that releases.
     const released = outsideScope(() => release.call(this));
     return scope && !scope.closed ? released.then(() => ScopedPool.of(scope).release(this)) : released;
   });
+}
 
-  bypassQueryCache(dataSource);
-
+/** Marks the statements that come from inside a `transaction()` callback, so that the session can recognise them. */
+function markTransactionCallbacks(): void {
   patch<TransactionMethod>(EntityManager.prototype, 'transaction', function (transaction, ...args) {
     const context = currentContext();
     // DataSource passes on both of its parameters, so the last may be undefined.
@@ -61,38 +67,31 @@ export function interceptQueryRunners(dataSource: DataSource): void {
     const nested = this.queryRunner?.isTransactionActive;
     return transaction.call(this, ...args.slice(0, at), (manager: EntityManager): unknown => {
       if (!nested) context.scope!.session.noteCallback(manager.queryRunner!);
-      return inContext(
-        { ...context, transactionOwner: manager.queryRunner },
-        () => callback(manager) as unknown,
-      );
+      const inCallback = { ...context, transactionOwner: manager.queryRunner };
+      return inContext(inCallback, () => callback(manager) as unknown);
     });
   });
-
-  patch<Broadcast>(
-    Object.getPrototypeOf(runner.broadcaster) as object,
-    'broadcast',
-    function (broadcast, event, ...args) {
-      const scope = event === 'AfterTransactionCommit' ? currentScope() : undefined;
-      if (!scope) return broadcast.call(this, event, ...args);
-      const { queryRunner } = this;
-      if (
-        !queryRunner.manager.connection.subscribers.some(
-          (subscriber) => 'afterTransactionCommit' in subscriber,
-        )
-      )
-        return Promise.resolve();
-      scope.findings.assume(
-        'after-commit',
-        'What afterTransactionCommit subscribers do after the commit is not in this plan.',
-      );
-      if (!queryRunner.isTransactionActive)
-        scope.afterCommit.push(() => whileReopened(queryRunner, () => broadcast.call(this, event)));
-      return Promise.resolve();
-    },
-  );
 }
 
-/** In a run, a cache hit would hide a read, and storing one is a write. Evictions wait for the commit. */
+function deferCommitSubscribers(broadcasterPrototype: object): void {
+  const assumption = 'What afterTransactionCommit subscribers do after the commit is not in this plan.';
+  patch<Broadcast>(broadcasterPrototype, 'broadcast', function (broadcast, event, ...args) {
+    const scope = event === 'AfterTransactionCommit' ? currentScope() : undefined;
+    if (!scope) return broadcast.call(this, event, ...args);
+    const { queryRunner } = this;
+    const { subscribers } = queryRunner.manager.connection;
+    if (!subscribers.some((subscriber) => 'afterTransactionCommit' in subscriber)) return Promise.resolve();
+    scope.findings.assume('after-commit', assumption);
+    if (!queryRunner.isTransactionActive)
+      scope.afterCommit.push(() => whileReopened(queryRunner, () => broadcast.call(this, event)));
+    return Promise.resolve();
+  });
+}
+
+/**
+ * Turns TypeORM's query cache off in a run: a hit would hide a read, and storing one is a write. Evictions wait for
+ * the commit.
+ */
 function bypassQueryCache({ queryResultCache }: DataSource): void {
   patch<Load>(SelectQueryBuilder.prototype, 'loadRawResults', function (load, ...args) {
     const { scope, recorder } = currentContext() ?? {};

@@ -1,5 +1,6 @@
 import type { ClientBase } from 'pg';
 import pgUtils from 'pg/lib/utils.js';
+import { entryOf } from '../../plan/multimap.js';
 import { classifyStatement } from '../../postgres/reads/live-reads.js';
 import {
   readConnectionState,
@@ -16,17 +17,15 @@ const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
 type QueryMethod = (config: string | PgQuery, ...rest: unknown[]) => unknown;
 
-/** The state of each connection as a recorder last read it, good until the connection's revision changes. */
-const knownStates = new WeakMap<
-  ReadRecorder,
-  Map<ClientBase, Readonly<{ revision: number; state: ConnectionState }>>
->();
+/** A connection's state as a recorder last read it, good until the connection's revision changes. */
+type KnownState = Readonly<{ revision: number; state: ConnectionState }>;
+
+const knownStates = new WeakMap<ReadRecorder, Map<ClientBase, KnownState>>();
 
 /** The same client, with its reads noted in the recorder. `isMain` says that it is of the app's own data source. */
 export function recordingClient(recorder: ReadRecorder, real: unknown, isMain: boolean): unknown {
   const client = real as ClientBase;
-  if (!knownStates.has(recorder)) knownStates.set(recorder, new Map());
-  const states = knownStates.get(recorder)!;
+  const states = entryOf(knownStates, recorder, () => new Map());
 
   const read = async ({ text, values: given }: PgQuery): Promise<DriverResult> => {
     const values = (given ?? []).map((value) => pgUtils.prepareValue(value));

@@ -60,10 +60,7 @@ export class ScopedClient extends EventEmitter {
       await outsideScope(() => real?.query(text));
       return done('ROLLBACK');
     }
-    return session.query(
-      sender,
-      text,
-      values.map((value) => pgUtils.prepareValue(value)),
-    );
+    const parameters = values.map((value) => pgUtils.prepareValue(value));
+    return session.query(sender, text, parameters);
   }
 }

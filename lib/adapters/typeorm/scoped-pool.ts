@@ -2,6 +2,7 @@ import type { EventEmitter } from 'node:events';
 import type { ClientBase, Pool } from 'pg';
 import type { DataSource, QueryRunner } from 'typeorm';
 import { Blocker } from '../../plan/issue.js';
+import { entryOf } from '../../plan/multimap.js';
 import {
   IDENTITY,
   readConnectionState,
@@ -40,22 +41,18 @@ export class ScopedPool {
   private constructor(private readonly scope: Scope) {}
 
   static of(scope: Scope): ScopedPool {
-    if (!scopedPools.has(scope)) scopedPools.set(scope, new ScopedPool(scope));
-    return scopedPools.get(scope)!;
+    return entryOf(scopedPools, scope, () => new ScopedPool(scope));
   }
 
   /** `connectReally` is the runner's own `connect`. */
   async clientOf(runner: Runner, connectReally: () => Promise<unknown>): Promise<unknown> {
-    if (!this.#leases.has(runner)) {
+    const lease = entryOf(this.#leases, runner, () => {
       const isReal =
         runner.databaseConnectionPromise !== undefined ||
         runner.manager.connection !== this.scope.app.dataSource;
-      this.#leases.set(
-        runner,
-        this.scope.track(() => (isReal ? this.#adopt(runner, connectReally) : this.#lend(runner))),
-      );
-    }
-    return (await this.#leases.get(runner)!)[0];
+      return this.scope.track(() => (isReal ? this.#adopt(runner, connectReally) : this.#lend(runner)));
+    });
+    return (await lease)[0];
   }
 
   async release(runner: QueryRunner): Promise<void> {
@@ -97,26 +94,21 @@ export class ScopedPool {
   async #settingsOf(runner: QueryRunner, real: ClientBase): Promise<ConnectionSettings | undefined> {
     const [{ dataSource }, { run }] = [this.scope.app, this.scope.session];
     const other = runner.manager.connection;
-    if (!sameDatabase.has(dataSource)) sameDatabase.set(dataSource, new WeakMap([[dataSource, true]]));
-    const isSameDatabase = sameDatabase.get(dataSource)!;
+    const isSameDatabase = entryOf(sameDatabase, dataSource, () => new WeakMap([[dataSource, true]]));
     if (isSameDatabase.get(other) === false) return undefined;
     const [known, revision] = [this.#adopted.get(real), revisionOf(real)];
     if (known?.revision === revision) return known.settings;
 
     const state = await outsideScope(() => readConnectionState(real));
-    const settings = await this.scope.session.inspect(
-      runner,
-      currentContext()?.transactionOwner,
-      async () => {
-        if (!isSameDatabase.has(other)) {
-          const { rows } = await (run.primary ?? run.connection).query(`SELECT ${IDENTITY}`);
-          isSameDatabase.set(other, rows[0]![0] === state.identity);
-        }
-        return isSameDatabase.get(other)
-          ? new ConnectionSettings(await settingsToAdopt(run.connection, state))
-          : undefined;
-      },
-    );
+    const within = currentContext()?.transactionOwner;
+    const settings = await this.scope.session.inspect(runner, within, async () => {
+      if (!isSameDatabase.has(other)) {
+        const { rows } = await (run.primary ?? run.connection).query(`SELECT ${IDENTITY}`);
+        isSameDatabase.set(other, rows[0]![0] === state.identity);
+      }
+      if (!isSameDatabase.get(other)) return undefined;
+      return new ConnectionSettings(await settingsToAdopt(run.connection, state));
+    });
     if (settings) this.#adopted.set(real, { revision, settings });
     return settings;
   }

@@ -1,5 +1,6 @@
 import type { DataSource, EntityMetadata, EntityTarget, ObjectLiteral } from 'typeorm';
 import { namesCredential, namesPasswordHash } from '../../plan/column-names.js';
+import { entryOf } from '../../plan/multimap.js';
 import type { ColumnShape, ColumnView, NamedTable, TableShape, TableView, ViewOf } from '../../plan/table.js';
 import { findExclusions, type IsExcluded } from '../class-transformer/exclusions.js';
 
@@ -34,9 +35,8 @@ export function tableViews(
       ? select(dataSource, item.entity, item.columns)
       : select(dataSource, item),
   );
-  const [volatileColumns, ignored] = [volatile, ignoreReads].map((paths) =>
-    paths.map((path) => selectPath(dataSource, path)),
-  );
+  const volatileColumns = volatile.map((path) => selectPath(dataSource, path));
+  const ignored = ignoreReads.map((path) => selectPath(dataSource, path));
   // Exclusions matter only where an entity is shown whole. Looking for them now makes a failure stop start-up.
   const isExcluded = shown.some(({ columns }) => !columns) ? findExclusions() : () => false;
   const views = new WeakMap<TableShape, TableView>();
@@ -68,8 +68,8 @@ export function tableViews(
         inputs,
         shown: lists(listed, name) || (whole && !isSecret(column)) || (serial && table.key.includes(at)),
         named: lists(listed, name),
-        volatile: lists(volatileColumns!, name) || (kind === 'text' && namesPasswordHash(name)),
-        ignored: lists(ignored!, name),
+        volatile: lists(volatileColumns, name) || (kind === 'text' && namesPasswordHash(name)),
+        ignored: lists(ignored, name),
         path: mapping
           ? `${mapping.entityMetadata.name}.${mapping.propertyPath}`
           : `${table.relation}.${name}`,
@@ -77,18 +77,11 @@ export function tableViews(
       };
     });
     const entity = entities.find(({ target }) => typeof target === 'function');
-    return {
-      name: table.name,
-      key: table.key,
-      columns,
-      unlisted: listed.length > 0 ? null : (entity?.name ?? `'${table.name}'`),
-    };
+    const unlisted = listed.length > 0 ? null : (entity?.name ?? `'${table.name}'`);
+    return { name: table.name, key: table.key, columns, unlisted };
   };
 
-  return (table) => {
-    if (!views.has(table)) views.set(table, build(table as NamedTable));
-    return views.get(table)!;
-  };
+  return (table) => entryOf(views, table, () => build(table as NamedTable));
 }
 
 function isMappedTo({ tableName, schema }: EntityMetadata, table: NamedTable): boolean {
@@ -99,10 +92,8 @@ function isHiddenByEntity(
   { isSelect, propertyName, embeddedMetadata, entityMetadata }: ColumnMetadata,
   isExcluded: IsExcluded,
 ): boolean {
-  const owners = [
-    entityMetadata.target,
-    ...(embeddedMetadata?.embeddedMetadataTree.map(({ type }) => type) ?? []),
-  ];
+  const embeddedTypes = embeddedMetadata?.embeddedMetadataTree.map(({ type }) => type) ?? [];
+  const owners = [entityMetadata.target, ...embeddedTypes];
   const path = [...(embeddedMetadata?.parentPropertyNames ?? []), propertyName];
   return (
     !isSelect || path.some((property, at) => namesCredential(property) || isExcluded(owners[at], property))

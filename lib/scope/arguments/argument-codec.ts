@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import type { Json } from '../../plan/json.js';
+import { entryOf } from '../../plan/multimap.js';
 import {
   assertNoStream,
   contentsOf,
@@ -146,12 +147,11 @@ export class ArgumentCodec {
   }
 
   #localKeyOf(prototype: object): string {
-    if (!this.#localKeys.has(prototype)) {
+    return entryOf(this.#localKeys, prototype, () => {
       const key = randomUUID();
-      this.#localKeys.set(prototype, key);
       this.#localPrototypes.set(key, new WeakRef(prototype));
-    }
-    return this.#localKeys.get(prototype)!;
+      return key;
+    });
   }
 }
 
@@ -215,10 +215,8 @@ function isRebuildable(instance: object, type: Class, { getters, conversions }: 
 
 /** A copy with the same class, own properties and built-in contents. It has no `#private` fields. */
 export function shallowCopy(instance: object): object {
-  const copy = Object.setPrototypeOf(
-    contentsOf(instance) ?? {},
-    Object.getPrototypeOf(instance) as object | null,
-  ) as object;
+  const prototype = Object.getPrototypeOf(instance) as object | null;
+  const copy = Object.setPrototypeOf(contentsOf(instance) ?? {}, prototype) as object;
   return Object.defineProperties(copy, Object.getOwnPropertyDescriptors(instance));
 }
 
