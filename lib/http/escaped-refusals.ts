@@ -2,7 +2,7 @@ import { HttpException, type ExecutionContext } from '@nestjs/common';
 import { EXCEPTION_FILTERS_METADATA, FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
 import type { ApplicationConfig } from '@nestjs/core';
 import { PlanError } from '../plan/problem.js';
-import { rawResponse, type PlatformResponse } from './platform.js';
+import { rawResponse, responseOf } from './platform.js';
 import { problemHeaders } from './responses.js';
 
 /** Turns a `PlanError` that escapes a controller into an `HttpException`, which Nest and its filters understand. */
@@ -12,7 +12,7 @@ export function asHttpException(
   config: ApplicationConfig,
 ): unknown {
   if (!(error instanceof PlanError) || hasOwnFilter(context, config)) return error;
-  const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
+  const response = rawResponse(responseOf(context));
   if (!response.headersSent) response.setHeaders(new Map(Object.entries(problemHeaders(error.problem))));
   const exception = new HttpException(error.problem, error.status, { cause: error });
   exception.message = error.message;
@@ -23,14 +23,12 @@ export function asHttpException(
 function hasOwnFilter(context: ExecutionContext, config: ApplicationConfig): boolean {
   const listed = (key: string, target: object): object[] =>
     (Reflect.getMetadata(key, target) ?? []) as object[];
-  return [
+  const filters = [
     ...config.getGlobalFilters(),
     ...config.getGlobalRequestFilters().flatMap(({ metatype }) => metatype ?? []),
     ...listed(EXCEPTION_FILTERS_METADATA, context.getClass()),
     ...listed(EXCEPTION_FILTERS_METADATA, context.getHandler()),
-  ].some((filter) =>
-    listed(FILTER_CATCH_EXCEPTIONS, typeof filter === 'function' ? filter : filter.constructor).includes(
-      PlanError,
-    ),
-  );
+  ];
+  const types = filters.map((filter) => (typeof filter === 'function' ? filter : filter.constructor));
+  return types.some((type) => listed(FILTER_CATCH_EXCEPTIONS, type).includes(PlanError));
 }

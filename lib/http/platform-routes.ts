@@ -45,13 +45,8 @@ function isInStack(stack: readonly RouterLayer[], method: string, path: string, 
     const { route, handle } = layer;
     const matched = matchedPart(layer, path);
     if (matched === undefined) return false;
-    if (!route)
-      return isInStack(
-        handle.stack ?? subApps.get(layer)?.router.stack ?? [],
-        method,
-        path.slice(matched.length),
-        ending,
-      );
+    const nested = handle.stack ?? subApps.get(layer)?.router.stack ?? [];
+    if (!route) return isInStack(nested, method, path.slice(matched.length), ending);
     const takesMethod = route.methods[method] ?? route.methods._all;
     return takesMethod && [route.path].flat().some((pattern) => String(pattern).endsWith(`/${ending}`));
   });

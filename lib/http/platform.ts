@@ -1,4 +1,5 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import type { ExecutionContext } from '@nestjs/common';
 import type { OperationInput } from '../plan/isolation.js';
 import type { RouteParams } from './endpoints/links.js';
 
@@ -14,6 +15,14 @@ export type PlatformResponse =
       header(name: string, value: string): unknown;
     }>;
 
+export function requestOf(context: ExecutionContext): PlatformRequest {
+  return context.getArgByIndex(0);
+}
+
+export function responseOf(context: ExecutionContext): PlatformResponse {
+  return context.getArgByIndex(1);
+}
+
 export function rawRequest(request: PlatformRequest): IncomingMessage {
   return 'raw' in request && 'headers' in request.raw ? request.raw : (request as IncomingMessage);
 }
@@ -26,9 +35,9 @@ export function rawResponse(response: PlatformResponse): ServerResponse {
   return 'raw' in response ? response.raw : response;
 }
 
-export function appendHeader(response: PlatformResponse, name: 'set-cookie', value: string): void {
-  if ('raw' in response) response.header(name, value);
-  else response.appendHeader(name, value);
+export function appendCookie(response: PlatformResponse, cookie: string): void {
+  if ('raw' in response) response.header('set-cookie', cookie);
+  else response.appendHeader('set-cookie', cookie);
 }
 
 export function inputOf({ params, query, body }: PlatformRequest): OperationInput {

@@ -37,12 +37,8 @@ export function sendJson(
   body: unknown,
   headers: OutgoingHttpHeaders = {},
 ): void {
-  send(
-    response,
-    status,
-    { 'content-type': 'application/json; charset=utf-8', ...headers },
-    Buffer.from(JSON.stringify(body)),
-  );
+  const bytes = Buffer.from(JSON.stringify(body));
+  send(response, status, { 'content-type': 'application/json; charset=utf-8', ...headers }, bytes);
 }
 
 export function sendRaw(response: ServerResponse, { status, headers, body }: RawResponse): void {

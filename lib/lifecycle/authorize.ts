@@ -13,21 +13,14 @@ export async function authorize(run: HandlerRun): Promise<void> {
   if (!isAllowed) return;
   const { result: verdict, wrote } = await dryRun(run, () => isAllowed(callerId, input));
   if (wrote) {
-    run.transaction.findings.refuse(
-      new Blocker(
-        'unsupported_statement',
-        `The authorize option of ${operation.handler} writes.`,
-        'Let it only read, and make the write in the handler.',
-      ),
-    );
+    const message = `The authorize option of ${operation.handler} writes.`;
+    const repair = 'Let it only read, and make the write in the handler.';
+    run.transaction.findings.refuse(new Blocker('unsupported_statement', message, repair));
   }
   if (verdict !== true) throw notAuthorized(operation);
 }
 
 export function notAuthorized({ name }: Operation): PlanError {
-  return refusal(
-    'not_authorized',
-    `This caller may not ${name}.`,
-    'Ask for the permission. A plan that is still ready can then be executed.',
-  );
+  const repair = 'Ask for the permission. A plan that is still ready can then be executed.';
+  return refusal('not_authorized', `This caller may not ${name}.`, repair);
 }

@@ -46,11 +46,8 @@ export async function changedSources(
   held: HeldRequest,
   sources: readonly SourceRead[],
 ): Promise<Conflict[]> {
-  const versioned = [
-    ...new Map(
-      sources.filter(({ version }) => version !== null).map((read) => [callOf(read), read]),
-    ).values(),
-  ];
+  const withVersions = sources.filter(({ version }) => version !== null);
+  const versioned = [...new Map(withVersions.map((read) => [callOf(read), read])).values()];
   if (versioned.length === 0) return [];
   const readAgain = async (read: SourceRead): Promise<SourceRead> => {
     const version = await app.targets.currentVersion(read, held.request).catch((cause: unknown) => {

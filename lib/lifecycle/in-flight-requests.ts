@@ -6,12 +6,8 @@ export class InFlightRequests {
   #closed = false;
 
   async track<T>(work: () => Promise<T>): Promise<T> {
-    if (this.#closed)
-      throw refusal(
-        'busy',
-        'This instance is shutting down. Nothing was done.',
-        'Send the same request again.',
-      );
+    const detail = 'This instance is shutting down. Nothing was done.';
+    if (this.#closed) throw refusal('busy', detail, 'Send the same request again.');
     const promise = work();
     this.#running.add(promise);
     return promise.finally(() => this.#running.delete(promise));

@@ -1,6 +1,6 @@
 import {
-  isolationClassOf,
   isIsolation,
+  isolationClassOf,
   resolveIsolation,
   strictest,
   type Isolation,
@@ -27,10 +27,8 @@ export function isolationFor(
   { operation, callerId, input }: HeldRequest,
   decision?: ResolvedIsolation,
 ): ResolvedIsolation {
-  const asked = [
-    operation.options.isolation ?? 'serializable',
-    requiredIsolation(policy, operation, callerId),
-  ];
+  const own = operation.options.isolation ?? 'serializable';
+  const asked = [own, requiredIsolation(policy, operation, callerId)];
   return strictest([
     ...asked.flatMap((isolation) => (isolation ? resolveIsolation(isolation, input) : [])),
     ...(decision ? [decision] : []),
@@ -40,9 +38,7 @@ export function isolationFor(
 /** Whether plans of this operation take named locks. A direct call takes none, so by default it is then refused. */
 export function isCoordinated(policy: Policy, operation: Operation, caller: CallerId | undefined): boolean {
   const imposed = caller === undefined ? undefined : requiredIsolation(policy, operation, caller);
-  return [operation.options.isolation, imposed].some(
-    (isolation) => isolationClassOf(isolation) === 'coordinated',
-  );
+  return [operation.options.isolation, imposed].map(isolationClassOf).includes('coordinated');
 }
 
 function requiredIsolation(policy: Policy, { name }: Operation, caller: CallerId): Isolation | undefined {

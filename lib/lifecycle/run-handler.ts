@@ -63,20 +63,14 @@ export async function prepare(run: HandlerRun): Promise<void> {
     app.dataSource.transaction(async (manager) => app.prepare!.call(undefined, manager, held.request!)),
   );
   transaction.keepSettingsOf(session);
-  const repair = 'Let it only read and change settings.';
-  if (wrote)
-    transaction.findings.refuse(
-      new Blocker('unsupported_statement', "PlannableModule's prepare writes.", repair),
-    );
+  if (!wrote) return;
+  const [message, repair] = ["PlannableModule's prepare writes.", 'Let it only read and change settings.'];
+  transaction.findings.refuse(new Blocker('unsupported_statement', message, repair));
 }
 
 export function previewMode({ transaction }: HandlerRun): ScopeMode {
-  return {
-    mode: 'preview',
-    format: FORMAT,
-    stable: new StableValues(),
-    inline: new PlaceholderCalls(transaction.findings),
-  };
+  const inline = new PlaceholderCalls(transaction.findings);
+  return { mode: 'preview', format: FORMAT, stable: new StableValues(), inline };
 }
 
 async function openScope(
@@ -85,11 +79,8 @@ async function openScope(
   mode: ScopeMode,
 ): Promise<Scope> {
   await installAdapters();
-  return new Scope(app, transaction, session, {
-    ...mode,
-    operation: held.operation.name,
-    request: held.request,
-  });
+  const call = { ...mode, operation: held.operation.name, request: held.request };
+  return new Scope(app, transaction, session, call);
 }
 
 function unlessBlocker(error: unknown): undefined {

@@ -26,13 +26,8 @@ export async function createServices(
   const delivery = withDefaults(DEFAULT_DELIVERY, options.delivery);
   await checkBuild(dataSource);
   const secrets = [options.secret!].flat();
-  const database = await Database.open({
-    ...connectionsOf(dataSource),
-    secrets,
-    limits,
-    triggers,
-    lease: delivery.lease,
-  });
+  const pools = connectionsOf(dataSource);
+  const database = await Database.open({ ...pools, secrets, limits, triggers, lease: delivery.lease });
   interceptQueryRunners(dataSource);
   return {
     app: { dataSource, targets, allowHosts, triggers, prepare: options.prepare as App['prepare'] },

@@ -23,7 +23,7 @@ import { Planner } from './providers/planner.js';
 import { Runtime } from './runtime.js';
 import { validateModuleOptions } from './validation.js';
 
-/** Extended through an object, or a bundler would emit `class PlansController extends PlansController`. */
+/** Holds the base controllers, or a bundler would emit `class PlansController extends PlansController`. */
 const BASES = { plans: Plans, decisions: Decisions };
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =

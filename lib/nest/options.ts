@@ -46,7 +46,10 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly classes?: readonly Class[];
   /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
   readonly triggers?: TriggerDeclarations;
-  /** Hosts a handler may reach with no `@Effect`, as for telemetry: `host[:port]`, `*.domain[:port]`, a socket path. */
+  /**
+   * Hosts that a handler may reach without an `@Effect`, such as telemetry: `host[:port]`, `*.domain[:port]` or a
+   * socket path.
+   */
   readonly allowHosts?: readonly string[];
   /** Headers that are part of the request, such as a tenant id, and so are stored and replayed. */
   readonly replayHeaders?: readonly string[];

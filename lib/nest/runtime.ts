@@ -104,20 +104,12 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
       ...knownClasses(components, dataSource),
       ...(components.some(isMessageClient) ? await messageRecordClasses() : []),
     ]);
-    const services = await createServices(
-      this.options,
-      dataSource,
-      findEffectTargets(components, new ArgumentCodec(classes)),
-      this.events,
-      plansPath,
-    );
+    const targets = findEffectTargets(components, new ArgumentCodec(classes));
+    const services = await createServices(this.options, dataSource, targets, this.events, plansPath);
     const operations = new Operations(components, dataSource);
     for (const operation of operations.all) forbidDirectCalls(operation, services.policy);
-    const started = {
-      services,
-      operations,
-      sweeper: new Sweeper(services.database, withDefaults(DEFAULT_RETENTION, this.options.retention)),
-    };
+    const sweeper = new Sweeper(services.database, withDefaults(DEFAULT_RETENTION, this.options.retention));
+    const started = { services, operations, sweeper };
     if (this.host.httpAdapter) this.http = await this.#createHttpRuntime(started, routes, components);
     return started;
   }

@@ -25,7 +25,7 @@ export class InlineCallLedger {
     this.#declared = true;
   }
 
-  /** Compensates the calls unless the plan was committed. If this fails, any instance does it once the intent is due. */
+  /** Compensates the calls unless the plan was committed. If this fails, any instance does when the intent is due. */
   async close(): Promise<void> {
     if (!this.#declared) return;
     try {
@@ -38,19 +38,11 @@ export class InlineCallLedger {
 
   /** A compensation for every planned call that can be undone, whether or not it has been made. */
   get #compensations(): Compensation[] {
-    return this.planned.inlineCalls.flatMap(({ type, compensate: target }, at) =>
-      target
-        ? [
-            {
-              type,
-              target,
-              key: this.#keyOf(at),
-              made: this.#made.has(at),
-              result: this.#made.get(at)?.result,
-            },
-          ]
-        : [],
-    );
+    return this.planned.inlineCalls.flatMap(({ type, compensate: target }, at) => {
+      if (!target) return [];
+      const result = this.#made.get(at)?.result;
+      return { type, target, key: this.#keyOf(at), made: this.#made.has(at), result };
+    });
   }
 
   /** Lets one attempt make the planned calls, and no others. */
@@ -68,20 +60,14 @@ export class InlineCallLedger {
       );
       if (at < 0) {
         const repair = `Make the handler call ${type} in the same way in every mode, and leave what differs between runs out of its describe option.`;
-        throw new Blocker(
-          'effect_not_planned',
-          `A call of ${type} was not in the plan, so it was not made.`,
-          repair,
-        );
+        const message = `A call of ${type} was not in the plan, so it was not made.`;
+        throw new Blocker('effect_not_planned', message, repair);
       }
       const earlier = this.#made.get(at);
       if (!earlier) this.#made.set(at, { settled: false });
       const answer = earlier?.settled ? earlier.result : invoke(this.#keyOf(at));
-      return log.answer(
-        request,
-        whenKnown(answer, (result) => this.#made.set(at, { result, settled: true })),
-        at,
-      );
+      const kept = whenKnown(answer, (result) => this.#made.set(at, { result, settled: true }));
+      return log.answer(request, kept, at);
     };
     return { calls, call };
   }

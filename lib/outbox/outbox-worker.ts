@@ -78,10 +78,8 @@ export class OutboxWorker {
   dispatch(planId: string, calls: readonly LiveCall[]): Promise<void> {
     if (calls.length > 0) this.#liveCalls.set(planId, calls);
     if (this.#liveCalls.size > REMEMBERED_PLANS) this.#liveCalls.delete(this.#liveCalls.keys().next().value!);
-    return waitAtMost(
-      FIRST_DELIVERY_WAIT,
-      this.#track(async () => this.#deliver(await this.database.outbox.leaseFirst(planId))),
-    );
+    const delivery = this.#track(async () => this.#deliver(await this.database.outbox.leaseFirst(planId)));
+    return waitAtMost(FIRST_DELIVERY_WAIT, delivery);
   }
 
   /** Starts on whatever is due, without waiting for it. */
@@ -97,11 +95,8 @@ export class OutboxWorker {
 
   /** Undoes a plan's inline calls, unless it was executed. `known` is what the request that made them knows. */
   async compensate(planId: string, known?: readonly Compensation[]): Promise<void> {
-    const failed = await this.database.intents.resolve(
-      planId,
-      (call) => toCall(call, this.targets.codec),
-      known,
-    );
+    const { codec } = this.targets;
+    const failed = await this.database.intents.resolve(planId, (call) => toCall(call, codec), known);
     if (failed) await this.dispatch(planId, []);
   }
 
@@ -117,10 +112,7 @@ export class OutboxWorker {
   async #deliver(first: Lease | undefined): Promise<void> {
     for (let lease = first; lease;) {
       if (this.#stopped) return this.database.outbox.postpone(lease, 0);
-      const { state, error } = await this.#attempt(
-        lease,
-        this.#liveCalls.get(lease.planId)?.[lease.position],
-      );
+      const { state, error } = await this.#attempt(lease);
       if (state === 'dead' && lease.attempts < this.options.attempts) return this.#retryLater(lease, error!);
       if (state === 'dead')
         logger.error(
@@ -135,10 +127,8 @@ export class OutboxWorker {
   }
 
   /** Tries an effect once. Its error is kept encrypted and never logged, since it may quote the arguments. */
-  async #attempt(
-    lease: Lease,
-    live: LiveCall | undefined,
-  ): Promise<{ state: DeliveryState; error?: string }> {
+  async #attempt(lease: Lease): Promise<{ state: DeliveryState; error?: string }> {
+    const live = this.#liveCalls.get(lease.planId)?.[lease.position];
     const renew = (): void =>
       void this.#track(() => this.database.outbox.postpone(lease, this.options.lease));
     const heartbeat = setInterval(renew, this.options.lease / 3).unref();
@@ -155,11 +145,8 @@ export class OutboxWorker {
         traced('deliver', attributes, () =>
           this.targets.deliver(lease.target, args, idempotencyKeyOf(lease), live?.instance),
         );
-      return {
-        state: (await (live ? live.resume(() => outsideScope(deliver)) : deliver()))
-          ? 'delivered'
-          : 'skipped',
-      };
+      const isDelivered = await (live ? live.resume(() => outsideScope(deliver)) : deliver());
+      return { state: isDelivered ? 'delivered' : 'skipped' };
     } catch (error) {
       return { state: 'dead', error: inspect(error, { depth: 0 }) };
     } finally {
@@ -168,10 +155,8 @@ export class OutboxWorker {
   }
 
   async #retryLater(lease: Lease, error: string): Promise<void> {
-    const delay = Math.round(
-      Math.min(this.options.backoff * 2 ** (lease.attempts - 1), LONGEST_BACKOFF) *
-        (0.75 + Math.random() / 2),
-    );
+    const backoff = Math.min(this.options.backoff * 2 ** (lease.attempts - 1), LONGEST_BACKOFF);
+    const delay = Math.round(backoff * (0.75 + Math.random() / 2));
     logger.warn(
       `The effect ${lease.type} of ${lease.planId} failed on attempt ${lease.attempts}. The next is in ${delay} ms.`,
     );

@@ -35,10 +35,8 @@ export function serveDecisionRead(
         saveDecisionReads(services, decision, recorder),
       );
       // The request's own context is changed, to cover a streamed answer too, which is read after the handler.
-      const context = Object.assign(requestContexts.get(rawRequest(request)) ?? {}, {
-        recorder,
-        connections: undefined,
-      });
+      const context = requestContexts.get(rawRequest(request)) ?? {};
+      Object.assign(context, { recorder, connections: undefined });
       return new Observable((subscriber) => inContext(context, () => next.handle().subscribe(subscriber)));
     }),
   );
@@ -55,13 +53,9 @@ function saveBeforeSending(
   let waiting = 0;
   const fail = (): void => {
     Object.assign(response, original);
-    const failure = refusal(
-      'busy',
-      "This request's reads could not be stored.",
-      'Send it again in a moment.',
-    );
+    const detail = "This request's reads could not be stored.";
     if (response.headersSent) response.destroy();
-    else sendFailure(response, failure, 'busy');
+    else sendFailure(response, refusal('busy', detail, 'Send it again in a moment.'), 'busy');
   };
   for (const name of ['write', 'end'] as const) {
     const send = original[name] as (...args: unknown[]) => unknown;

@@ -1,5 +1,5 @@
 import { Controller, Delete, Get, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
-import { approve, awaitingApproval } from '../../lifecycle/approval/approval.js';
+import { approve, awaitingApproval, type CanApprove } from '../../lifecycle/approval/approval.js';
 import { identifyCaller } from '../../lifecycle/caller.js';
 import { execute } from '../../lifecycle/execute/execute.js';
 import type { Services } from '../../lifecycle/services.js';
@@ -13,12 +13,13 @@ import { manifestOf } from '../../lifecycle/stored-plans/manifest.js';
 import { currentPlan, findPlan, revoke } from '../../lifecycle/stored-plans/status.js';
 import { isRecord, type Json } from '../../plan/json.js';
 import { truncateGroup, itemsOf, pageLink, parseCursor } from '../../plan/paging/first-pages.js';
+import type { Plan, PlanListing } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
 import type { HttpRuntime } from '../http-runtime.js';
 import {
   announcesBody,
-  appendHeader,
+  appendCookie,
   rawRequest,
   rawResponse,
   type PlatformRequest,
@@ -63,25 +64,18 @@ export class PlansController extends Endpoint {
         cookies = () => held.cookies.map((cookie) => withDefaultPath(cookie, stored.url));
         return held;
       });
-      for (const cookie of cookies()) appendHeader(response, 'set-cookie', cookie);
+      for (const cookie of cookies()) appendCookie(response, cookie);
       return execution;
     });
   }
 
   @Get()
   awaiting(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
-    return this.#answerAsJsonOrPage(
-      request,
-      response,
-      ({ services, canApprove }, caller) =>
-        awaitingApproval(
-          withLinksFor(services, request.params),
-          caller,
-          (plan, proposer) => canApprove(request, plan, proposer),
-          cursorOf(request),
-        ),
-      waitingPage,
-    );
+    const list = ({ services, canApprove }: HttpRuntime, caller: string): Promise<PlanListing> => {
+      const mayApprove: CanApprove = (plan, proposer) => canApprove(request, plan, proposer);
+      return awaitingApproval(withLinksFor(services, request.params), caller, mayApprove, cursorOf(request));
+    };
+    return this.#answerAsJsonOrPage(request, response, list, waitingPage);
   }
 
   @Post(':planId/approve')
@@ -125,15 +119,11 @@ export class PlansController extends Endpoint {
   }
 
   #decide(request: Request, response: PlatformResponse, decide: typeof approve): Promise<void> {
-    return this.#withPlan(
-      request,
-      response,
-      ({ services, stored, caller }) => {
-        assertSameOrigin(rawRequest(request));
-        return decide(services, stored, caller);
-      },
-      (_found, { links }) => ({ redirect: links!.self }),
-    );
+    const use = ({ services, stored, caller }: Found): Promise<Plan> => {
+      assertSameOrigin(rawRequest(request));
+      return decide(services, stored, caller);
+    };
+    return this.#withPlan(request, response, use, (_found, { links }) => ({ redirect: links!.self }));
   }
 
   #groups(
@@ -145,11 +135,9 @@ export class PlansController extends Endpoint {
     const cursor = cursorOf(request);
     const all = ({ services, stored }: Found): unknown => list(services.database, stored);
     if (cursor === undefined) return this.#withPlan(request, response, all, review);
-    return this.#withPlan(
-      request,
-      response,
-      ({ services, stored }) => page(services.database, stored, cursor),
-      ({ stored }, group) => groupPage(stored.plan, group, cursor),
+    const one = ({ services, stored }: Found): Promise<Group> => page(services.database, stored, cursor);
+    return this.#withPlan(request, response, one, ({ stored }, group) =>
+      groupPage(stored.plan, group, cursor),
     );
   }
 

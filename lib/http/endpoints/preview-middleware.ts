@@ -61,15 +61,11 @@ async function answer(
       Object.entries(held.headers).filter(([name]) => !HANDLER_HEADERS.test(name)),
     );
     const services = withLinksFor(http.services, held.input.params);
-    const plan = await preview(
-      services,
-      held,
-      { ...toPreviewRequest(stored, held.request), receivedAt },
-      {
-        decisionId: headerOf(request, 'decision-id'),
-        idempotencyKey: headerOf(request, 'idempotency-key'),
-      },
-    );
+    const previewed = { ...toPreviewRequest(stored, held.request), receivedAt };
+    const plan = await preview(services, held, previewed, {
+      decisionId: headerOf(request, 'decision-id'),
+      idempotencyKey: headerOf(request, 'idempotency-key'),
+    });
     sendJson(response, 200, plan, headers);
   } catch (error) {
     // A client that hangs up while it sends its body is no failure of the app.

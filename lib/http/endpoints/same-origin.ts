@@ -10,10 +10,6 @@ export function assertSameOrigin({ headers }: IncomingMessage): void {
   // A page can set this header only with the consent of the app's CORS rules.
   if (/^bearer /i.test(authorization)) return;
   const isSame = site ? site === 'same-origin' : origin === undefined || URL.parse(origin)?.host === host;
-  if (!isSame)
-    throw refusal(
-      'cross_site_request',
-      'The request came from another site.',
-      "Use the plan's own review page, or send a bearer token.",
-    );
+  const repair = "Use the plan's own review page, or send a bearer token.";
+  if (!isSame) throw refusal('cross_site_request', 'The request came from another site.', repair);
 }

@@ -49,15 +49,12 @@ export class Loopback {
     this.#parser.emit('connection', server);
 
     const response = new Promise<RawResponse>((resolve, reject) => {
-      request(
-        { ...options, setHost: false, maxHeaderSize: 2 ** 20, createConnection: () => client as Socket },
-        (answer) => {
-          buffer(answer).then(
-            (bytes) => resolve({ status: answer.statusCode!, headers: answer.headers, body: bytes }),
-            reject,
-          );
-        },
-      )
+      const onAnswer = (answer: IncomingMessage): void => {
+        const { statusCode, headers } = answer;
+        buffer(answer).then((bytes) => resolve({ status: statusCode!, headers, body: bytes }), reject);
+      };
+      const overPair = { setHost: false, maxHeaderSize: 2 ** 20, createConnection: () => client as Socket };
+      request({ ...options, ...overPair }, onAnswer)
         .on('error', reject)
         .end(body);
     });

@@ -13,8 +13,9 @@ import {
   inputOf,
   rawRequest,
   rawResponse,
+  requestOf,
+  responseOf,
   type PlatformRequest,
-  type PlatformResponse,
 } from '../platform.js';
 import { PassedThrough, toReply, type RawResponse } from '../responses.js';
 import { notPlannable } from '../routes.js';
@@ -82,11 +83,8 @@ export async function replayForPreview(
   const key = stored.headers['idempotency-key'];
   if (typeof key !== 'string' || !key) return replay(options, stored, live);
   const throwaway = randomUUID();
-  const held = await replay(
-    options,
-    { ...stored, headers: { ...stored.headers, 'idempotency-key': throwaway } },
-    live,
-  );
+  const headers = { ...stored.headers, 'idempotency-key': throwaway };
+  const held = await replay(options, { ...stored, headers }, live);
   held.replaceText(throwaway, key);
   return held;
 }
@@ -115,8 +113,8 @@ class HeldHttpRequest implements HeldRequest {
     private readonly exchange: Exchange,
     private readonly arrival: Arrival,
   ) {
-    const response = arrival.context.getArgByIndex<PlatformResponse>(1);
-    this.request = arrival.context.getArgByIndex<PlatformRequest>(0);
+    const response = responseOf(arrival.context);
+    this.request = requestOf(arrival.context);
     this.headers = structuredClone({ ...response.getHeaders() });
     this.#response = new BufferedResponse(rawResponse(response));
   }
@@ -143,11 +141,8 @@ class HeldHttpRequest implements HeldRequest {
     pending.start(scope);
     const repeated = isRepeat && arrival.resource.runInAsyncScope(() => redispatch(arrival.context));
     // The exchange ends early only if the handler breaks the connection, or middleware answers in its place.
-    this.#answer = await Promise.race([
-      collected,
-      exchange.response,
-      ...(repeated ? [repeated.then(() => collected)] : []),
-    ]);
+    const redispatched = repeated ? [repeated.then(() => collected)] : [];
+    this.#answer = await Promise.race([collected, exchange.response, ...redispatched]);
     return this.#answerOf(this.#answer, scope);
   }
 
@@ -173,13 +168,9 @@ class HeldHttpRequest implements HeldRequest {
     // Middleware must not take a request for a success when nothing came of it.
     this.#response.send(answer && (sendAnswer || answer.status >= 400) ? answer : { status: 409 });
     let sent = answer;
-    await waitAtMost(
-      MIDDLEWARE_WAIT,
-      this.exchange.response.then(
-        (response) => void (sent = response),
-        () => {},
-      ),
-    );
+    const keep = (response: RawResponse): void => void (sent = response);
+    const received = this.exchange.response.then(keep, () => {});
+    await waitAtMost(MIDDLEWARE_WAIT, received);
     this.exchange.close();
     if (!sendAnswer || !sent) return undefined;
     this.cookies = sent.headers['set-cookie'] ?? [];
@@ -189,7 +180,7 @@ class HeldHttpRequest implements HeldRequest {
   /** The objects in which middleware and guards keep what they know of this request. */
   #holders(): object[] {
     const { request, options, arrival } = this;
-    const response = arrival.context.getArgByIndex<PlatformResponse>(1);
+    const response = responseOf(arrival.context);
     return [
       ...new Set<unknown>([request, rawRequest(request), Reflect.get(request, 'session')]),
       'raw' in response ? response : Reflect.get(response, 'locals'),
@@ -199,18 +190,11 @@ class HeldHttpRequest implements HeldRequest {
 
   #answerOf(response: RawResponse, scope: Scope): HandlerAnswer {
     const reply = toReply(response);
-    const issues = requestIssues(
-      reply.status,
-      thrownBody(this.pending.exception),
-      reply.body,
-      fieldErrorsOf(scope),
-    );
+    const thrown = thrownBody(this.pending.exception);
+    const issues = requestIssues(reply.status, thrown, reply.body, fieldErrorsOf(scope));
     // Nothing is committed with a refusal, so the handler's cookies stay behind.
     const headers = { ...response.headers, 'set-cookie': this.headers['set-cookie'] as string[] | undefined };
-    return {
-      reply,
-      issues,
-      failure: reply.status >= 400 ? new PassedThrough({ ...response, headers }) : undefined,
-    };
+    const failure = reply.status >= 400 ? new PassedThrough({ ...response, headers }) : undefined;
+    return { reply, issues, failure };
   }
 }

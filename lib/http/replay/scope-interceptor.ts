@@ -8,14 +8,7 @@ import { serveDecisionRead } from '../endpoints/decision-reads.js';
 import { Endpoint } from '../endpoints/endpoint.js';
 import { asHttpException } from '../escaped-refusals.js';
 import { knownCaller, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
-import {
-  headerOf,
-  inputOf,
-  rawRequest,
-  rawResponse,
-  type PlatformRequest,
-  type PlatformResponse,
-} from '../platform.js';
+import { headerOf, inputOf, rawRequest, rawResponse, requestOf, responseOf } from '../platform.js';
 import { shieldSession } from './cookie-session.js';
 import { PendingReplay } from './pending-replay.js';
 
@@ -36,18 +29,14 @@ export class ScopeInterceptor implements NestInterceptor {
   }
 
   #serve(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    const pending = PendingReplay.of(rawRequest(context.getArgByIndex<PlatformRequest>(0)).socket);
+    const pending = PendingReplay.of(rawRequest(requestOf(context)).socket);
     if (!pending) return serveDirectly(this.holder.http, context, next);
 
-    const response = rawResponse(context.getArgByIndex<PlatformResponse>(1));
+    const response = responseOf(context);
     return from(pending.arrive(context)).pipe(
       mergeMap((scope) => {
-        shieldSession(
-          context.getArgByIndex<PlatformRequest>(0),
-          context.getArgByIndex<PlatformResponse>(1),
-          scope,
-        );
-        return inScope(scope, pending, next, response);
+        shieldSession(requestOf(context), response, scope);
+        return inScope(scope, pending, next, rawResponse(response));
       }),
     );
   }
@@ -59,12 +48,12 @@ function serveDirectly(
   next: CallHandler,
 ): Observable<unknown> {
   if (!http) return next.handle();
-  const request = context.getArgByIndex<PlatformRequest>(0);
+  const request = requestOf(context);
   const decisionId =
     rawRequest(request).method === 'GET' ? headerOf(rawRequest(request), 'decision-id') : undefined;
   const serve = (): Observable<unknown> =>
     decisionId && !(context.getClass().prototype instanceof Endpoint)
-      ? serveDecisionRead(http, decisionId, request, context.getArgByIndex<PlatformResponse>(1), next)
+      ? serveDecisionRead(http, decisionId, request, responseOf(context), next)
       : next.handle();
 
   const operation = http.restrictsDirectCalls ? http.operationAt(context) : undefined;

@@ -40,11 +40,8 @@ export async function storeRequest(
   limits: Limits,
 ): Promise<StoredRequest> {
   if (/^\s*multipart\//i.test(request.headers['content-type'] ?? '')) {
-    throw refusal(
-      'unsupported_body',
-      'A multipart body cannot be previewed.',
-      'Upload the file first, then plan a request that refers to it.',
-    );
+    const repair = 'Upload the file first, then plan a request that refers to it.';
+    throw refusal('unsupported_body', 'A multipart body cannot be previewed.', repair);
   }
   const headers: IncomingHttpHeaders = {
     host: request.headers[':authority'] as string | undefined,
@@ -87,11 +84,8 @@ export function replayHeaders(
 
 async function readBody(request: IncomingMessage, limits: Limits): Promise<Buffer> {
   if (request.readableDidRead) {
-    throw refusal(
-      'unsupported_body',
-      'The body was read before it reached Nest.',
-      'Remove the body parser that stands in front of the Nest app, or add it with app.use().',
-    );
+    const repair = 'Remove the body parser that stands in front of the Nest app, or add it with app.use().';
+    throw refusal('unsupported_body', 'The body was read before it reached Nest.', repair);
   }
   const chunks: Buffer[] = [];
   let size = 0;

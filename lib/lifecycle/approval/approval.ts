@@ -16,12 +16,10 @@ export type CanApprove = (plan: Plan, proposer: string) => boolean | Promise<boo
 /** Approves one plan, and no other for the same request. A repeat changes nothing. */
 export async function approve(services: Services, stored: StoredPlan, approver: string): Promise<Plan> {
   const { id, caller, plan, outcome, approval } = stored;
-  if (approver === caller)
-    throw refusal(
-      'self_approval',
-      'A plan cannot be approved by the caller who made it.',
-      'Ask someone else to approve it.',
-    );
+  if (approver === caller) {
+    const detail = 'A plan cannot be approved by the caller who made it.';
+    throw refusal('self_approval', detail, 'Ask someone else to approve it.');
+  }
   if (outcome && outcome.status !== 'executed') throw new PlanError(outcome.problem);
   if (!outcome && isExpired(plan)) throw planExpired(plan);
   if (approval || !plan.approval.required) return currentPlan(stored);
@@ -52,18 +50,11 @@ export async function awaitingApproval(
     waiting = others.filter((_stored, at) => allowed[at]);
     after = last;
   }
-  return {
-    plans: waiting
-      .map(currentPlan)
-      .map(({ plan_id, operation, status, summary, expires_at, approval, links }) => ({
-        plan_id,
-        operation,
-        status,
-        summary,
-        expires_at,
-        approval,
-        links,
-      })),
-    next: after === undefined ? null : `${plansPath}?cursor=${after}`,
-  };
+  const next = after === undefined ? null : `${plansPath}?cursor=${after}`;
+  return { plans: waiting.map(listingOf), next };
+}
+
+function listingOf(stored: StoredPlan): PlanListing['plans'][number] {
+  const { plan_id, operation, status, summary, expires_at, approval, links } = currentPlan(stored);
+  return { plan_id, operation, status, summary, expires_at, approval, links };
 }

@@ -12,11 +12,9 @@ export async function saveDecisionReads(
   decision: StoredDecision,
   recorder: ReadRecorder,
 ): Promise<void> {
-  const [live, sources, unrecorded] = [
-    recorder.reads.splice(0),
-    recorder.sources.splice(0),
-    recorder.unrecorded.splice(0),
-  ];
+  const live = recorder.reads.splice(0);
+  const sources = recorder.sources.splice(0);
+  const unrecorded = recorder.unrecorded.splice(0);
   const reads = await digestReads(services, live).catch((error: unknown) => {
     if (!(error instanceof Blocker)) throw error;
     unrecorded.push(error.message);

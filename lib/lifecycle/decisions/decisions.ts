@@ -41,11 +41,8 @@ export async function openDecision(
     leaseExpiresAt: isolation.locks.length > 0 ? Date.now() + lease : null,
   };
   if (!(await services.database.decisions.open(id, record))) {
-    throw refusal(
-      'busy',
-      'Another decision has reserved one of those locks.',
-      'Try again when it has finished, or its lease has run out.',
-    );
+    const repair = 'Try again when it has finished, or its lease has run out.';
+    throw refusal('busy', 'Another decision has reserved one of those locks.', repair);
   }
   return presentDecision({ ...record, id, reads: [], sources: [], conflicts: undefined });
 }
@@ -58,11 +55,8 @@ export async function findDecision(
 ): Promise<StoredDecision> {
   const decision = /^dec_[\da-f]{32}$/.test(id) ? await decisions.find(id) : undefined;
   if (decision && (caller ?? decision.caller) === decision.caller) return decision;
-  throw refusal(
-    'decision_not_found',
-    'This caller has no such decision.',
-    'Open one with POST /decisions, and send its decision_id.',
-  );
+  const repair = 'Open one with POST /decisions, and send its decision_id.';
+  throw refusal('decision_not_found', 'This caller has no such decision.', repair);
 }
 
 export async function findOpenDecision(
@@ -112,12 +106,8 @@ export function presentDecision(decision: StoredDecision): Decision {
 }
 
 function aborted(conflicts: readonly Conflict[]): PlanError {
-  return refusal(
-    'decision_aborted',
-    `The decision is aborted. ${conflicts[0]?.message ?? 'Its caller closed it.'}`,
-    START_ANEW,
-    conflicts,
-  );
+  const detail = `The decision is aborted. ${conflicts[0]?.message ?? 'Its caller closed it.'}`;
+  return refusal('decision_aborted', detail, START_ANEW, conflicts);
 }
 
 function parseRequest(body: unknown): { isolation: ResolvedIsolation; lease: number } {
@@ -166,10 +156,6 @@ function isDuration(value: unknown, longest: number): value is number {
 }
 
 function isLockName(value: unknown): value is string {
-  return (
-    typeof value === 'string' &&
-    value.length > 0 &&
-    value.length <= LONGEST_LOCK_NAME &&
-    !value.includes('\0')
-  );
+  if (typeof value !== 'string') return false;
+  return value.length > 0 && value.length <= LONGEST_LOCK_NAME && !value.includes('\0');
 }

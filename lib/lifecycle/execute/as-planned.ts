@@ -25,10 +25,8 @@ export function assertAsPlanned(
     const reasons = reply.status < 500 ? issues : violation ? [violation] : [];
     if (reasons.length === 0) {
       const detail = `The handler failed with status ${reply.status}. Nothing was committed.`;
-      throw new PlanError(
-        problem('execution_failed', detail, "See the server's log, then execute the plan again."),
-        { cause: failure },
-      );
+      const repair = "See the server's log, then execute the plan again.";
+      throw new PlanError(problem('execution_failed', detail, repair), { cause: failure });
     }
     const messages = reasons.map(({ code, message }) => `The request is now refused (${code}): ${message}`);
     throw new PlanError(

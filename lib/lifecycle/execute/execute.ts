@@ -13,7 +13,7 @@ import { afterCommit } from './after-commit.js';
 import { divergence } from './as-planned.js';
 import { AttemptLog } from './attempt-log.js';
 import { attempt, type ReadyPlan } from './attempt.js';
-import { earlierOutcome, settleFailure } from './outcome.js';
+import { earlierOutcome, handleFailure } from './outcome.js';
 
 const ATTEMPTS = 15;
 
@@ -63,7 +63,7 @@ async function attemptUntilDecided(
       } catch (error) {
         if (!(error instanceof AlreadyDecided)) {
           await services.database.outcomes.noteAttempt(id, log.failed(error));
-          await settleFailure(services, ready, error, tries);
+          await handleFailure(services, ready, error, tries);
         }
       }
       const outcome = earlierOutcome(await findPlan(services.database, id, caller));

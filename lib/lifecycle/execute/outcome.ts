@@ -25,7 +25,7 @@ export function earlierOutcome({ outcome, plan, approval }: StoredPlan): Executi
 }
 
 /** Deals with a failed attempt. Throws, unless the caller should read the plan's outcome and perhaps try again. */
-export async function settleFailure(
+export async function handleFailure(
   services: Services,
   { stored, inputs: { decisionId } }: ReadyPlan,
   error: unknown,

@@ -76,11 +76,8 @@ async function makePlan(
 async function planForKey({ plans }: Database, key: string, fingerprint: string): Promise<Plan | undefined> {
   const stored = await plans.findByKey(key);
   if (!stored || stored.fingerprint === fingerprint) return stored && currentPlan(stored);
-  throw refusal(
-    'idempotency_key_reused',
-    'This Idempotency-Key was used for another request.',
-    'Use a new key for each new request.',
-  );
+  const detail = 'This Idempotency-Key was used for another request.';
+  throw refusal('idempotency_key_reused', detail, 'Use a new key for each new request.');
 }
 
 /** Any conflict with the decision's earlier reads aborts it. */

@@ -47,22 +47,15 @@ export async function pageOfEffects(
 }
 
 export function invalidCursor(): PlanError {
-  return refusal(
-    'invalid_cursor',
-    'The cursor belongs to no page of this plan.',
-    'Follow a next link exactly as it was given.',
-  );
+  const repair = 'Follow a next link exactly as it was given.';
+  return refusal('invalid_cursor', 'The cursor belongs to no page of this plan.', repair);
 }
 
-export function redactPage(
-  { set: packed, count, standIns }: StoredPage,
-  digest: (text: string) => string,
-): RedactedPage {
-  const set = unpack(packed);
-  const redactor = new Redactor(standIns, digest);
-  return {
-    group: 'table' in set ? changeGroup(set, redactor, count, null) : effectGroup(set, redactor, count, null),
-  };
+export function redactPage(page: StoredPage, digest: Database['digest']): RedactedPage {
+  const set = unpack(page.set);
+  const redactor = new Redactor(page.standIns, digest);
+  if ('table' in set) return { group: changeGroup(set, redactor, page.count, null) };
+  return { group: effectGroup(set, redactor, page.count, null) };
 }
 
 async function loadPage(
@@ -72,12 +65,11 @@ async function loadPage(
   text: string,
 ): Promise<ChangeGroup | EffectGroup> {
   const cursor = parseCursor(text);
-  const page =
-    cursor &&
-    ((await plans.page(id, pageName(cursor.phase, section, cursor.group, cursor.offset))) as
-      StoredPage | RedactedPage | undefined);
+  if (!cursor) throw invalidCursor();
+  const name = pageName(cursor.phase, section, cursor.group, cursor.offset);
+  const page = (await plans.page(id, name)) as StoredPage | RedactedPage | undefined;
   const group = page && ('group' in page ? page : redactPage(page, digest)).group;
-  if (!cursor || !group || cursor.offset >= group.count) throw invalidCursor();
+  if (!group || cursor.offset >= group.count) throw invalidCursor();
   const skipped = cursor.offset % PAGE_ITEMS;
   const offset = cursor.offset - skipped + PAGE_ITEMS;
   const next = offset < group.count ? pageLink(plan.links!.self, section, { ...cursor, offset }) : null;

@@ -5,11 +5,8 @@ import type { CanApprove } from '../approval/approval.js';
 import type { Services } from '../services.js';
 
 export function planNotFound(): PlanError {
-  return refusal(
-    'plan_not_found',
-    'This caller has no such plan.',
-    'Check the plan id and the credentials, or preview the request again.',
-  );
+  const repair = 'Check the plan id and the credentials, or preview the request again.';
+  return refusal('plan_not_found', 'This caller has no such plan.', repair);
 }
 
 /** Finds a plan for its caller or an approver. Anyone else gets `plan_not_found`, as if it did not exist. */
@@ -43,23 +40,14 @@ export function currentPlan({ plan, outcome, approval }: StoredPlan): Plan {
   return { ...plan, approval: { ...plan.approval, ...approval }, status, executable: status === 'ready' };
 }
 
-export async function revoke(
-  services: Services,
-  { id, caller, outcome }: StoredPlan,
-  by: string,
-): Promise<Plan> {
-  const revoked = problem(
-    'plan_revoked',
-    by === caller ? 'The plan was revoked.' : `The plan was rejected by ${by}.`,
-    'Preview the request again if it is still wanted.',
-  );
+export async function revoke(services: Services, stored: StoredPlan, by: string): Promise<Plan> {
+  const { id, caller, outcome } = stored;
+  const detail = by === caller ? 'The plan was revoked.' : `The plan was rejected by ${by}.`;
+  const revoked = problem('plan_revoked', detail, 'Preview the request again if it is still wanted.');
   await services.database.outcomes.refuse(id, { status: 'revoked', problem: revoked });
   const plan = currentPlan(await findPlan(services.database, id, caller));
   if (plan.status === 'revoked' && !outcome) services.events.emit('plan.revoked', { plan, caller });
   if (plan.status !== 'executed') return plan;
-  throw refusal(
-    'plan_executed',
-    'The plan has been executed, so it cannot be revoked.',
-    'Plan a request that undoes it.',
-  );
+  const repair = 'Plan a request that undoes it.';
+  throw refusal('plan_executed', 'The plan has been executed, so it cannot be revoked.', repair);
 }

@@ -18,11 +18,8 @@ export const sourceMethods = new MethodMetadata<SourceDefinition>('source');
 export function Source<Result>(options: SourceOptions<Result>): MethodDecorator {
   return (prototype, key, descriptor: PropertyDescriptor) => {
     const [method, original] = [String(key), descriptor.value as Method];
-    const definition = {
-      ...(options as SourceOptions<unknown>),
-      method,
-      returns: returnKind(prototype, method, original),
-    };
+    const returns = returnKind(prototype, method, original);
+    const definition = { ...(options as SourceOptions<unknown>), method, returns };
     sourceMethods.set(prototype, method, definition);
     descriptor.value = withMetadataOf(original, wrapSource(original, definition));
   };

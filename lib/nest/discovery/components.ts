@@ -38,9 +38,8 @@ export class Component {
 
   /** The instance of a request-scoped provider that has been made for a request, if any. */
   instanceFor(request: object): object | undefined {
-    const { instance, isResolved } = this.wrapper.getInstanceByContextId(
-      ContextIdFactory.getByRequest(request),
-    );
+    const contextId = ContextIdFactory.getByRequest(request);
+    const { instance, isResolved } = this.wrapper.getInstanceByContextId(contextId);
     return isResolved ? (instance as object) : undefined;
   }
 

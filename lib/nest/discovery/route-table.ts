@@ -20,9 +20,8 @@ export function handlerOf(type: Type, method: string): object {
 }
 
 export function plannableHandlers(controller: Type): object[] {
-  return [...plannableMethods.of(controller.prototype as object).keys()].map((name) =>
-    handlerOf(controller, name),
-  );
+  const methods = [...plannableMethods.of(controller.prototype as object).keys()];
+  return methods.map((method) => handlerOf(controller, method));
 }
 
 export function isRoute(type: Type, method: string): boolean {
@@ -47,12 +46,8 @@ export function routeTable(
     const modulePath = (Reflect.getMetadata(MODULE_PATH + modules.applicationId, module.metatype) ??
       Reflect.getMetadata(MODULE_PATH, module.metatype)) as string | undefined;
     const controllerVersion = versioningOptions && (versionOf(type!) ?? versioningOptions.defaultVersion);
-    const shared: PathParts = {
-      globalPrefix: config.getGlobalPrefix(),
-      modulePath,
-      controllerVersion,
-      versioningOptions,
-    };
+    const globalPrefix = config.getGlobalPrefix();
+    const shared: PathParts = { globalPrefix, modulePath, controllerVersion, versioningOptions };
 
     return new MetadataScanner()
       .getAllMethodNames(prototype)

@@ -23,12 +23,8 @@ export function keyOf(dto: Type<object>, property: string): string {
 export function fieldsOf(dto: Type<object>): DtoField[] {
   const storage = peers.load().validator.getMetadataStorage();
   const grouped = storage.groupByPropertyName(storage.getTargetValidationMetadatas(dto, '', false, false));
-  return Object.entries(grouped).map(([property, rules]) => ({
-    dto,
-    property,
-    key: keyOf(dto, property),
-    rules,
-  }));
+  const properties = Object.entries(grouped);
+  return properties.map(([property, rules]) => ({ dto, property, key: keyOf(dto, property), rules }));
 }
 
 export function constraintsOf(rule: Rule): ReturnType<MetadataStorage['getTargetValidatorConstraints']> {

@@ -91,9 +91,8 @@ export function isMessageClient({ holder }: Component): boolean {
 function install(holder: Holder, method: string, options: EffectOptions): void {
   if (effectMethods.of(holder).has(method)) return;
   const original = holder[method] as Method;
-  const defaults = KNOWN_METHODS.find((known) => known.method === method && applies(known, holder))?.defaults(
-    holder,
-  );
+  const known = KNOWN_METHODS.find((candidate) => candidate.method === method && applies(candidate, holder));
+  const defaults = known?.defaults(holder);
   // Every known method only serialises its arguments.
   const serializes = defaults !== undefined;
   const definition = defineEffect(holder, method, original, { type: defaults?.type, ...options });

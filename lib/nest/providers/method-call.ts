@@ -46,9 +46,6 @@ export async function callMethod({ component, method }: AppOperation, args: unkn
 function answerOfFailure(failure: unknown): HandlerAnswer {
   const status =
     isRecord(failure) && typeof failure.getStatus === 'function' ? Number(failure.getStatus()) : 500;
-  return {
-    reply: { status, headers: {}, body: null },
-    issues: requestIssues(status, thrownBody(failure)),
-    failure,
-  };
+  const issues = requestIssues(status, thrownBody(failure));
+  return { reply: { status, headers: {}, body: null }, issues, failure };
 }

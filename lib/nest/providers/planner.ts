@@ -29,10 +29,8 @@ export class Planner {
     if (!Array.isArray(args))
       throw new TypeError("Planner.preview takes the method's arguments as an array.");
     const input = encode(args);
-    return preview(services, holdCall(operations, operation, input, options?.caller), {
-      input,
-      text: JSON.stringify(input),
-    });
+    const held = holdCall(operations, operation, input, options?.caller);
+    return preview(services, held, { input, text: JSON.stringify(input) });
   }
 
   /** The method's return value is in `result.body`, as JSON. */
@@ -86,12 +84,8 @@ export class Planner {
   #started(): Promise<Started> {
     const scope = currentScope();
     if (!scope) return this.runtime.start();
-    throw scope.findings.refuse(
-      new Blocker(
-        'nested_plan',
-        'Planner was used inside a plannable handler.',
-        'Call the other method directly, and it becomes part of this plan.',
-      ),
-    );
+    const message = 'Planner was used inside a plannable handler.';
+    const repair = 'Call the other method directly, and it becomes part of this plan.';
+    throw scope.findings.refuse(new Blocker('nested_plan', message, repair));
   }
 }
