@@ -77,29 +77,25 @@ export class Database {
     return new Database(pool, new CatalogCache(version), options);
   }
 
-  /** Runs work that can change nothing, on a replica if one lags less than `maxLag` ms. It must end its transaction. */
+  /**
+   * Runs work that can change nothing, on a replica if one is less than `maxLag` ms behind. The work must end its
+   * transaction.
+   */
   async preview<T>(
     operation: OperationView,
     maxLag: number,
     work: (transaction: PreviewTransaction) => Promise<T>,
   ): Promise<T> {
+    const begin = (run: Run, lag: number): Promise<T> =>
+      work(new PreviewTransaction(run, operation.viewOf, this.guesses, lag));
     const onReplica =
       maxLag > 0 &&
       this.#replica &&
       (await tryReplica(this.#replica, this.pool, maxLag, (connection, lag) =>
-        work(
-          new PreviewTransaction(
-            { ...this.#newRun(connection, operation), primary: this.pool },
-            operation.viewOf,
-            this.guesses,
-            lag,
-          ),
-        ),
+        begin({ ...this.#newRun(connection, operation), primary: this.pool }, lag),
       ));
     if (onReplica) return onReplica.result;
-    return this.pool.use((connection) =>
-      work(new PreviewTransaction(this.#newRun(connection, operation), operation.viewOf, this.guesses, 0)),
-    );
+    return this.pool.use((connection) => begin(this.#newRun(connection, operation), 0));
   }
 
   /** Runs work that carries out a plan. The work must commit, or throw to roll everything back. */

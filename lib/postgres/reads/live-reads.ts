@@ -43,11 +43,8 @@ export async function logLiveReads(run: Run, log: ReadLog, reads: readonly LiveR
     await settings.switchTo(adopted.get(state)!);
     const statement = withoutLocks(parse(text));
     try {
-      log.record(
-        { statement, values, parts: await checkStatement(run, statement) },
-        settings.current,
-        result,
-      );
+      const parts = await checkStatement(run, statement);
+      log.record({ statement, values, parts }, settings.current, result);
     } catch (error) {
       // A call such as pg_advisory_lock() cannot be repeated, and reads nothing that would have to be.
       if (!(error instanceof Blocker) || statement.references.relations.length > 0) throw error;

@@ -103,10 +103,8 @@ export class ReadLog {
     this.origins.read(call, result);
     if (copied && !copiesUnchecked) {
       const tables = this.#tablesIn(call.parts);
-      this.run.budget.spend(
-        'bytes',
-        this.#add({ ...copied, settings, tables, locks: false, selection: true }),
-      );
+      const size = this.#add({ ...copied, settings, tables, locks: false, selection: true });
+      this.run.budget.spend('bytes', size);
     }
     for (const { table, ...taken } of takenRows)
       this.#takenRows.push({ ...taken, settings, tables: [table.name], locks: false, selection: true });
@@ -193,10 +191,8 @@ export async function rerun(connection: Connection, reads: readonly Read[]): Pro
       );
       applySettings(connection, settings);
       const result = connection.query({ text, values: parameters, types });
-      applySettings(
-        connection,
-        Object.fromEntries(Object.keys(settings).map((name) => [name, original[name]!])),
-      );
+      const before = Object.fromEntries(Object.keys(settings).map((name) => [name, original[name]!]));
+      applySettings(connection, before);
       return result;
     }),
   );

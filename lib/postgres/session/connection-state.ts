@@ -110,10 +110,8 @@ export async function settingsToAdopt(
     ...entries.filter(([name]) => !isHarmless(name)),
     ['session_authorization', state.user] as const,
   ];
-  const own = await readSettings(
-    connection,
-    fixed.map(([name]) => name),
-  );
+  const names = fixed.map(([name]) => name);
+  const own = await readSettings(connection, names);
   const [differing] = fixed.find(([name, value]) => own[name] !== value) ?? [];
   if (differing) throw unsupported(`A statement on a connection that has its own ${differing}`, repair);
   return Object.fromEntries(entries.filter(([name]) => isHarmless(name)));

@@ -29,10 +29,8 @@ export class Journal {
 
   record({ table, cause, rows, inserted = [], updated = [], sources }: Batch): void {
     this.#rows += rows.length;
-    this.budget.spend(
-      'bytes',
-      rows.reduce((bytes, { before, after }) => bytes + sizeOf(before) + sizeOf(after), 0),
-    );
+    const size = rows.reduce((bytes, { before, after }) => bytes + sizeOf(before) + sizeOf(after), 0);
+    this.budget.spend('bytes', size);
     const [existing, added] = [rows.filter((row) => row.before), rows.filter((row) => !row.before)];
     if (existing.length > 0) this.writes.push({ table, cause, assigned: updated, sources, rows: existing });
     if (added.length > 0) this.writes.push({ table, cause, assigned: inserted, rows: added });

@@ -69,12 +69,7 @@ export class Session {
   /** Runs a statement as a transaction of its own, whose failure harms nothing else. */
   async autocommit(text: string, values: readonly Parameter[] = []): Promise<Result> {
     const level = this.begin();
-    const result = await this.#notingErrors(() => this.#dispatch(text, values, false)).catch(
-      (error: unknown) => {
-        this.rollback(level);
-        throw error;
-      },
-    );
+    const result = await this.#rollingBackOnError(level, () => this.#dispatch(text, values, false));
     await this.commit(level);
     return result;
   }
@@ -94,12 +89,7 @@ export class Session {
   /** As in PostgreSQL, committing a failed transaction rolls it back. */
   async commit(level: number): Promise<void> {
     if (this.#aborted) return this.rollback(level);
-    if (level === 0) {
-      await this.#notingErrors(() => this.runner.checkDeferred()).catch((error: unknown) => {
-        this.rollback(level);
-        throw error;
-      });
-    }
+    if (level === 0) await this.#rollingBackOnError(level, () => this.runner.checkDeferred());
     this.#transactionSenders[level]!.local = {};
     this.#savepoints.release(level);
   }
@@ -108,6 +98,13 @@ export class Session {
     this.#savepoints.rollbackTo(level);
     this.#savepoints.release(level);
     this.#aborted = false;
+  }
+
+  #rollingBackOnError<T>(level: number, work: () => Promise<T>): Promise<T> {
+    return this.#notingErrors(work).catch((error: unknown) => {
+      this.rollback(level);
+      throw error;
+    });
   }
 
   async #notingErrors<T>(work: () => Promise<T>): Promise<T> {
@@ -134,10 +131,8 @@ export class Session {
     const statement = await this.#parse(text, values);
     const transaction = unwrap(statement.node, 'TransactionStmt');
     if (this.#aborted && transaction?.kind !== 'TRANS_STMT_ROLLBACK_TO') {
-      throw databaseError(
-        '25P02',
-        'current transaction is aborted, commands ignored until end of transaction block',
-      );
+      const message = 'current transaction is aborted, commands ignored until end of transaction block';
+      throw databaseError('25P02', message);
     }
     const call: CheckedStatement = { statement, values, parts: [statement] };
     this.reads?.origins.sent(call);
@@ -148,11 +143,10 @@ export class Session {
         return this.#read({ ...call, parts: await checkStatement(this.run, statement) });
       case 'InsertStmt':
       case 'UpdateStmt':
-      case 'DeleteStmt':
-        return this.#write({
-          ...call,
-          parts: await checkStatement(this.run, statement, targetOf(statement).name),
-        });
+      case 'DeleteStmt': {
+        const parts = await checkStatement(this.run, statement, targetOf(statement).name);
+        return this.#write({ ...call, parts });
+      }
       case 'TransactionStmt':
         return this.#savepoint(transaction!, inTransaction);
       case 'VariableSetStmt':
@@ -165,11 +159,8 @@ export class Session {
         return this.run.connection.query(statement.text);
       case 'ConstraintsSetStmt': {
         const { constraints, deferred = false } = unwrap(statement.node, 'ConstraintsSetStmt')!;
-        await this.runner.setConstraints(
-          call,
-          unwrapAll(constraints, 'RangeVar').map(({ relname }) => relname!),
-          deferred,
-        );
+        const names = unwrapAll(constraints, 'RangeVar').map(({ relname }) => relname!);
+        await this.runner.setConstraints(call, names, deferred);
         return done('SET');
       }
       case 'LockStmt':
@@ -225,10 +216,8 @@ export class Session {
 
   #savepoint({ kind, savepoint_name: name }: TransactionStmt, inTransaction: boolean): Result {
     if (name === undefined) {
-      throw unsupported(
-        'Starting or ending a transaction in raw SQL',
-        'Use dataSource.transaction() or queryRunner.startTransaction().',
-      );
+      const repair = 'Use dataSource.transaction() or queryRunner.startTransaction().';
+      throw unsupported('Starting or ending a transaction in raw SQL', repair);
     }
     if (!inTransaction) throw databaseError('25P01', 'savepoints can only be used in transaction blocks');
     if (kind === 'TRANS_STMT_SAVEPOINT') this.#savepoints.push(name);

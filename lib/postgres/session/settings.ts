@@ -5,7 +5,10 @@ import { constantOf } from '../syntax/tree.js';
 import type { Connection } from '../wire/connection.js';
 import type { CheckedStatement, Run } from './run.js';
 
-/** Settings that change neither the text of values nor what READ ONLY forbids. Dotted names are the app's own. */
+/**
+ * The settings that a run can take on: they change neither the text of values nor what READ ONLY forbids. Dotted
+ * names are the app's own.
+ */
 const HARMLESS =
   /^(search_path|role|row_security|timezone|application_name|client_min_messages|default_text_search_config|\w+_(timeout|mem|cost)|jit|enable_\w+|(?!plannable\.)\w+(\.\w+)+)$/;
 

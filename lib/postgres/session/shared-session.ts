@@ -100,12 +100,8 @@ export class SharedSession {
 
   begin(sender: Sender): Promise<Result> {
     return this.#enqueue(sender, () => {
-      this.#open.push({
-        owner: sender.owner,
-        level: this.session.begin(),
-        rowsBefore: this.session.rowsWritten,
-        committed: false,
-      });
+      const level = this.session.begin();
+      this.#open.push({ owner: sender.owner, level, rowsBefore: this.rowsWritten, committed: false });
       this.#queue.hold(sender.owner);
       return done('START');
     });

@@ -28,10 +28,8 @@ export function checkWrite(
 ): TriggerDeclaration[] {
   if (table.unsupportedReason) throw unsupported(`A write to ${table.name}, ${table.unsupportedReason},`);
   if (table.rules.includes(action)) {
-    throw unsupported(
-      `A write to ${table.name}, which has a rule,`,
-      'Replace the rule with a trigger, and declare that.',
-    );
+    const repair = 'Replace the rule with a trigger, and declare that.';
+    throw unsupported(`A write to ${table.name}, which has a rule,`, repair);
   }
   run.writableTables.add(partitionRootOf(run.catalog, table).oid);
   assumeRowSecurity(run, table);
@@ -49,10 +47,8 @@ export function checkWrite(
     if (key === undefined) throw undeclared(table, name);
     const { sets = [], writes = [] } = run.triggers[key]!;
     const [columns, tables] = [sets.join(', ') || 'no column', writes.join(', ') || 'no table'];
-    run.findings.assume(
-      `trigger:${name}`,
-      `The trigger ${name} on ${table.name} sets ${columns} and writes ${tables}.`,
-    );
+    const assumption = `The trigger ${name} on ${table.name} sets ${columns} and writes ${tables}.`;
+    run.findings.assume(`trigger:${name}`, assumption);
     return { sets, writes };
   });
 }

@@ -45,12 +45,8 @@ export class ExecutionTransaction extends RunTransaction {
   async holdNamedLocks(): Promise<void> {
     const { connection } = this.run;
     const { isolation, decisionId } = this.planned.inputs;
-    const isHeld = await beginHolding(
-      connection,
-      isolation.locks,
-      () => this.#begin(),
-      this.budget.limits,
-    ).catch(this.#staleIfTableIsGone);
+    const holding = beginHolding(connection, isolation.locks, () => this.#begin(), this.budget.limits);
+    const isHeld = await holding.catch(this.#staleIfTableIsGone);
     if (!isHeld) throw busy('Its locks stayed taken.');
     if (await this.stores.decisions.isReservedByOthers(connection, isolation.locks, decisionId))
       throw busy('Another decision has reserved one of its locks.');
@@ -97,7 +93,7 @@ export class ExecutionTransaction extends RunTransaction {
     return this.planned.inputs.reads.some(({ locks }) => locks);
   }
 
-  /** A snapshot taken before a lock would defeat "lock, count, insert", so a handler that locks gets none. */
+  /** A snapshot before a lock would defeat "lock, count, insert", so a handler that locks runs as it would directly. */
   get #level(): string {
     const { wantsSnapshot, isolation } = this.planned.inputs;
     if (wantsSnapshot) return 'SERIALIZABLE';

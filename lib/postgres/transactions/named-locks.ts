@@ -30,10 +30,8 @@ export async function beginHolding(
     connection.defer(`SELECT pg_advisory_xact_lock_shared(key) ${LOCK_KEYS}`, values);
     connection.defer('ROLLBACK');
     begin();
-    const { rows } = await connection.query(
-      `SELECT bool_and(pg_try_advisory_xact_lock(key)) ${LOCK_KEYS}`,
-      values,
-    );
+    const tryLocks = `SELECT bool_and(pg_try_advisory_xact_lock(key)) ${LOCK_KEYS}`;
+    const { rows } = await connection.query(tryLocks, values);
     if (rows[0]![0] === 't') return true;
     connection.defer('ROLLBACK');
   } while (Date.now() < deadline);

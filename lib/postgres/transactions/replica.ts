@@ -18,10 +18,8 @@ export async function tryReplica<T>(
   let hasRun = false;
   try {
     return await replica.use(async (connection) => {
-      const lag = Math.max(
-        0,
-        Math.ceil(Number((await connection.query(LAG, [position])).rows[0]![0] ?? Infinity)),
-      );
+      const { rows } = await connection.query(LAG, [position]);
+      const lag = Math.max(0, Math.ceil(Number(rows[0]![0] ?? Infinity)));
       hasRun = lag < maxLag;
       return hasRun ? { result: await work(connection, lag) } : undefined;
     });
