@@ -11,8 +11,8 @@ type Work = () => Promise<unknown>;
 
 const BRIEFLY = { warmUp: 500, measured: 1200 };
 
-/** The same work through another door, against through plain HTTP. */
-function door(
+/** The same work through another interface, against through plain HTTP. */
+function againstHttp(
   open: (app: BenchApp) => Promise<readonly [other: Work, plain: Work]>,
 ): (workload: Workload) => Comparison {
   return (workload) => ({
@@ -32,7 +32,7 @@ function ready(work: Work): Side {
 function previewing(
   open: (app: BenchApp) => Promise<() => Promise<Plan>> | (() => Promise<Plan>),
 ): (workload: Workload) => Comparison {
-  return door(async (app) => {
+  return againstHttp(async (app) => {
     const ask = await open(app);
     return [async () => assert.ok((await ask()).executable), () => preview(app)];
   });
@@ -56,14 +56,14 @@ export const mcp = previewing(async ({ url }) => {
 });
 
 /** The review page against the same plan as JSON. */
-export const review = door(async (app) => {
+export const review = againstHttp(async (app) => {
   const { links } = await preview(app);
   const read = (accept: string) => (): Promise<string> => app.client.text('GET', links!.self, { accept });
   return [read('text/html'), read('application/json')];
 });
 
 /** A full page of a plan of 100,000 rows against one of a plan of 1,000. */
-export const paging: Comparison = door(async (app) => {
+export const paging: Comparison = againstHttp(async (app) => {
   const secondPage = async (rows: number): Promise<Work> => {
     app.serve(oneStatement(rows));
     const path = (await preview(app, rows)).changes[0]!.next!.replace(/\d+$/, '500');

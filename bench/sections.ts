@@ -5,7 +5,7 @@ import {
   previewAgainstDryRun,
   writesBesidePreviews,
 } from './comparisons.js';
-import * as doors from './interfaces.js';
+import * as interfaces from './interfaces.js';
 import { casesPerSecond, restoreAgainstRebuild } from './harness.js';
 import { deliveriesPerSecond } from './outbox.js';
 import { withAgainstWithout } from './overhead.js';
@@ -113,13 +113,13 @@ export const SECTIONS: readonly Section[] = [
     },
   },
   {
-    title: 'Other doors, against the same work over plain HTTP. Lower is better.',
-    columns: ['door ms', 'HTTP ms'],
+    title: 'Other interfaces, against the same work over plain HTTP. Lower is better.',
+    columns: ['interface ms', 'HTTP ms'],
     ratio: timesTheCost,
     rows: Object.fromEntries(
       (['planner', 'client', 'mcp', 'review'] as const).flatMap((name) => [
-        [`${name}-small`, doors[name](smallHandler)],
-        [`${name}-large`, doors[name](oneStatement(20_000))],
+        [`${name}-small`, interfaces[name](smallHandler)],
+        [`${name}-large`, interfaces[name](oneStatement(20_000))],
       ]),
     ),
   },
@@ -127,13 +127,13 @@ export const SECTIONS: readonly Section[] = [
     title: 'A page of a plan of 100,000 rows against one of 1,000. Lower is better.',
     columns: ['large ms', 'small ms'],
     ratio: timesTheCost,
-    rows: { paging: doors.paging },
+    rows: { paging: interfaces.paging },
   },
   {
     title: 'Start-up with the module against without it. Lower is better.',
     columns: ['with ms', 'without ms'],
     ratio: timesTheCost,
-    rows: { 'start-up': doors.startUp },
+    rows: { 'start-up': interfaces.startUp },
   },
   {
     title: "The harness's restore against synchronize(true) and seeding. Higher is better.",
