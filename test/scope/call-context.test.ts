@@ -4,8 +4,9 @@ import { Controller, Inject, Injectable, Logger, Post, Req, Scope, UseGuards } f
 import { DeadLetters, Effect, Plannable } from 'nestjs-plannable';
 import ts from 'typescript';
 import { DataSource } from 'typeorm';
+import { Keyring } from '../../lib/postgres/store/keyring.js';
 import { changesPrivateFields } from '../../lib/scope/arguments/private-fields.js';
-import { NameGuard } from '../support/app.js';
+import { NameGuard, SECRET } from '../support/app.js';
 import { createDatabase } from '../support/database.js';
 import { requireWithNest } from '../support/require-with-nest.js';
 import { blockers, startScriptedApp, type Lab } from '../support/scripted-app.js';
@@ -253,4 +254,23 @@ describe.each(['ES2021', 'ES2022'] as const)('in a class that is compiled for %s
     const code = ts.transpile(`class Example { ${members} }`, { target: ts.ScriptTarget[target] });
     expect(changesPrivateFields(runInNewContext(`${code}; new Example()`))).toBe(expected);
   });
+});
+
+it("a store that is the request itself reaches the effect, and the caller's credentials are not stored", async () => {
+  handler = ({ mailer }, request) => storage.run(request, () => mailer.send());
+  look = () => current().headers.authorization;
+  await lab.execute(await preview()).expect(200);
+  await delivered();
+  down = true;
+  const { plan_id } = (await lab.execute(await preview()).expect(200)).body;
+  await delivered();
+  down = false;
+  const [{ args }] = await lab.dataSource.query(
+    'SELECT args::text FROM plannable.outbox WHERE plan_id = $1',
+    [plan_id],
+  );
+  const stored = JSON.stringify(new Keyring([SECRET]).open(`${plan_id}/effect.0`, args));
+  expect(sent.splice(0)).toEqual(['Bearer ada']);
+  expect(stored).toContain('STORAGE');
+  expect(stored).not.toContain('Bearer');
 });

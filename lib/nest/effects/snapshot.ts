@@ -60,6 +60,8 @@ export class Snapshots {
   saveStore(store: unknown): Saved {
     const saved = this.save(store);
     if ('properties' in saved || !isRecord(store) || hasPrivateFields(store)) return saved;
+    // A store may be the request itself, whose credentials must not be stored.
+    if ('rawHeaders' in (isRecord(store.raw) ? store.raw : store)) return saved;
     if ('value' in saved && Object.getOwnPropertySymbols(store).length === 0) return saved;
     return this.#takeApart(store, DEEPEST) ?? { fingerprint: '', [ORIGINAL]: copyNow(store) };
   }
