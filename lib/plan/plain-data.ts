@@ -87,6 +87,9 @@ export function contentsOf(value: object): object | undefined {
 
 /** Whether a built-in value has a subclass or fields. Listing a buffer's fields would list every byte. */
 function isExtended(value: object): boolean {
+  // Fake timers replace `Date` with a subclass, whose instances have a `constructor` field.
+  if (Object.getPrototypeOf(value) === Date.prototype)
+    return fieldNamesOf(value).some((name) => name !== 'constructor');
   if (prototypesOf(value).length > 0) return true;
   return ArrayBuffer.isView(value) ? Object.hasOwn(value, 'toJSON') : fieldNamesOf(value).length > 0;
 }

@@ -106,13 +106,15 @@ export async function settingsToAdopt(
   if (state.hasTemporaryTables)
     throw unsupported('A statement on a connection that has temporary tables', repair);
   const entries = Object.entries(state.settings);
-  const fixed = [
-    ...entries.filter(([name]) => !isHarmless(name)),
-    ['session_authorization', state.user] as const,
-  ];
-  const names = fixed.map(([name]) => name);
-  const own = await readSettings(connection, names);
-  const [differing] = fixed.find(([name, value]) => own[name] !== value) ?? [];
+  const names = Object.keys(state.settings).filter((name) => !isHarmless(name));
+  const [own, { rows }] = await Promise.all([
+    readSettings(connection, names),
+    connection.query('SELECT session_user'),
+  ]);
+  const differing =
+    rows[0]![0] === state.user
+      ? names.find((name) => own[name] !== state.settings[name])
+      : 'session_authorization';
   if (differing) throw unsupported(`A statement on a connection that has its own ${differing}`, repair);
   return Object.fromEntries(entries.filter(([name]) => isHarmless(name)));
 }
