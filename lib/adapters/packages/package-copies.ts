@@ -1,9 +1,7 @@
 // A package keeps its state in its own modules, so the library must work on the very copy that the app uses.
 import { existsSync, readFileSync } from 'node:fs';
 import { sep } from 'node:path';
-
-/** Node's own `require`. A bundler would replace one that came from an import. */
-const nodeRequire = process.getBuiltinModule('node:module').createRequire(process.execPath);
+import { nodeRequire } from '../../scope/node-require.js';
 
 /** The exports of a file, such as `'pg/lib/client.js'`, from each installed copy that Node has loaded it from. */
 export function loadedCopies(file: string): object[] {

@@ -9,7 +9,7 @@ export const IDENTITY = `concat_ws('/', extract(epoch FROM pg_postmaster_start_t
 
 /**
  * No view lists the settings whose names the app makes up, such as `app.tenant`. So every dotted name is tried that
- * the app has been seen to set, in `$1`, or that a policy, a default, a view or a function has in quotes.
+ * the app has been seen to set or read, in `$1`, or that a policy, a default, a view or a function has in quotes.
  */
 const STATE = String.raw`
   WITH definitions(text) AS (
@@ -26,7 +26,7 @@ const STATE = String.raw`
     json_object_agg(name, coalesce(current_setting(name, true), ''))
   FROM names WHERE name !~ '^plannable\.'`;
 
-const SETS_SOMETHING = /(^|;)\s*(set|reset|discard)\s|set_config/i;
+const TOUCHES_SETTING = /(^|;)\s*(set|reset|discard)\s|set_config|current_setting/i;
 const DOTTED_NAME =
   /(?:\bset\s+(?:local\s+|session\s+)?"?|'|^)([a-z_]\w*(?:\.[a-z_]\w*)+)(?="?\s*(?:=|to\b)|'|$)/gi;
 const MOST_NAMES = 200;
@@ -46,7 +46,7 @@ const revisions = new WeakMap<object, number>();
 
 /** Call it with each statement that the app sends on a real connection. */
 export function noteStatement(client: object, text: string, values: readonly unknown[]): void {
-  if (!SETS_SOMETHING.test(text) && !READS_SETTING.test(text)) return;
+  if (!TOUCHES_SETTING.test(text)) return;
   revisions.set(client, revisionOf(client) + 1);
   for (const name of dottedNamesIn(text, values)) {
     // The names that were seen last are the ones kept.
@@ -81,7 +81,7 @@ function dottedNamesIn(text: string, values: readonly unknown[]): string[] {
   );
 }
 
-/** Grows whenever the app is seen to change a setting of this connection. */
+/** Grows whenever the app is seen to change a setting of this connection, or to name one that it reads. */
 export function revisionOf(client: object): number {
   return revisions.get(client) ?? 0;
 }

@@ -1,5 +1,6 @@
 import path from 'node:path';
 import { groupBy } from '../../plan/multimap.js';
+import { nodeRequire } from '../node-require.js';
 
 export type Class = abstract new (...args: never[]) => unknown;
 
@@ -24,17 +25,14 @@ export class ClassRegistry {
 
   /** What the CommonJS modules that are loaded export. Node keeps no such list of ES modules. */
   #loadedExports(): ClassIndex {
-    const files = Object.keys(MODULES);
+    const files = Object.keys(nodeRequire.cache);
     if (this.#exported?.modules !== files.length) {
-      const entries = files.flatMap((file) => classesIn(file, MODULES[file]?.exports));
+      const entries = files.flatMap((file) => classesIn(file, nodeRequire.cache[file]?.exports));
       this.#exported = { ...indexOf(entries), modules: files.length };
     }
     return this.#exported;
   }
 }
-
-/** Node's own list. A bundler would replace a `createRequire` that came from an import. */
-const MODULES = process.getBuiltinModule('node:module').createRequire(path.resolve('index.js')).cache;
 
 interface ClassIndex {
   readonly classes: ReadonlyMap<string, Class>;
