@@ -1,12 +1,10 @@
 import { AsyncResource } from 'node:async_hooks';
 import pg, { type Client, type PoolClient } from 'pg';
-import { Blocker } from '../plan/issue.js';
 import { noteStatement } from '../postgres/session/connection-state.js';
 import { answerAsPg, asQuery, type PgQuery } from '../postgres/wire/pg-queries.js';
 import { outsideScope } from '../scope/context.js';
-import type { Scope } from '../scope/scope.js';
 import { guardingScope, isExempt } from './network/exemptions.js';
-import { queryOtherDatabase } from './other-database.js';
+import { queryOtherDatabase, type DriverResult } from './other-database.js';
 import { patch } from './patch.js';
 
 type Callback = (error: unknown, ...results: unknown[]) => void;
@@ -22,13 +20,12 @@ export function guardPgClients(): void {
   patch<Connect>(pg.Pool.prototype, 'connect', function (connect, callback) {
     const scope = guardingScope();
     if (!scope) return connect.call(this, callback);
-    const lent = scope
-      .track(() => outsideScope(() => connect.call(this) as Promise<PoolClient>))
-      .then((client) => {
-        const release = client.release.bind(client);
-        client.release = (error) => outsideScope(() => release(error));
-        return client;
-      });
+    const take = (): Promise<PoolClient> => outsideScope(() => connect.call(this) as Promise<PoolClient>);
+    const lent = (scope.closed ? scope.late('A query', take) : scope.track(take)).then((client) => {
+      const release = client.release.bind(client);
+      client.release = (error) => outsideScope(() => release(error));
+      return client;
+    });
     if (!callback) return lent;
     return void lent.then((client) => callback(undefined, client, client.release.bind(client)), callback);
   });
@@ -49,15 +46,8 @@ export function guardPgClients(): void {
       return query.call(this, config, ...rest);
     }
     const answer = scope.closed
-      ? rejectLateQuery(scope)
+      ? scope.late('A query', () => query.call(this, asQuery(config, rest[0])) as Promise<DriverResult>)
       : scope.track(() => queryOtherDatabase(scope, this, asQuery(config, rest[0])));
     return answerAsPg(answer, config, rest);
   });
-}
-
-/** Rejects a query that came after the scope's end. Unanswered, its caller would keep the pooled client for ever. */
-function rejectLateQuery(scope: Scope): Promise<never> {
-  void scope.refuseLate('A query');
-  const message = 'The query came after the run had ended.';
-  return Promise.reject(new Blocker('unsupported_statement', message, 'Await it in the handler.'));
 }

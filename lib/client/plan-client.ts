@@ -2,8 +2,8 @@ import type { ChangedRow, ChangeGroup, Decision, EffectGroup, Execution, Plan, V
 import { PlanError, type Conflict } from '../plan/problem.js';
 import { BaseUrl } from './base-url.js';
 import { ClientError } from './client-error.js';
-import { sleep } from './sleep.js';
 import type { DecideOptions, OpenDecision, PreviewOptions, ReadOptions, Reasoning } from './reasoning.js';
+import { sleep } from './sleep.js';
 import { send, type CallOptions, type TransportOptions } from './transport.js';
 
 export interface PlanClientOptions extends TransportOptions {

@@ -1,4 +1,3 @@
-import { installAdapters } from '../adapters/install.js';
 import type { Capture } from '../plan/capture.js';
 import { Blocker } from '../plan/issue.js';
 import { FORMAT, type RunTransaction, type SharedSession } from '../postgres/index.js';
@@ -21,23 +20,29 @@ export interface HandlerResult {
   readonly capture: Capture;
 }
 
-/** Runs the handler in a scope, and captures what it wrote and sent. */
+/** Runs the handler in a scope, and captures what it wrote and sent. The caller must commit or discard the scope. */
 export async function runHandler(run: HandlerRun, mode: ScopeMode): Promise<HandlerResult> {
-  const { held, transaction } = run;
-  const session = transaction.handlerSession();
-  const scope = await openScope(run, session, mode);
-  const answer = await scope.supervise(() => held.run(scope)).catch(unlessBlocker);
-  if (session.fatalError) throw session.fatalError;
-  const capture: Capture = {
+  const scope = await openScope(run, run.transaction.handlerSession(), mode);
+  try {
+    const answer = await scope.supervise(() => run.held.run(scope)).catch(unlessBlocker);
+    if (scope.session.fatalError) throw scope.session.fatalError;
+    return { answer, scope, capture: captureOf(scope) };
+  } catch (error) {
+    await scope.discard();
+    throw error;
+  }
+}
+
+function captureOf({ transaction, session, effects, call }: Scope): Capture {
+  return {
     changes: transaction.changes(),
-    effects: scope.effects.sets,
-    inlineCalls: mode.inline.calls,
+    effects: effects.sets,
+    inlineCalls: call.inline.calls,
     traces: session.traces,
     standIns: {},
     startedAt: transaction.startedAt,
     endedAt: Date.now(),
   };
-  return { answer, scope, capture };
 }
 
 /** Runs code that is no part of the plan, such as `authorize`. Its writes and effects are dropped, and reported. */
@@ -51,8 +56,13 @@ export async function dryRun<T>(
     .supervise(() => scope.enter(async () => work()))
     .catch((error: unknown) => {
       throw session.fatalError ?? error;
-    });
-  return { result, session, wrote: session.rowsWritten > 0 || scope.effects.sets.length > 0 };
+    })
+    .finally(() => scope.discard());
+  return {
+    result,
+    session,
+    wrote: session.rowsWritten > 0 || scope.effects.sets.some(({ unchecked }) => !unchecked),
+  };
 }
 
 /** Runs the module's `prepare`, for a request that came over HTTP. Whatever it sets lasts for the whole transaction. */
@@ -78,7 +88,7 @@ async function openScope(
   session: SharedSession,
   mode: ScopeMode,
 ): Promise<Scope> {
-  await installAdapters();
+  await app.installAdapters();
   const call = { ...mode, operation: held.operation.name, request: held.request };
   return new Scope(app, transaction, session, call);
 }

@@ -9,7 +9,6 @@ import { DEFAULT_DELIVERY, OutboxWorker } from '../outbox/outbox-worker.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
 import { Database } from '../postgres/index.js';
 import type { App } from '../scope/scope.js';
-import type { EffectTargets } from '../scope/targets.js';
 import { checkBuild } from './check-build.js';
 import type { PlannableModuleOptions } from './options.js';
 
@@ -17,11 +16,11 @@ import type { PlannableModuleOptions } from './options.js';
 export async function createServices(
   options: PlannableModuleOptions,
   dataSource: DataSource,
-  targets: EffectTargets,
+  { targets, installAdapters }: Pick<App, 'targets' | 'installAdapters'>,
   events: EventBus,
   plansPath: string,
 ): Promise<Services> {
-  const [allowHosts, triggers] = [options.allowHosts ?? [], options.triggers ?? {}];
+  const { allowHosts = [], allowPaths = [], triggers = {} } = options;
   const limits = withDefaults(DEFAULT_LIMITS, options.limits);
   const delivery = withDefaults(DEFAULT_DELIVERY, options.delivery);
   await checkBuild(dataSource);
@@ -30,7 +29,15 @@ export async function createServices(
   const database = await Database.open({ ...pools, secrets, limits, triggers, lease: delivery.lease });
   interceptQueryRunners(dataSource);
   return {
-    app: { dataSource, targets, allowHosts, triggers, prepare: options.prepare as App['prepare'] },
+    app: {
+      dataSource,
+      targets,
+      installAdapters,
+      allowHosts,
+      allowPaths,
+      triggers,
+      prepare: options.prepare as App['prepare'],
+    },
     database,
     outboxWorker: new OutboxWorker(database, targets, delivery, (state, effect) =>
       events.emit(`effect.${state}`, effect),

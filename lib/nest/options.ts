@@ -1,5 +1,5 @@
 import type { IncomingHttpHeaders } from 'node:http';
-import type { CanActivate, Type } from '@nestjs/common';
+import type { CanActivate, InjectionToken, Type } from '@nestjs/common';
 import type { EntityManager } from 'typeorm';
 import type { CallerId } from '../lifecycle/caller.js';
 import type { Policy } from '../lifecycle/policy.js';
@@ -51,6 +51,10 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
    * socket path.
    */
   readonly allowHosts?: readonly string[];
+  /** Files and folders that a handler may change without an `@Effect`, such as a log folder. A preview changes them too. */
+  readonly allowPaths?: readonly string[];
+  /** Providers whose fields a preview uses as they are, such as a hand-written lock. Of others it gets a private copy. */
+  readonly sharedState?: readonly InjectionToken[];
   /** Headers that are part of the request, such as a tenant id, and so are stored and replayed. */
   readonly replayHeaders?: readonly string[];
   /** A prefix for the plan endpoints: `'agent'` gives `/agent/plans`. */

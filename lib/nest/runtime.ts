@@ -10,6 +10,7 @@ import {
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { getDataSourceToken } from '@nestjs/typeorm';
 import type { DataSource } from 'typeorm';
+import { installAdapters } from '../adapters/install.js';
 import { assertPostgres, poolSizeOf } from '../adapters/typeorm/data-source.js';
 import { previewMiddleware } from '../http/endpoints/preview-middleware.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http/http-runtime.js';
@@ -105,7 +106,11 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
       ...(components.some(isMessageClient) ? await messageRecordClasses() : []),
     ]);
     const targets = findEffectTargets(components, new ArgumentCodec(classes));
-    const services = await createServices(this.options, dataSource, targets, this.events, plansPath);
+    const found = {
+      targets,
+      installAdapters: installAdapters(components.flatMap(({ singleton }) => singleton ?? [])),
+    };
+    const services = await createServices(this.options, dataSource, found, this.events, plansPath);
     const operations = new Operations(components, dataSource);
     for (const operation of operations.all) forbidDirectCalls(operation, services.policy);
     const sweeper = new Sweeper(services.database, withDefaults(DEFAULT_RETENTION, this.options.retention));

@@ -21,6 +21,8 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   classes: true,
   triggers: true,
   allowHosts: true,
+  allowPaths: true,
+  sharedState: true,
   replayHeaders: true,
   basePath: true,
   dataSource: true,
@@ -50,7 +52,15 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
   if (!isRecord(options))
     throw new Error('PlannableModule needs options. Pass, or return from useFactory, { secret, caller }.');
   assertSecrets([options.secret].flat());
-  for (const name of ['guards', 'effects', 'classes', 'allowHosts', 'replayHeaders'] as const)
+  for (const name of [
+    'guards',
+    'effects',
+    'classes',
+    'allowHosts',
+    'allowPaths',
+    'sharedState',
+    'replayHeaders',
+  ] as const)
     assertList(name, options[name]);
   if (typeof options.caller !== 'function') {
     throw new Error("PlannableModule's caller option is missing. Add caller: (request) => request.user?.id.");

@@ -14,6 +14,7 @@ import type { LiveCall } from '../scope/effect-log.js';
 import { logger } from '../scope/logger.js';
 import type { EffectTargets } from '../scope/targets.js';
 import { traced } from '../scope/tracing.js';
+import { waitAtMost } from '../scope/wait-at-most.js';
 
 export interface DeliveryOptions {
   /** Tries before an effect becomes a dead letter. Default 16, which spans about two hours. */
@@ -191,11 +192,4 @@ function toCall({ type, target, key, result }: Compensation, codec: ArgumentCode
     if (!(error instanceof UnserializableError)) throw error;
     return { ...call, args: codec.encode([key]) };
   }
-}
-
-/** Waits for a promise, but no longer than this. */
-export async function waitAtMost(milliseconds: number, promise: Promise<unknown>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  await Promise.race([promise, new Promise((resolve) => (timer = setTimeout(resolve, milliseconds)))]);
-  clearTimeout(timer);
 }

@@ -41,6 +41,10 @@ export interface EffectSet {
   readonly kind: EffectKind;
   readonly cause: string | null;
   readonly irreversible: boolean;
+  /** They follow from what a cache held, so a preview and its execution need not agree on them. */
+  readonly unchecked?: true;
+  /** The calls that an adapter held back, as opposed to those of an `@Effect` method. */
+  readonly withheld?: true;
   readonly items: readonly EffectItem[];
 }
 

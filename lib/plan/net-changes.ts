@@ -1,7 +1,7 @@
 import type { ChangeSet, RowChange, Write } from './capture.js';
 import { entryOf, groupBy } from './multimap.js';
 import type { Action, Cause } from './plan.js';
-import { rowIdentity, positionsWhere, type Row, type TableView, type ViewOf } from './table.js';
+import { positionsWhere, rowIdentity, type Row, type TableView, type ViewOf } from './table.js';
 
 /** The net effect on one row of the writes so far. */
 interface History {

@@ -29,11 +29,14 @@ const storage = ((globalThis as { [STORAGE]?: AsyncLocalStorage<Context> })[STOR
   new AsyncLocalStorage());
 
 export function currentContext(): Context | undefined {
-  return storage.getStore();
+  const context = storage.getStore();
+  // What an execution left running is real from its commit on, like the rest of a direct call.
+  return context?.scope?.committed ? { ...context, scope: undefined } : context;
 }
 
 export function currentScope(): Scope | undefined {
-  return storage.getStore()?.scope;
+  const scope = storage.getStore()?.scope;
+  return scope?.committed ? undefined : scope;
 }
 
 export function inContext<T>(context: Context, work: () => T): T {

@@ -36,10 +36,16 @@ export class EffectLog {
     this.calls.push(call);
   }
 
+  /** Lists a write that an adapter has held back. Only its type is shown, and only the count is compared. */
+  noteWithheld(type: string, { unchecked = false } = {}): void {
+    const kind = { type, kind: 'deferred', cause: null, irreversible: false, withheld: true } as const;
+    this.add({ ...kind, ...(unchecked && { unchecked }) }, itemOf(null, undefined));
+  }
+
   add(kind: Omit<EffectSet, 'items'>, item: EffectItem): void {
     this.budget.spend('effects', 1);
     this.budget.spend('bytes', item.compared.length);
-    const key = JSON.stringify([kind.kind, kind.type, kind.cause]);
+    const key = JSON.stringify([kind.kind, kind.type, kind.cause, kind.unchecked]);
     const set = entryOf(this.#sets, key, () => ({ ...kind, items: [] }));
     set.irreversible ||= kind.irreversible;
     set.items.push(item);

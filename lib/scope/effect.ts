@@ -19,6 +19,8 @@ export interface EffectDefinition {
   readonly type: string;
   readonly method: string;
   readonly irreversible: boolean;
+  /** False if this process makes the call itself after the commit, and the outbox never has it. */
+  readonly durable?: boolean | undefined;
   readonly describe?: ((...args: unknown[]) => unknown) | undefined;
   readonly stillValid?: string | undefined;
   readonly inline?:
@@ -42,8 +44,12 @@ export function wrapEffect(original: Method, definition: EffectDefinition): Meth
     if (!scope || outbound === 'inline')
       return callNow(delivering === definition ? definition.withKey?.(args, idempotencyKey!) : args);
     const call = new CapturedCall(scope, this, definition, args);
-    if (scope.closed) return asDeclaredType(definition, scope.refuseLate(`The effect ${call.label}`));
-    return definition.inline ? call.makeInline(callNow) : call.defer();
+    if (scope.closed)
+      return asDeclaredType(
+        definition,
+        scope.late(`The effect ${call.label}`, () => awaitResult(callNow())),
+      );
+    return definition.inline ? call.makeInline(callNow) : call.defer(callNow);
   };
 }
 
@@ -71,19 +77,10 @@ class CapturedCall {
     this.label = `${instance.constructor.name}.${definition.method}`;
   }
 
-  defer(): unknown {
-    const { scope, instance, definition } = this;
-    const { type, method, irreversible } = definition;
+  defer(callNow: () => unknown): unknown {
+    const { scope, definition } = this;
     try {
-      scope.refusing(() => {
-        const [{ targets }, { request }] = [scope.app, scope.call];
-        const target = this.#targetOf(method);
-        const receiver = { serializes: definition.serializes, source: String(instance.constructor) };
-        const args = this.#encodeOrBlock(() => targets.codec.encode(this.args, receiver));
-        const resume = AsyncResource.bind((work: () => Promise<boolean>) => work());
-        const call = { type, target, args: targets.withContext(args, instance, request), instance, resume };
-        scope.effects.defer(call, irreversible, this.#item());
-      });
+      scope.refusing(() => (definition.durable === false ? this.#withhold(callNow) : this.#addToOutbox()));
     } catch (error) {
       // The blocker is already recorded on the plan. Throwing it into a call that nobody awaits would end the process.
       if (!(error instanceof Blocker)) throw error;
@@ -118,6 +115,28 @@ class CapturedCall {
     return asDeclaredType(definition, result);
   }
 
+  #addToOutbox(): void {
+    const { scope, instance, definition } = this;
+    const { type, method, irreversible } = definition;
+    const [{ targets }, { request }] = [scope.app, scope.call];
+    const target = this.#targetOf(method);
+    const receiver = { serializes: definition.serializes, source: String(instance.constructor) };
+    const args = this.#encodeOrBlock(() => targets.codec.encode(this.args, receiver));
+    const resume = AsyncResource.bind((work: () => Promise<boolean>) => work());
+    const call = { type, target, args: targets.withContext(args, instance, request), instance, resume };
+    scope.effects.defer(call, irreversible, this.#item());
+  }
+
+  #withhold(callNow: () => unknown): void {
+    const { scope, instance, args } = this;
+    const { type, irreversible, stillValid } = this.definition;
+    scope.effects.add({ type, kind: 'deferred', cause: null, irreversible }, this.#item());
+    scope.withhold(async () => {
+      if (!stillValid || (await (Reflect.get(instance, stillValid) as Method).apply(instance, args)))
+        await awaitResult(callNow());
+    });
+  }
+
   #targetOf(method: string): string {
     const target = this.scope.app.targets.nameOf(this.instance, method);
     if (target !== undefined) return target;
@@ -149,7 +168,8 @@ class CapturedCall {
     const description = this.#describe();
     if (description !== undefined) return itemOf(null, description);
     // A plan in format 1 holds its effects' arguments as plain data.
-    const store = (): Json => (scope.call.format === 1 ? encode(args) : comparable(args, definition));
+    const store = (): Json =>
+      scope.call.format === 1 && definition.durable !== false ? encode(args) : comparable(args, definition);
     return itemOf(this.#encodeOrBlock(store), undefined);
   }
 

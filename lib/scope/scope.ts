@@ -1,24 +1,33 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { DataSource, EntityManager } from 'typeorm';
 import type { SourceRead } from '../plan/capture.js';
 import { Blocker, unsupported, type Findings } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import { limitExceeded, STALL_TIME } from '../plan/limits.js';
 import type { RunTransaction, SharedSession, TriggerDeclarations } from '../postgres/index.js';
-import { inContext, outsideScope } from './context.js';
+import { currentScope, inContext, outsideScope } from './context.js';
 import { EffectLog } from './effect-log.js';
 import type { InlineCalls } from './inline-calls.js';
 import { logger } from './logger.js';
+import { PendingWork, UNAWAITED_WAIT } from './pending-work.js';
 import { isCausedByRefusal } from './refusal-cause.js';
 import type { StableValues } from './stable-values.js';
 import type { EffectTargets } from './targets.js';
+import { waitAtMost } from './wait-at-most.js';
 
 const { setImmediate, setTimeout, clearTimeout } = globalThis;
+
+const ALWAYS = (): boolean => true;
+const LATER_WORK = 'The handler leaves a timer or a job running. What that does later is not in this plan.';
 
 /** What every scope needs to know of its app. */
 export interface App {
   readonly dataSource: DataSource;
   readonly targets: EffectTargets;
   readonly allowHosts: readonly string[];
+  readonly allowPaths: readonly string[];
+  /** Brings the adapters up to date with what the app has loaded. */
+  readonly installAdapters: () => Promise<void>;
   readonly triggers: TriggerDeclarations;
   readonly prepare: ((manager: EntityManager, request: object) => unknown) | undefined;
 }
@@ -37,15 +46,23 @@ export class Scope {
   readonly findings: Findings;
   readonly effects: EffectLog;
   readonly sources: SourceRead[] = [];
-  /** Commit hooks, subscribers and cache evictions, which run once the real transaction has committed. */
-  readonly afterCommit: (() => Promise<void>)[] = [];
-  /** The undeclared network calls that have been logged, so that a retry loop is logged once. */
-  readonly undeclaredCalls = new Set<string>();
+  /** What runs once the real transaction has committed, in order: withheld writes, commit hooks and subscribers. */
+  readonly afterCommit: (() => unknown)[] = [];
+  /** What runs last, whether or not the run commits. */
+  readonly cleanUps: (() => unknown)[] = [];
+  /** The refused calls that have been logged, so that a retry loop is logged once. */
+  readonly refusedCalls = new Set<string>();
+  /** Each tells whether the run has changed something that is no row and no effect, such as a cache. */
+  readonly changeChecks = new Set<() => boolean>();
+  readonly pendingWork: PendingWork;
   /** The statuses of the `block()` calls that a direct call would have reached with a write committed. */
   readonly blocksAfterWriting: number[] = [];
   readonly #inFlight = new Set<Promise<unknown>>();
+  /** Resolves when it is known whether the run has committed. */
+  readonly #decided: Promise<void>;
+  #decide!: () => void;
+  #state: 'open' | 'closed' | 'committed' | 'discarded' = 'open';
   #lastActive = 0;
-  #closed = false;
 
   constructor(
     readonly app: App,
@@ -55,20 +72,28 @@ export class Scope {
   ) {
     this.findings = transaction.findings;
     this.effects = new EffectLog(transaction.budget);
+    this.pendingWork = new PendingWork(() => currentScope() === this);
+    this.#decided = new Promise((resolve) => (this.#decide = resolve));
   }
 
   get mode(): 'preview' | 'execute' {
     return this.call.mode;
   }
 
+  /** Whether the plan is complete, so that nothing more can join it. */
   get closed(): boolean {
-    return this.#closed;
+    return this.#state !== 'open';
+  }
+
+  get committed(): boolean {
+    return this.#state === 'committed';
   }
 
   /** Whether a direct call would have left anything by now: a row, an effect, or what this run was refused. */
   get hasWritten(): boolean {
-    const sent = this.effects.sets.some(({ kind }) => kind !== 'derived');
-    return this.session.committedRows > 0 || sent || this.findings.refusal !== undefined;
+    if (this.session.committedRows > 0 || this.findings.refusal) return true;
+    if (this.effects.sets.some(({ kind }) => kind !== 'derived')) return true;
+    return [...this.changeChecks].some((hasChanged) => hasChanged());
   }
 
   enter<T>(work: () => T): T {
@@ -84,21 +109,38 @@ export class Scope {
       (resolve) => (timer = setTimeout(resolve, limits.duration, undefined)),
     );
     try {
-      const drained = handler().then((answer) => this.#drain().then(() => ({ answer })));
+      const drained = handler().then((answer) => this.#drain(deadline).then(() => ({ answer })));
       const finished = await Promise.race([drained, timeout]);
       if (!finished || performance.now() > deadline)
         throw this.findings.refuse(limitExceeded(limits, 'duration'));
       return finished.answer;
     } finally {
       clearTimeout(timer);
-      this.#closed = true;
+      this.#state = 'closed';
+      this.pendingWork.stop();
       this.session.close();
     }
   }
 
+  /** Call it once the real transaction has committed. A step that fails is logged, and the rest still run. */
+  commit(): Promise<void> {
+    return this.#end('committed', this.afterCommit);
+  }
+
+  /** Call it once the run can no longer commit. */
+  discard(): Promise<void> {
+    return this.#end('discarded', []);
+  }
+
+  /** Holds a write back until the commit, and then makes it in the async context of this call. */
+  withhold(write: () => unknown): void {
+    this.changeChecks.add(ALWAYS);
+    this.afterCommit.push(AsyncResource.bind(() => outsideScope(write)));
+  }
+
   /** Runs database work so that the scope does not close before it ends. */
   track<T>(work: () => Promise<T>): Promise<T> {
-    if (this.#closed) return this.refuseLate('A query');
+    if (this.closed) return Promise.reject(this.refuseLate('A query'));
     const promise = work();
     const settled = (): void => {
       this.#inFlight.delete(watched);
@@ -118,14 +160,22 @@ export class Scope {
     }
   }
 
-  refuseLate(what: string): Promise<never> {
-    const message =
-      `${what} was refused, because the ${this.mode} of ${this.call.operation} had already ended. ` +
+  /** For work that comes after the plan is complete. It is done for real if the run commits, and otherwise rejected. */
+  async late<T>(what: string, work: () => T | Promise<T>): Promise<T> {
+    if (this.mode === 'execute') await this.#decided;
+    if (this.committed) return work();
+    throw this.refuseLate(what);
+  }
+
+  /** Logs work that came after the run's end, and returns the error to fail it with. */
+  refuseLate(what: string): Blocker {
+    const message = `${what} was refused, because the ${this.mode} of ${this.call.operation} had already ended.`;
+    const repair =
       'Await it in the handler, or start it with outsideScope() if it is no part of the operation.';
-    const { stack } = new Error(message);
-    outsideScope(() => logger.warn(stack));
-    // A rejection that nobody awaits would end the process, so the answer never comes.
-    return new Promise(() => {});
+    const refusal = new Blocker('run_ended', message, repair);
+    if (!this.refusedCalls.has(what)) outsideScope(() => logger.warn(`${repair}\n${refusal.stack}`));
+    this.refusedCalls.add(what);
+    return refusal;
   }
 
   /** Whether the plan or the refusal will report this exception, so that the app need not handle or log it. */
@@ -134,17 +184,44 @@ export class Scope {
     return isCausedByRefusal(exception) || this.session.hasRaised(error);
   }
 
-  /** Waits until no database work is under way. A transaction that is left open blocks the plan. */
-  async #drain(): Promise<void> {
-    const isStalled = (): boolean => performance.now() - this.#lastActive > STALL_TIME;
+  /**
+   * Waits until no database work is under way, and briefly for whatever else the handler has left running. A
+   * transaction that is left open blocks the plan.
+   */
+  async #drain(deadline: number): Promise<void> {
+    const start = performance.now();
+    const until = start + Math.min(UNAWAITED_WAIT, (deadline - start) / 2);
+    const isWaiting = (): boolean =>
+      (this.session.inTransaction && performance.now() - this.#lastActive <= STALL_TIME) ||
+      (performance.now() <= until && this.pendingWork.hasWorkDueBy(until));
+    let turns = 0;
     do {
       await Promise.all(this.#inFlight);
       await new Promise((resolve) =>
-        this.session.inTransaction ? setTimeout(resolve, 5) : setImmediate(resolve),
+        turns++ > 1 && isWaiting() ? setTimeout(resolve, 1) : setImmediate(resolve),
       );
-    } while (!this.#closed && (this.#inFlight.size > 0 || (this.session.inTransaction && !isStalled())));
+    } while (!this.closed && (this.#inFlight.size > 0 || isWaiting()));
+    if (this.pendingWork.hasWorkDueBy(Infinity)) this.findings.assume('later-work', LATER_WORK);
     if (!this.session.inTransaction) return;
     const repair = 'Commit it or roll it back, and await that.';
     this.findings.refuse(unsupported('A transaction that is still open when the handler ends', repair));
+  }
+
+  async #end(state: 'committed' | 'discarded', steps: readonly (() => unknown)[]): Promise<void> {
+    if (this.#state !== 'closed') return;
+    this.#state = state;
+    this.#decide();
+    const all = [...steps, ...this.cleanUps.splice(0)];
+    this.afterCommit.length = 0;
+    const runAll = async (): Promise<void> => {
+      for (const step of all) {
+        try {
+          await step();
+        } catch (error) {
+          logger.error(`A step after the ${this.mode} of ${this.call.operation} failed: ${String(error)}`);
+        }
+      }
+    };
+    if (all.length > 0) await waitAtMost(this.transaction.budget.limits.duration, runAll());
   }
 }

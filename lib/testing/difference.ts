@@ -30,7 +30,7 @@ export function mismatches(planned: Capture, observed: Capture, exempt: readonly
     ...capture,
     traces: [],
     changes: capture.changes.filter(({ table }) => !exempt.includes(table.name)).flatMap(asSeenInDumps),
-    effects: capture.effects.filter(({ kind }) => kind !== 'derived'),
+    effects: capture.effects.filter(({ kind, withheld }) => kind !== 'derived' && !withheld),
   });
   return compare(comparable(planned), comparable(observed));
 }

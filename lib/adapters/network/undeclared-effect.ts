@@ -29,8 +29,8 @@ export function undeclaredEffect(kind: keyof typeof MESSAGES, peerOf: () => Peer
   const blocker = (): Blocker => new Blocker('undeclared_effect', MESSAGES[kind], REPAIR);
   if (!scope.closed) scope.findings.refuse(blocker());
   const host = describePeer(peer);
-  if (!scope.undeclaredCalls.has(`${kind} ${host}`)) {
-    scope.undeclaredCalls.add(`${kind} ${host}`);
+  if (!scope.refusedCalls.has(`${kind} ${host}`)) {
+    scope.refusedCalls.add(`${kind} ${host}`);
     const run = `the ${scope.mode} of ${scope.call.operation}`;
     const advice = scope.closed
       ? `It was for ${host}, after ${run} had already ended. Make it an @Effect, or start it with outsideScope().`

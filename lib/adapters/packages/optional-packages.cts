@@ -37,4 +37,9 @@ function load(specifier: Specifier): object | undefined {
   }
 }
 
-export = { load };
+/** The loaded modules, as whatever runs this file sees them: Node, jest or webpack. An ESM bundle has none. */
+function cache(): NodeJS.Dict<NodeJS.Module> {
+  return require.cache ?? {};
+}
+
+export = { load, cache };

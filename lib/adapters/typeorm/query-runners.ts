@@ -41,6 +41,7 @@ function routeConnections(runnerPrototype: object): void {
         ? connections.waitForSlot(this, source).then(() => connect.call(this))
         : connect.call(this);
     }
+    if (scope.closed) return scope.late('A query', () => connect.call(this));
     if (!source || (outbound === 'inline' && source !== scope.app.dataSource))
       return outsideScope(() => connect.call(this));
     return ScopedPool.of(scope).clientOf(this, () => connect.call(this));

@@ -12,7 +12,7 @@ import {
 import { manifestOf } from '../../lifecycle/stored-plans/manifest.js';
 import { currentPlan, findPlan, revoke } from '../../lifecycle/stored-plans/status.js';
 import { isRecord, type Json } from '../../plan/json.js';
-import { truncateGroup, itemsOf, pageLink, parseCursor } from '../../plan/paging/first-pages.js';
+import { itemsOf, pageLink, parseCursor, truncateGroup } from '../../plan/paging/first-pages.js';
 import type { Plan, PlanListing } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';

@@ -4,11 +4,11 @@ import type { ExecutionContext } from '@nestjs/common';
 import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
 import type { HandlerAnswer, HeldRequest, Operation } from '../../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../../lifecycle/request-issues.js';
-import { waitAtMost } from '../../outbox/outbox-worker.js';
 import type { OperationInput } from '../../plan/isolation.js';
 import type { Reply } from '../../plan/plan.js';
 import { inContext } from '../../scope/context.js';
 import type { Scope } from '../../scope/scope.js';
+import { waitAtMost } from '../../scope/wait-at-most.js';
 import {
   inputOf,
   rawRequest,

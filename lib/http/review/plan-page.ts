@@ -1,8 +1,8 @@
 import { currentPlan } from '../../lifecycle/stored-plans/status.js';
 import type { Plan, PlanStatus } from '../../plan/plan.js';
 import type { StoredPlan } from '../../postgres/index.js';
-import { highlights } from './highlights.js';
 import type { HtmlPage } from './document.js';
+import { highlights } from './highlights.js';
 import { html, type Content, type Html } from './html.js';
 import { tableOf, titleOf, type Group } from './tables.js';
 import { inWords, timeElement, timeLeft } from './wording.js';

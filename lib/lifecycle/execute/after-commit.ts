@@ -4,7 +4,7 @@ import { logger } from '../../scope/logger.js';
 import type { Services } from '../services.js';
 import type { Committed, ReadyPlan } from './attempt.js';
 
-/** Runs commit hooks, emits the event and starts delivery. The plan is committed, so none may fail the request. */
+/** Stores the final reply, emits the event and starts delivery. The plan is committed, so none may fail the request. */
 export async function afterCommit(
   services: Services,
   { stored: { plan, caller }, inputs: { decisionId } }: ReadyPlan,
@@ -17,7 +17,7 @@ export async function afterCommit(
     ? []
     : [() => services.database.outcomes.amend({ ...executed, execution })];
   const release = decisionId ? [() => services.database.decisions.release(decisionId)] : [];
-  for (const step of [...amend, ...release, ...scope.afterCommit]) {
+  for (const step of [...amend, ...release]) {
     await step().catch((error: unknown) =>
       logger.error(`A step after the commit of ${execution.plan_id} failed: ${String(error)}`),
     );

@@ -26,6 +26,8 @@ export interface ReadyPlan {
   readonly stored: StoredPlan;
   readonly inputs: ExecutionInputs;
   readonly ledger: InlineCallLedger;
+  /** The attempt that has sent its COMMIT, until its fate is known. An answer can be lost with the connection. */
+  inDoubt?: Committed | undefined;
 }
 
 export interface Committed {
@@ -36,12 +38,12 @@ export interface Committed {
 /** One try at a plan, in one transaction. If it throws, nothing was committed. */
 export async function attempt(
   services: Services,
-  { stored, inputs, ledger }: ReadyPlan,
+  ready: ReadyPlan,
   held: HeldRequest,
   log: AttemptLog,
 ): Promise<Committed> {
   const { app, database, policy } = services;
-  const { operation } = held;
+  const [{ stored, inputs, ledger }, { operation }] = [ready, held];
   const redactor = new Redactor(maskedValues(inputs.capture), database.digest);
   const verifiesAll = isAtLeast(inputs.isolation, 'serializable');
   const reads = inputs.reads.filter(({ selection }) => selection || verifiesAll);
@@ -54,6 +56,7 @@ export async function attempt(
     const run = { app, held, transaction };
     if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
     await transaction.claim();
+    await ready.inDoubt?.scope.discard();
     await prepare(run);
     await transaction.takeHandlerLocks();
     if (operation.options.authorize) await log.check('authorization', () => authorize(run));
@@ -65,15 +68,21 @@ export async function attempt(
     const [stable, inline] = [new StableValues(inputs.stable), ledger.forAttempt()];
     const result = await runHandler(run, { mode: 'execute', format: inputs.format, stable, inline });
     const { scope, capture } = result;
-    const reply = await log.check('outcome', async () => {
-      if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
-      const reply = assertAsPlanned(operation, inputs.capture, result, redactor);
-      await transaction.audit();
-      return reply;
-    });
+    const reply = await log
+      .check('outcome', async () => {
+        if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
+        const reply = assertAsPlanned(operation, inputs.capture, result, redactor);
+        await transaction.audit();
+        return reply;
+      })
+      .catch(async (error: unknown) => {
+        await scope.discard();
+        throw error;
+      });
     const executed = { execution: executionOf(stored, capture, reply, database), attempt: log.committed() };
+    ready.inDoubt = { executed, scope };
     await transaction.commit(executed, paginate(capture, 'executed').pages, scope.effects.calls);
-    return { executed, scope };
+    return ready.inDoubt;
   });
 }
 

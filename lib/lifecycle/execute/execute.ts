@@ -57,6 +57,7 @@ async function attemptUntilDecided(
         if (held.caller !== caller || held.operation.name !== plan.operation) throw planNotFound();
         held.reset();
         const committed = await attempt(services, ready, held, log).catch(asDivergence(held.operation));
+        await committed.scope.commit();
         const reply = await held.close({ sendAnswer: true });
         held = undefined;
         return await afterCommit(services, ready, committed, reply);
@@ -67,10 +68,13 @@ async function attemptUntilDecided(
         }
       }
       const outcome = earlierOutcome(await findPlan(services.database, id, caller));
+      if (outcome?.execution_id === ready.inDoubt?.executed.execution.execution_id)
+        await ready.inDoubt?.scope.commit();
       if (outcome) return outcome;
     }
     throw busy('The database was too contended to commit.');
   } finally {
+    await ready.inDoubt?.scope.discard();
     await held?.close();
     await ready.ledger.close();
   }

@@ -32,6 +32,7 @@ export function predict(
     const [, lockout] = await Promise.all([
       result.answer ? transaction.finish() : transaction.rollback(),
       transaction.settleGuess([held.caller, held.operation.name], isGuess(result)),
+      result.scope.discard(),
     ]);
     rejectIfLockedOut(lockout);
     return toPreviewResult(transaction, result, subject, database.digest);

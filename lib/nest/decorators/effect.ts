@@ -18,6 +18,11 @@ export interface EffectOptions<Args extends unknown[] = never[]> {
   readonly type?: string;
   /** Default true, unless it has `compensate`. */
   readonly irreversible?: boolean;
+  /**
+   * Default true. If false, this process makes the call once, after commit and before the answer, with its original
+   * arguments. A crash at that moment loses it. For cache refreshes, socket pushes and whatever takes a live object.
+   */
+  readonly durable?: boolean;
   /** What the plan shows and compares, as JSON. Without it the arguments are compared, and nothing is shown. */
   readonly describe?: (...args: Args) => unknown;
   /** A method of the same provider, given the same arguments just before delivery. False skips the effect. */

@@ -93,7 +93,10 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
 }
 
 /** An effect's method and its `compensate`, if any. Throws for options that name no method or lack a placeholder. */
-function methodsOf({ holder, name }: Component, { method, stillValid, inline }: EffectDefinition): string[] {
+function methodsOf(
+  { holder, name }: Component,
+  { method, stillValid, inline, durable }: EffectDefinition,
+): string[] {
   const place = `The effect ${name}.${method}`;
   for (const [option, value] of Object.entries({ stillValid, compensate: inline?.compensate })) {
     if (value !== undefined && typeof holder[value] !== 'function')
@@ -101,5 +104,7 @@ function methodsOf({ holder, name }: Component, { method, stillValid, inline }: 
   }
   if (inline && typeof inline.placeholder !== 'function')
     throw new Error(`${place} is inline, so it needs placeholder: () => ({ ... }).`);
+  if (inline && durable === false)
+    throw new Error(`${place} is inline, so it is called before the commit. Remove durable: false.`);
   return inline?.compensate ? [method, inline.compensate] : [method];
 }

@@ -2,7 +2,7 @@ import type { Capture, ChangeSet, EffectSet, RowChange, WriteTrace } from '../ca
 import { groupBy } from '../multimap.js';
 import { actionOf } from '../net-changes.js';
 import type { Action } from '../plan.js';
-import { rowIdentity, isSameRow, positionsWhere, type Row, type TableView } from '../table.js';
+import { isSameRow, positionsWhere, rowIdentity, type Row, type TableView } from '../table.js';
 import { Matcher, type Expected } from './matcher.js';
 import { unmatchedRows, zip } from './pairing.js';
 
@@ -35,12 +35,13 @@ const NO_MISMATCH: RowMismatch[] = [];
 // A table's inserts are compared apart from its updates and deletes, since only those have a key that is known.
 const tableKey = ({ table, action }: ChangeSet): string => JSON.stringify([table.name, action === 'insert']);
 const effectKey = ({ kind, type }: EffectSet): string => JSON.stringify([kind, type]);
+const checkedEffects = ({ effects }: Capture): EffectSet[] => effects.filter(({ unchecked }) => !unchecked);
 
 /** Every way in which a run differs from its plan. */
 export function compare(planned: Capture, observed: Capture): Mismatch[] {
   const matcher = new Matcher(planned, observed);
   const tables = groupBoth(planned.changes, observed.changes, tableKey);
-  const effects = groupBoth(planned.effects, observed.effects, effectKey);
+  const effects = groupBoth(checkedEffects(planned), checkedEffects(observed), effectKey);
   const differences: Difference[] = [
     ...tables.flatMap(([plan, run]) => compareTable(plan, run, matcher)),
     ...effects.flatMap(([plan, run]) => compareEffects(plan, run, matcher)),

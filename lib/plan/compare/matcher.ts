@@ -2,7 +2,7 @@ import type { Capture } from '../capture.js';
 import type { Cell, Row } from '../table.js';
 import { phraseReplacer } from '../unknowns/placeholders.js';
 import { StandIns } from '../unknowns/stand-ins.js';
-import { unpadToken, instantOf, tokenize, withClaims } from '../unknowns/tokens.js';
+import { instantOf, tokenize, unpadToken, withClaims } from '../unknowns/tokens.js';
 
 /** Timestamps are often rounded to the second, and the clocks of two machines differ by a few more. */
 const CLOCK_TOLERANCE = 5000;

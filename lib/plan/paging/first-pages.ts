@@ -40,14 +40,16 @@ export function changeGroup(
 }
 
 export function effectGroup(
-  { items, ...kind }: EffectSet,
+  { type, kind, cause, irreversible, items }: EffectSet,
   redactor: Redactor,
   count: number,
   next: string | null,
 ): EffectGroup {
   return {
-    ...kind,
-    cause: kind.cause && redactor.text(kind.cause),
+    type,
+    kind,
+    cause: cause && redactor.text(cause),
+    irreversible,
     count,
     items: items.map((item) => redactor.effect(item)),
     next,

@@ -1,7 +1,7 @@
 import type { Capture, ChangeSet, EffectSet } from '../capture.js';
 import type { ChangeGroup, EffectGroup } from '../plan.js';
 import { maskedValues } from '../unknowns/stand-ins.js';
-import { unpadToken, tokenize } from '../unknowns/tokens.js';
+import { tokenize, unpadToken } from '../unknowns/tokens.js';
 import { pack, unpack, type Packed } from './packing.js';
 
 /** How many items of a group a plan itself holds, and how many a page does. */

@@ -1,7 +1,7 @@
 import type { Capture, ChangeSet } from '../capture.js';
 import type { Row } from '../table.js';
 import { phraseReplacer } from './placeholders.js';
-import { unpadToken, isDistinctive, isPasswordHash, isRandomUuid, tokenize, withClaims } from './tokens.js';
+import { isDistinctive, isPasswordHash, isRandomUuid, tokenize, unpadToken, withClaims } from './tokens.js';
 
 interface Origins {
   /** The values given out in place of sequence values. */

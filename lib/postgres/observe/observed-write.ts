@@ -2,7 +2,7 @@ import type { RowChange } from '../../plan/capture.js';
 import { Budget, limitExceeded } from '../../plan/limits.js';
 import { actionOf } from '../../plan/net-changes.js';
 import type { Action } from '../../plan/plan.js';
-import { rowIdentity, positionsWhere, type Row } from '../../plan/table.js';
+import { positionsWhere, rowIdentity, type Row } from '../../plan/table.js';
 import { PartitionMapping, partitionRootOf } from '../catalog/partitions.js';
 import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
 import type { Consequences } from '../predict/cascades/consequences.js';

@@ -1,5 +1,5 @@
 import type { WriteTrace } from '../../plan/capture.js';
-import { unsupported, type IssueInput } from '../../plan/issue.js';
+import { Blocker, unsupported, type IssueInput } from '../../plan/issue.js';
 import { violationOf } from '../wire/errors.js';
 import type { Parameter, Result } from '../wire/pipeline.js';
 import type { Run } from './run.js';
@@ -95,7 +95,7 @@ export class SharedSession {
 
   /** Queues the library's own queries on the real connection, between the app's statements. */
   inspect<T>(owner: object, within: object | undefined, work: () => Promise<T>): Promise<T> {
-    return this.#queue.enqueue(owner, within, () => (this.#closed ? never() : work()));
+    return this.#queue.enqueue(owner, within, () => (this.#closed ? rejectAsEnded() : work()));
   }
 
   begin(sender: Sender): Promise<Result> {
@@ -129,9 +129,10 @@ export class SharedSession {
     });
   }
 
-  /** Ends the session. Statements that are still queued never run. */
+  /** Ends the session. Statements that are still queued are rejected. */
   close(): void {
     this.#closed = true;
+    this.#queue.releaseAll();
     this.session.settings.restore();
   }
 
@@ -141,7 +142,7 @@ export class SharedSession {
   }
 
   #pop(): Transaction {
-    this.#queue.release();
+    if (!this.#closed) this.#queue.release();
     return this.#open.pop()!;
   }
 
@@ -155,13 +156,13 @@ export class SharedSession {
 
   #enqueue(sender: Sender, work: () => Promise<Result> | Result): Promise<Result> {
     return this.#queue.enqueue(sender.owner, sender.within, async () => {
-      if (this.#closed) return never();
+      if (this.#closed) rejectAsEnded();
       this.session.sender = sender.settings;
       try {
         return await work();
       } finally {
         this.#checkWriters(sender.owner);
-        if (this.#closed) await never();
+        if (this.#closed) rejectAsEnded();
       }
     });
   }
@@ -181,7 +182,6 @@ export class SharedSession {
   }
 }
 
-/** The answer to a statement after the session's end. A rejection that nobody awaits would end the process. */
-function never(): Promise<never> {
-  return new Promise(() => {});
+function rejectAsEnded(): never {
+  throw new Blocker('run_ended', 'The run ended before this statement did.', 'Await it in the handler.');
 }

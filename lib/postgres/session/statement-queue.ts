@@ -52,6 +52,12 @@ export class StatementQueue {
     for (const job of [...own, ...outsiders]) queue.push(job);
   }
 
+  /** Ends every transaction, so that nothing is left waiting. */
+  releaseAll(): void {
+    while (this.#holders.length > 0) this.release();
+    this.#next();
+  }
+
   /** The queue for a statement that belongs to no open transaction. It never joins one that has a callback. */
   get #queueForOutsiders(): Job[] {
     const top = this.#holders.at(-1);

@@ -1,5 +1,5 @@
-import { loadModule, normalizeSync, parseSync, type Node } from 'libpg-query';
 import { createHash } from 'node:crypto';
+import { loadModule, normalizeSync, parseSync, type Node } from 'libpg-query';
 import { unsupported } from '../../plan/issue.js';
 import { findReferences, type References } from './references.js';
 import { Tokens } from './tokens.js';

@@ -2,8 +2,8 @@ import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
 import { fieldsOf } from '../../nest/dto/rules.js';
 import { validBodies, type Overrides } from './bodies.js';
-import { DtoValidator } from './validator.js';
 import { nearMisses, unbreakable } from './near-misses.js';
+import { DtoValidator } from './validator.js';
 
 export interface ArbitraryForOptions<T> {
   /** `'valid'`, the default, breaks no rule. `'nearly'` breaks exactly one. `'mixed'` gives both, mostly valid. */

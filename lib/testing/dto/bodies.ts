@@ -2,10 +2,10 @@ import type { Type } from '@nestjs/common';
 import fc from 'fast-check';
 import { fieldsOf, has, keyOf, nameOf, type DtoField, type Rule } from '../../nest/dto/rules.js';
 import { ARRAY_RULES, declaredType, isList, nestedTypesOf } from '../../nest/dto/shape.js';
-import type { Body, DtoValidator } from './validator.js';
+import { arraysOf, candidatesFor, type Candidate } from './candidates.js';
 import { probe, satisfying } from './satisfying.js';
 import { Unsatisfiable } from './unsatisfiable.js';
-import { arraysOf, candidatesFor, type Candidate } from './candidates.js';
+import type { Body, DtoValidator } from './validator.js';
 
 export type Overrides = Readonly<Record<string, Candidate | undefined>>;
 

@@ -3,9 +3,9 @@ import fc from 'fast-check';
 import { fieldsOf, type DtoField } from '../../nest/dto/rules.js';
 import { nestedTypesOf } from '../../nest/dto/shape.js';
 import { withoutUndefined, type Overrides } from './bodies.js';
-import type { Body, DtoValidator } from './validator.js';
-import { satisfying } from './satisfying.js';
 import { nearMissesOf } from './candidates.js';
+import { satisfying } from './satisfying.js';
+import type { Body, DtoValidator } from './validator.js';
 
 function nestedMisses(field: DtoField, value: unknown): unknown[] {
   if (typeof value !== 'object' || value === null) return [];
