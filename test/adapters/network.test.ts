@@ -1,17 +1,15 @@
 import axios from 'axios';
-import { Redis } from 'ioredis';
 import { once } from 'node:events';
 import http from 'node:http';
 import http2 from 'node:http2';
 import https from 'node:https';
 import net from 'node:net';
-import { setImmediate } from 'node:timers/promises';
 import tls from 'node:tls';
 import nodemailer from 'nodemailer';
 import { currentContext, inContext } from '../../lib/scope/context.js';
 import { isAllowed } from '../../lib/adapters/network/peer.js';
 import { blockers, startScriptedApp, type Lab } from '../support/scripted-app.js';
-import { hasRedis, startRedis } from '../support/redis.js';
+import { callLate } from './late-call.js';
 
 const host = '127.0.0.1';
 const earlyFetch = fetch;
@@ -130,6 +128,26 @@ it('stops and logs a call made after the run has ended', async () => {
   expect([received, logs]).toEqual([[], [expect.stringContaining('had already ended')]]);
 });
 
+describe.each<[string, () => Promise<unknown>]>([
+  ['fetch', () => fetch(url('web'))],
+  ['a reference to fetch taken at start-up', () => earlyFetch(url('web'))],
+  ['http on a kept-alive socket', () => get(http, url('web'), { agent })],
+  ['TCP', () => once(net.connect(port('web'), host).end('GET / HTTP/1.0\r\n\r\n').resume(), 'close')],
+])("%s between the end of a handler and its execution's outcome", (_name, call) => {
+  it('is made after a commit', async () => {
+    expect(await callLate(lab, call, { commits: true })).toMatchObject({ status: 'fulfilled' });
+    expect([received.length, logs]).toEqual([1, []]);
+  });
+
+  it('is rejected after a rollback', async () => {
+    const { reason } = await callLate(lab, call, { commits: false });
+    expect([String(reason.cause ?? reason), received]).toEqual([
+      expect.stringContaining('had already ended'),
+      [],
+    ]);
+  });
+});
+
 it('lets through allowed hosts, outbound code, data URLs and standard output', async () => {
   await lab.run(async () => {
     await (await fetch(url('telemetry'))).text();
@@ -169,30 +187,4 @@ it.each([
   ['::1', '[::1]', true],
 ])('allowHosts %s, for %s on port 443: %s', (pattern, name, allowed) => {
   expect(isAllowed([pattern], { names: [name], port: 443 })).toBe(allowed);
-});
-
-(hasRedis ? describe : describe.skip)('Redis (needs redis-server)', () => {
-  let server, redis: Redis;
-  beforeAll(async () => (server = await startRedis()));
-  afterEach(() => redis.disconnect());
-  afterAll(() => server.close());
-
-  it('blocks the plan for a write to a connection that was already open', async () => {
-    redis = new Redis(server.port, host);
-    await redis.ping();
-    const plan = await lab.preview(() => redis.incr('count'));
-    expect(plan.validation).toMatchObject([
-      { code: 'undeclared_effect', message: expect.stringContaining('could not be stopped') },
-    ]);
-  });
-
-  it('still serves other requests after its first connection was stopped', async () => {
-    redis = new Redis(server.port, host, { lazyConnect: true }).on('error', () => {});
-    const plan = await lab.preview(async () => {
-      void redis.get('key');
-      await setImmediate();
-    });
-    expect(blockers(plan)).toEqual(['undeclared_effect']);
-    await lab.direct(() => redis.ping()).expect(201, { returned: 'PONG' });
-  });
 });

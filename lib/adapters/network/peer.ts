@@ -8,7 +8,15 @@ export interface Peer {
 
 const PEER = Symbol.for('nestjs-plannable.peer');
 
-type KnownSocket = Socket & { [PEER]?: Peer; _host?: string | null; servername?: string | false | null };
+type KnownSocket = Socket & {
+  [PEER]?: Peer;
+  _host?: string | null;
+  servername?: string | false | null;
+  /** The server that accepted it. */
+  server?: { address?(): unknown } | null;
+  /** The socket beneath a TLS socket. */
+  _parent?: KnownSocket | null;
+};
 
 export function peerOfUrl({ hostname, port, protocol }: URL): Peer {
   return { names: [hostname], port: port || (protocol === 'https:' ? 443 : 80) };
@@ -20,8 +28,22 @@ export function rememberPeer(socket: KnownSocket, peer: Peer): void {
 }
 
 export function peerOfSocket(socket: KnownSocket): Peer {
-  const { names = [], port = socket.remotePort } = socket[PEER] ?? {};
-  return { names: [...names, socket._host, socket.servername, socket.remoteAddress], port };
+  const { names = [], port = socket.remotePort } = socket[PEER] ?? socket._parent?.[PEER] ?? {};
+  if (!isAccepted(socket))
+    return { names: [...names, socket._host, socket.servername, socket.remoteAddress], port };
+  // The client of a Unix socket has no name, so it goes by the server's path.
+  const path = socket.server?.address?.();
+  return { names: [socket.remoteAddress, typeof path === 'string' && path], port };
+}
+
+/** Whether this is the server's end of a connection. */
+export function isAccepted(socket: KnownSocket): boolean {
+  return Boolean(socket.server ?? socket._parent?.server);
+}
+
+/** Whether this socket leads to a host or to a Unix socket's path, as a pipe to another process does not. */
+export function hasPeer(socket: KnownSocket): boolean {
+  return Boolean(socket[PEER] ?? socket._parent?.[PEER] ?? socket.remoteAddress) || isAccepted(socket);
 }
 
 export function describePeer({ names, port }: Peer): string {

@@ -3,22 +3,31 @@ import { runInThisContext } from 'node:vm';
 import { patch } from '../patch.js';
 import { guardingScope } from './exemptions.js';
 import { peerOfUrl } from './peer.js';
-import { undeclaredEffect } from './undeclared-effect.js';
+import { permissionToReach } from './permission.js';
 
 type AddRequest = (this: Agent, request: ClientRequest, options: RequestOptions, ...rest: unknown[]) => void;
 type OnSocket = (this: ClientRequest, socket: undefined, error: Error) => void;
-type Dispatch = (this: object, options: { origin: string | URL }, handler: unknown) => boolean;
+type Dispatch = (this: object, options: { origin: string | URL }, handler: Handler) => boolean;
+
+/** How undici reports a failed request: by the first method from its version 7 on, or else by the second. */
+interface Handler {
+  onResponseError?(controller: null, error: unknown): void;
+  onError?(error: unknown): void;
+}
 
 /** Stops `http` and `https` requests before they are given a socket, which may be one kept alive. */
 export function guardAgents(): void {
   patch<AddRequest>(Agent.prototype, 'addRequest', function (addRequest, request, options, ...rest) {
     const { socketPath, host, port } = options;
-    const refusal = undeclaredEffect('request', () =>
+    const permission = permissionToReach('request', () =>
       socketPath ? { names: [socketPath], port: undefined } : { names: [host], port },
     );
-    if (!refusal) return addRequest.call(this, request, options, ...rest);
-    request.on('error', () => {});
-    (request.onSocket as unknown as OnSocket).call(request, undefined, refusal);
+    const add = (): void => addRequest.call(this, request, options, ...rest);
+    if (!permission) return add();
+    permission.then(add).catch((error: Error) => {
+      request.on('error', () => {});
+      (request.onSocket as unknown as OnSocket).call(request, undefined, error);
+    });
   });
 }
 
@@ -27,8 +36,12 @@ export function guardFetch(): void {
   patch<typeof fetch>(globalThis, 'fetch', (send, input, init) => {
     const url =
       guardingScope() && URL.parse((input as Partial<Request> | undefined)?.url ?? (input as string));
-    const refusal = url?.protocol.startsWith('http') && undeclaredEffect('request', () => peerOfUrl(url));
-    return refusal ? Promise.reject(new TypeError('fetch failed', { cause: refusal })) : send(input, init);
+    const permission = url?.protocol.startsWith('http') && permissionToReach('request', () => peerOfUrl(url));
+    if (!permission) return send(input, init);
+    return permission.then(
+      () => send(input, init),
+      (cause: unknown) => Promise.reject(new TypeError('fetch failed', { cause })),
+    );
   });
 }
 
@@ -40,9 +53,14 @@ export function guardDispatchers(): void {
     const dispatcher = realGlobal[Symbol.for(`undici.globalDispatcher.${version}`)];
     if (!dispatcher) continue;
     patch<Dispatch>(dispatcher, 'dispatch', function (dispatch, options, handler) {
-      const refusal = undeclaredEffect('request', () => peerOfUrl(new URL(options.origin)));
-      if (refusal) throw refusal;
-      return dispatch.call(this, options, handler);
+      const permission = permissionToReach('request', () => peerOfUrl(new URL(options.origin)));
+      if (!permission) return dispatch.call(this, options, handler);
+      permission
+        .then(() => dispatch.call(this, options, handler))
+        .catch((error: unknown) =>
+          handler.onResponseError ? handler.onResponseError(null, error) : handler.onError?.(error),
+        );
+      return true;
     });
   }
 }

@@ -1,56 +1,70 @@
 import { Socket } from 'node:net';
-import { currentScope, outsideScope } from '../../scope/context.js';
+import { Duplex } from 'node:stream';
+import { outsideScope } from '../../scope/context.js';
 import { patch } from '../patch.js';
-import { framesAbove } from './call-site.js';
-import { guardingScope, isExempt, setExempt } from './exemptions.js';
-import { peerOfSocket, rememberPeer, type Peer } from './peer.js';
-import { undeclaredEffect } from './undeclared-effect.js';
+import { guardingScope, isExempt } from './exemptions.js';
+import { failCallback } from './fail-callback.js';
+import { hasPeer, isAccepted, peerOfSocket } from './peer.js';
+import { permissionToReach } from './permission.js';
+import { hasQueue, holdWrites, queueWrite } from './write-queue.js';
 
 type SocketMethod = (this: Socket, ...args: unknown[]) => unknown;
-type ConnectOptions = Partial<Record<'host' | 'servername' | 'path' | 'port', string>>;
 
-/** Redis clients. The whole app shares one, and it reconnects for ever in the async context of its first attempt. */
-const RECONNECTING = /node_modules[\\/](ioredis|iovalkey|@redis)[\\/]/;
-
-/** Stops new connections, and notices writes to open ones. */
+/**
+ * Stops writes to open TCP, TLS and Unix sockets. They are stopped where they enter the socket, and not where they
+ * leave it, since one caller's code often flushes what others have written.
+ */
 export function guardSockets(): void {
-  patch<SocketMethod>(Socket.prototype, 'connect', function guardedConnect(connect, ...args) {
-    const peer = peerOfArguments(args);
-    rememberPeer(this, peer);
-    if (currentScope()?.closed && framesAbove(guardedConnect).some((frame) => RECONNECTING.test(frame)))
-      return outsideScope(() => connect.apply(this, args));
-    const refusal = undeclaredEffect('connection', () => peer);
-    if (!refusal) return connect.apply(this, args);
-    setExempt(this, true);
-    // Writes wait while a socket is connecting. Its owner may attach listeners as late as a promise callback.
-    Object.assign(this, { connecting: true }).on('error', () => {});
-    setImmediate(() => this.destroy(refusal));
-    return this;
-  });
-
   for (const method of ['write', 'end']) {
     patch<SocketMethod>(Socket.prototype, method, function (send, ...args) {
-      const hasData = args[0] && typeof args[0] !== 'function';
-      if (hasData && guardingScope() && isWatched(this)) undeclaredEffect('write', () => peerOfSocket(this));
-      return send.apply(this, args);
+      const permission = guardingScope() && permissionToSend(this, args[0], method === 'end');
+      if (!permission && (!hasQueue(this) || this.destroyed)) return send.apply(this, args);
+      if (permission && !isAccepted(this)) holdWrites(this, permission, (error) => close(this, error));
+      queueWrite(
+        this,
+        permission,
+        () => send.apply(this, args),
+        (error) => failCallback(args, error),
+      );
+      // `false` would have a pipe wait for a `drain` that never comes.
+      return method === 'end' ? this : true;
     });
   }
+
+  patch<SocketMethod>(Socket.prototype, 'destroy', function (destroy, ...args) {
+    // Node must still free a broken socket, and one whose timeout was set in a run that has since ended.
+    const isKick = guardingScope()?.closed === false && !this.errored && isAccepted(this) && isGuarded(this);
+    const permission = isKick && permissionToReach('disconnection', () => peerOfSocket(this));
+    if (!permission) return destroy.apply(this, args);
+    permission.catch((error: unknown) => failCallback(args, error));
+    return this;
+  });
 }
 
-/** Whether writes to this socket are reported. Standard output and pipes have no address, and are not. */
-function isWatched(socket: Socket): boolean {
-  return !isExempt(socket) && !('_isStdio' in socket) && (socket.connecting || Boolean(socket.remoteAddress));
+function permissionToSend(socket: Socket, data: unknown, ends: boolean): Promise<void> | undefined {
+  if (!isGuarded(socket)) return undefined;
+  const hasData =
+    (typeof data === 'string' || ArrayBuffer.isView(data)) && Buffer.byteLength(data as string) > 0;
+  if (!hasData && !(ends && isAccepted(socket))) return undefined;
+  return permissionToReach(hasData ? 'write' : 'disconnection', () => peerOfSocket(socket));
 }
 
-/** Where `socket.connect(...args)` would go. `net.connect` passes its arguments on as one array. */
-function peerOfArguments(args: unknown[]): Peer {
-  const [first, second] = args.flat();
-  const options = (
-    typeof first === 'object' && first !== null
-      ? first
-      : { [Number.isNaN(Number(first)) ? 'path' : 'port']: first, host: typeof second === 'string' && second }
-  ) as ConnectOptions;
-  return options.path
-    ? { names: [options.path], port: undefined }
-    : { names: [options.host || 'localhost', options.servername], port: options.port };
+/** Standard output and the pipes of child processes have no peer. */
+function isGuarded(socket: Socket): boolean {
+  return !socket.destroyed && !isExempt(socket) && !('_isStdio' in socket) && hasPeer(socket);
+}
+
+/**
+ * Closes a client's socket, once what others had written to it has been sent. Its listeners belong to the whole app,
+ * so they run outside the scope, and the client can connect again.
+ */
+function close(socket: Socket, error: Error): void {
+  const destroy = (): void => outsideScope(() => void socket.once('error', () => {}).destroy(error));
+  if (socket.writableLength === 0) return destroy();
+  outsideScope(() => {
+    if (socket.writableEnded) return void socket.once('finish', destroy);
+    // Writes complete in order. The socket's own method would queue this one behind the refusal.
+    Duplex.prototype.write.call(socket, '', 'utf8', destroy);
+    while (socket.writableCorked > 0) socket.uncork();
+  });
 }
