@@ -44,6 +44,7 @@ export class PendingWork {
   } as HookCallbacks);
 
   readonly #started = new Map<number, Work>();
+  readonly #holds = new Set<object>();
 
   /** Watches until `stop()`. `owns` is asked in the async context of the code that starts each piece of work. */
   constructor(private readonly owns: () => boolean) {
@@ -52,11 +53,19 @@ export class PendingWork {
 
   /** Whether any work can be expected to finish by a time of `performance.now()`. With `Infinity`, whether any is left. */
   hasWorkDueBy(time: number): boolean {
+    if (this.#holds.size > 0) return true;
     for (const [id, work] of this.#started) {
       if (work.resource._destroyed) this.#started.delete(id);
       else if (isUnfinished(work) && dueTime(work) <= time) return true;
     }
     return false;
+  }
+
+  /** Counts work that Node does not know of, such as a job in a queue, until the returned function is called. */
+  hold(): () => void {
+    const release = (): void => void this.#holds.delete(release);
+    this.#holds.add(release);
+    return release;
   }
 
   /** Stops waiting for a timer or a request, such as one that a guard has failed in Node's place. */
@@ -66,6 +75,7 @@ export class PendingWork {
 
   stop(): void {
     this.#started.clear();
+    this.#holds.clear();
     if (watchers.delete(this) && watchers.size === 0) PendingWork.#hook.disable();
   }
 }

@@ -1,12 +1,13 @@
 import { types } from 'node:util';
 import { prototypeChain } from '../../plan/plain-data.js';
 import { nodeRequire } from '../../scope/node-require.js';
+import { functionFieldsOf } from './function-field.js';
 import optionalPackages from './optional-packages.cjs';
 
 /** How many fields away from a provider a client is looked for, and how many fields of one object are. */
 const [DEPTH, WIDTH] = [4, 200];
 
-/** Finds the objects that an adapter may recognise. Each is given once. */
+/** Finds the objects that an adapter may recognise. Each is given once, but a `FunctionField` on every scan. */
 export class Candidates {
   readonly #given = new WeakSet<object>();
   readonly #readModules = new WeakSet<object>();
@@ -19,6 +20,7 @@ export class Candidates {
         const exports: unknown = cache[name]?.exports;
         if (!isInspectable(exports) || this.#readModules.has(exports)) continue;
         this.#readModules.add(exports);
+        yield* functionFieldsOf(exports, WIDTH);
         for (const value of [exports, ...fieldsOf(exports)]) {
           const prototype: unknown = typeof value === 'function' && value.prototype;
           yield* this.#withPrototypes(isInspectable(prototype) ? prototype : value);
@@ -32,7 +34,7 @@ export class Candidates {
     const visited = new Set(providers.filter(isInspectable));
     let level = [...visited];
     for (let depth = 0; depth <= DEPTH; depth++) {
-      for (const value of level) yield* this.#withPrototypes(value);
+      for (const value of level) yield* [...this.#withPrototypes(value), ...functionFieldsOf(value, WIDTH)];
       level =
         depth === DEPTH
           ? []

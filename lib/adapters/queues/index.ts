@@ -1,3 +1,17 @@
 import type { Adapter } from '../adapter.js';
+import { bottleneck } from './bottleneck.js';
+import { fastqModule, fastqQueue } from './fastq.js';
+import { asyncLock, asyncMutex } from './locks.js';
+import { pLimit, yoctoQueue } from './p-limit.js';
+import { pQueue } from './p-queue.js';
 
-export const QUEUE_ADAPTERS: readonly Adapter[] = [];
+export const QUEUE_ADAPTERS: readonly Adapter[] = [
+  yoctoQueue,
+  pLimit,
+  pQueue,
+  bottleneck,
+  asyncLock,
+  asyncMutex,
+  fastqModule,
+  fastqQueue,
+];
