@@ -47,7 +47,7 @@ export class PendingWork {
   readonly #holds = new Set<object>();
 
   /** Watches until `stop()`. `owns` is asked in the async context of the code that starts each piece of work. */
-  constructor(private readonly owns: () => boolean) {
+  constructor(readonly owns: () => boolean) {
     if (watchers.add(this).size === 1) PendingWork.#hook.enable();
   }
 

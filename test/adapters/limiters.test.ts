@@ -29,7 +29,7 @@ const LIMITERS: Record<string, () => Submit> = {
     (job) =>
       limiter.schedule(job),
   "Bottleneck's submit": (limiter = new Bottleneck({ maxConcurrent: 1 })) =>
-    promisify((job, done) => void limiter.submit(withCallback, job, done)),
+    promisify((job, done) => limiter.submit(withCallback, job, done)),
   "Bottleneck's wrap": () => new Bottleneck({ maxConcurrent: 1 }).wrap((job: Job) => job()),
   'async-lock':
     (lock = new AsyncLock()) =>
@@ -150,14 +150,14 @@ function gate() {
 
   it("starts a paused fastq's job as its submitter's, whoever resumes it", async () => {
     const queue = fastq.promise((name: string) => app.write(name), 2);
-    const { call } = Function.prototype;
+    const call = Reflect.get(Function.prototype, 'call');
     queue.pause();
     await app.use((name) => queue.push(name));
     const both = Promise.all([app.preview('previewed'), app.direct('direct')]);
     await until(() => queue.length() === 2);
     queue.resume();
     expect([planned((await both)[0]), await app.stored()]).toEqual([['previewed'], ['direct']]);
-    expect([Function.prototype.call, 'worked' in {}]).toEqual([call, false]);
+    expect([Reflect.get(Function.prototype, 'call'), 'worked' in {}]).toEqual([call, false]);
   });
 
   it.each<[string, (submit: Job, done: () => void) => unknown]>([

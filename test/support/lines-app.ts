@@ -28,14 +28,14 @@ export async function startLinesApp(setup: AppSetup = {}) {
   const { http, dataSource } = app;
   const preview = async (name: string) => (await http.post('/lines/plan').send({ name }).expect(200)).body;
   const execute = (plan) => http.post(`/plans/${plan.plan_id}/execute`);
-  const direct = async (name: string) => void (await http.post('/lines').send({ name }).expect(201));
+  const direct = async (name: string) => http.post('/lines').send({ name }).expect(201);
 
   return {
     ...app,
     preview,
     execute,
     direct,
-    write: async (name: string) => void (await dataSource.query('INSERT INTO line VALUES ($1)', [name])),
+    write: (name: string) => dataSource.query('INSERT INTO line VALUES ($1)', [name]),
     stored: async (): Promise<string[]> =>
       (await dataSource.query('SELECT name FROM line')).map(({ name }) => name).toSorted(),
 
