@@ -1,9 +1,11 @@
 import type { Adapter } from '../adapter.js';
 import { bottleneck } from './bottleneck.js';
+import { bull } from './bull.js';
 import { fastqModule, fastqQueue } from './fastq.js';
 import { asyncLock, asyncMutex } from './locks.js';
 import { pLimit, yoctoQueue } from './p-limit.js';
 import { pQueue } from './p-queue.js';
+import { sagas } from './sagas.js';
 
 export const QUEUE_ADAPTERS: readonly Adapter[] = [
   yoctoQueue,
@@ -14,4 +16,6 @@ export const QUEUE_ADAPTERS: readonly Adapter[] = [
   asyncMutex,
   fastqModule,
   fastqQueue,
+  sagas,
+  bull,
 ];

@@ -1,0 +1,140 @@
+import { BullModule, getQueueToken } from '@nestjs/bull';
+import * as mq from '@nestjs/bullmq';
+import { Inject, Injectable } from '@nestjs/common';
+import Bull from 'bull';
+import { Queue } from 'bullmq';
+import { Effect } from 'nestjs-plannable';
+import { hasRedis, startRedis } from '../support/redis.js';
+import { blockers, startScriptedApp, type Lab } from '../support/scripted-app.js';
+import { until } from '../support/until.js';
+
+@Injectable()
+class Jobs {
+  constructor(@Inject(mq.getQueueToken('mq')) readonly queue: Queue) {}
+
+  @Effect() async removeJob(id: string): Promise<void> {
+    await (await this.queue.getJob(id))?.remove();
+  }
+}
+
+(hasRedis ? describe : describe.skip)('a job queue (needs redis-server)', () => {
+  let lab: Lab;
+  let redis;
+  let flows;
+  const queues = Object.create(null);
+
+  beforeAll(async () => {
+    redis = await startRedis();
+    const connection = { host: '127.0.0.1', port: redis.port };
+    queues.ownBull = new Bull('ownBull', { redis: connection });
+    queues.ownMq = new Queue('ownMq', { connection });
+    lab = await startScriptedApp({
+      imports: [
+        BullModule.registerQueue({ name: 'bull', redis: connection }),
+        mq.BullModule.registerQueue({ name: 'mq', connection }),
+        mq.BullModule.registerFlowProducer({ name: 'flows', connection }),
+      ],
+      providers: [Jobs],
+    });
+    queues.bull = lab.app.get(getQueueToken('bull'));
+    queues.mq = lab.app.get(mq.getQueueToken('mq'));
+    flows = lab.app.get(mq.getFlowProducerToken('flows'));
+  });
+  afterAll(async () => {
+    await Promise.all([lab.close(), queues.ownBull.close(), queues.ownMq.close()]);
+    await redis.close();
+  });
+  beforeEach(() => queues.ownBull.client.flushall());
+
+  const keys = async () => (await queues.ownBull.client.keys('*')).toSorted();
+  const effects = (plan) => plan.effects.map(({ type, count }) => `${type} x${count}`);
+
+  it("defers each form of Bull's add, with ids that make a second delivery harmless", async () => {
+    const { bull } = queues;
+    const plan = await lab.preview(async () => {
+      await bull.add({ n: 0 });
+      await bull.add({ n: 1 }, { attempts: 2 });
+      await bull.add('named', { n: 2 }, { jobId: 'mine' });
+      await bull.addBulk([{ data: { n: 3 } }]);
+    });
+    expect([effects(plan), await keys()]).toEqual([['job_queued:bull x3', 'jobs_queued:bull x1'], []]);
+    await lab.execute(plan).expect(200);
+    await until(async () => (await bull.count()) === 4);
+    const jobs = (await bull.getJobs(['waiting'])).toSorted((a, b) => a.data.n - b.data.n);
+    expect(jobs.map(({ id, name, opts }) => [id, name, opts.attempts])).toEqual([
+      [`${plan.plan_id}-0`, '__default__', 1],
+      [`${plan.plan_id}-1`, '__default__', 2],
+      ['mine', 'named', 1],
+      [`${plan.plan_id}-3-0`, '__default__', 1],
+    ]);
+  });
+
+  it('defers upsertJobScheduler and FlowProducer.addBulk', async () => {
+    const plan = await lab.preview(async () => {
+      await queues.mq.upsertJobScheduler('nightly', { pattern: '0 0 1 1 *' });
+      await flows.addBulk([
+        { name: 'parent', queueName: 'mq', children: [{ name: 'child', queueName: 'mq' }] },
+      ]);
+    });
+    expect([effects(plan).toSorted(), await keys()]).toEqual([
+      ['flows_queued x1', 'job_scheduled:mq x1'],
+      [],
+    ]);
+    await lab.execute(plan).expect(200);
+    await until(() => queues.mq.getJobScheduler('nightly'));
+    await until(() => queues.mq.getJob(`${plan.plan_id}-1-0-0`));
+  });
+
+  it.each(['ownBull', 'ownMq'])('adds to %s, which is no provider, after the commit', async (name) => {
+    const plan = await lab.preview(async () => {
+      await queues[name].add('job', { n: 1 });
+    });
+    expect([effects(plan), await keys()]).toEqual([[`job_queued:${name} x1`], []]);
+    await lab.execute(plan).expect(200);
+    expect(await queues[name].count()).toBe(1);
+  });
+
+  it.each<[string, string, (queue, job) => unknown]>([
+    ['mq', 'remove', (queue, job) => queue.remove(job.id)],
+    ['mq', 'job.updateData', (_queue, job) => job.updateData({})],
+    ['mq', 'drain', (queue) => queue.drain()],
+    ['ownMq', 'obliterate', (queue) => queue.obliterate()],
+    ['bull', 'job.remove', (_queue, job) => job.remove()],
+    ['bull', 'pause', (queue) => queue.pause()],
+    ['ownBull', 'empty, unawaited', (queue) => void queue.empty()],
+  ])("stops %s's %s before anything is sent", async (name, _change, change) => {
+    const queue = queues[name];
+    const { id } = await queue.add('job', { n: 1 });
+    const before = await keys();
+    const plan = await lab.preview(async () => {
+      await change(queue, await queue.getJob(id));
+    });
+    expect([blockers(plan), await keys()]).toEqual([['undeclared_effect'], before]);
+    expect(plan.validation[0].repair).toContain('async removeJob');
+    expect((await queue.getJob(id)).data).toEqual({ n: 1 });
+  });
+
+  it('removes a job once the repair is pasted', async () => {
+    const { id } = await queues.mq.add('job', {});
+    const { plan } = await lab.run(async () => {
+      await lab.app.get(Jobs).removeJob(id);
+    });
+    expect(effects(plan)).toEqual(['jobs_remove_job x1']);
+    await until(async () => (await queues.mq.count()) === 0);
+  });
+
+  it.each(['bull', 'mq'])('reads %s as a direct call does, with one assumption', async (name) => {
+    const queue = queues[name];
+    const { id } = await queue.add('job', {});
+    const handler = async () => [
+      await (await queue.getJob(id)).getState(),
+      await queue.getJobCounts(),
+      (await queue.getJobs(['waiting'])).length,
+      await queue.count(),
+      await queue.isPaused(),
+    ];
+    const { plan, returned } = await lab.run(handler);
+    expect(plan.assumptions.map(({ dependency }) => dependency)).toEqual(['job-queue']);
+    expect(returned).toEqual((await lab.direct(handler)).body.returned);
+  });
+});
