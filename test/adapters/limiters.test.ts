@@ -29,7 +29,9 @@ const LIMITERS: Record<string, () => Submit> = {
     (job) =>
       limiter.schedule(job),
   "Bottleneck's submit": (limiter = new Bottleneck({ maxConcurrent: 1 })) =>
-    promisify((job, done) => limiter.submit(withCallback, job, done)),
+    promisify((job, done) => {
+      limiter.submit(withCallback, job, done);
+    }),
   "Bottleneck's wrap": () => new Bottleneck({ maxConcurrent: 1 }).wrap((job: Job) => job()),
   'async-lock':
     (lock = new AsyncLock()) =>
@@ -194,6 +196,17 @@ function gate() {
     );
     const expected = await app.overlap((name) => [name, `${name} done`]);
     expect(await app.stored()).toEqual(expected);
+  });
+
+  it("adds an execution's item to a Bottleneck batch after the commit, and never a preview's", async () => {
+    const batcher = new Bottleneck.Batcher({ maxSize: 2 });
+    batcher.on('batch', (names) => void app.write(names.join('+')));
+    await app.use((name) => void batcher.add(name));
+    await app.direct('direct');
+    expect((await app.preview('previewed')).effects).toMatchObject([{ type: 'item_batched', count: 1 }]);
+    await app.execute(await app.preview('executed')).expect(200);
+    await until(async () => (await app.stored()).length > 0);
+    expect(await app.stored()).toEqual(['direct+executed']);
   });
 
   it('makes a job real that starts after its execution has committed', async () => {

@@ -1,4 +1,4 @@
-import { outsideScope } from '../../scope/context.js';
+import { currentScope, outsideScope } from '../../scope/context.js';
 import { defines, type Adapter } from '../adapter.js';
 import { patch } from '../patch.js';
 import { SubmittedJob, type Callable } from './submitted-job.js';
@@ -24,5 +24,21 @@ export const bottleneck: Adapter = {
         return outsideScope(() => original.apply(this, args));
       });
     }
+  },
+};
+
+/** A batch mixes the items of several requests, so a run's item joins one only after the commit. */
+export const bottleneckBatcher: Adapter = {
+  recognizes: (candidate) => defines(candidate, 'add', '_flush', '_resetPromise'),
+
+  install(prototype) {
+    patch<Callable>(prototype, 'add', function (add, item) {
+      const scope = currentScope();
+      if (!scope) return add.call(this, item);
+      if (scope.closed) return scope.late('An item for a batch', () => add.call(this, item));
+      scope.effects.noteWithheld('item_batched');
+      scope.withhold(() => void add.call(this, item));
+      return Promise.resolve();
+    });
   },
 };

@@ -1,5 +1,5 @@
 import type { Adapter } from '../adapter.js';
-import { bottleneck } from './bottleneck.js';
+import { bottleneck, bottleneckBatcher } from './bottleneck.js';
 import { bull } from './bull.js';
 import { fastqModule, fastqQueue } from './fastq.js';
 import { asyncLock, asyncMutex } from './locks.js';
@@ -12,6 +12,7 @@ export const QUEUE_ADAPTERS: readonly Adapter[] = [
   pLimit,
   pQueue,
   bottleneck,
+  bottleneckBatcher,
   asyncLock,
   asyncMutex,
   fastqModule,
