@@ -27,6 +27,7 @@ import { ArgumentCodec } from '../scope/arguments/argument-codec.js';
 import { ClassRegistry } from '../scope/arguments/class-registry.js';
 import { ConnectionQuota } from '../scope/request-connections.js';
 import { createServices, withDefaults } from './create-services.js';
+import { appObjects } from './discovery/app-objects.js';
 import { componentsOf, type Component } from './discovery/components.js';
 import { forbidDirectCalls } from './discovery/direct-methods.js';
 import { resolveGuards } from './discovery/guards.js';
@@ -108,7 +109,7 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
     const targets = findEffectTargets(components, new ArgumentCodec(classes));
     const found = {
       targets,
-      installAdapters: installAdapters(components.flatMap(({ singleton }) => singleton ?? [])),
+      installAdapters: installAdapters(() => appObjects(this.modules, this.config, this.options.sharedState)),
     };
     const services = await createServices(this.options, dataSource, found, this.events, plansPath);
     const operations = new Operations(components, dataSource);

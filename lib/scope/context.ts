@@ -7,6 +7,10 @@ import type { Scope } from './scope.js';
 /** What the running code is part of. */
 export interface Context {
   scope?: Scope | undefined;
+  /** In work that a run has started and that is no part of its plan. To that work, the scope is closed already. */
+  readonly detached?: boolean;
+  /** Set while middleware saves the session of a request whose execution has yet to commit. */
+  readonly savingFor?: Scope;
   /** The query runner whose `transaction()` callback this is. */
   readonly transactionOwner?: object;
   /** Inside an inline effect or a source, which may reach the network. */

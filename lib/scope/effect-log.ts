@@ -37,8 +37,8 @@ export class EffectLog {
   }
 
   /** Lists a write that an adapter has held back. Only its type is shown, and only the count is compared. */
-  noteWithheld(type: string, { unchecked = false } = {}): void {
-    const kind = { type, kind: 'deferred', cause: null, irreversible: false, withheld: true } as const;
+  noteWithheld(type: string, { unchecked = false, irreversible = false } = {}): void {
+    const kind = { type, kind: 'deferred', cause: null, irreversible, withheld: true } as const;
     this.add({ ...kind, ...(unchecked && { unchecked }) }, itemOf(null, undefined));
   }
 

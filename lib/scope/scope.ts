@@ -5,7 +5,7 @@ import { Blocker, unsupported, type Findings } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import { limitExceeded, STALL_TIME } from '../plan/limits.js';
 import type { RunTransaction, SharedSession, TriggerDeclarations } from '../postgres/index.js';
-import { currentScope, inContext, outsideScope } from './context.js';
+import { currentContext, currentScope, inContext, outsideScope } from './context.js';
 import { EffectLog } from './effect-log.js';
 import type { InlineCalls } from './inline-calls.js';
 import { logger } from './logger.js';
@@ -18,7 +18,6 @@ import { waitAtMost } from './wait-at-most.js';
 const { setImmediate, setTimeout, clearTimeout } = globalThis;
 
 const ALWAYS = (): boolean => true;
-const LATER_WORK = 'The handler leaves a timer or a job running. What that does later is not in this plan.';
 
 /** What every scope needs to know of its app. */
 export interface App {
@@ -80,9 +79,9 @@ export class Scope {
     return this.call.mode;
   }
 
-  /** Whether the plan is complete, so that nothing more can join it. */
+  /** Whether the running code comes too late to join the plan. */
   get closed(): boolean {
-    return this.#state !== 'open';
+    return this.#state !== 'open' || currentContext()?.detached === true;
   }
 
   get committed(): boolean {
@@ -160,6 +159,11 @@ export class Scope {
     }
   }
 
+  assumeLaterWork(): void {
+    const message = 'The handler leaves a timer or a job running. What that does later is not in this plan.';
+    this.findings.assume('later-work', message);
+  }
+
   /** For work that comes after the plan is complete. It is done for real if the run commits, and otherwise rejected. */
   async late<T>(what: string, work: () => T | Promise<T>): Promise<T> {
     if (this.mode === 'execute') await this.#decided;
@@ -201,7 +205,7 @@ export class Scope {
         turns++ > 1 && isWaiting() ? setTimeout(resolve, 1) : setImmediate(resolve),
       );
     } while (!this.closed && (this.#inFlight.size > 0 || isWaiting()));
-    if (this.pendingWork.hasWorkDueBy(Infinity)) this.findings.assume('later-work', LATER_WORK);
+    if (this.pendingWork.hasWorkDueBy(Infinity)) this.assumeLaterWork();
     if (!this.session.inTransaction) return;
     const repair = 'Commit it or roll it back, and await that.';
     this.findings.refuse(unsupported('A transaction that is still open when the handler ends', repair));

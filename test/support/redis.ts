@@ -7,12 +7,18 @@ import { freePort } from './free-port.js';
 export const hasRedis: boolean = spawnSync('redis-server', ['--version']).status === 0;
 
 /** An empty Redis server of the caller's own, on a free loopback port. It saves nothing. */
-export async function startRedis(): Promise<{ port: number; close: () => Promise<void> }> {
+export async function startRedis(
+  ...options: string[]
+): Promise<{ port: number; close: () => Promise<void> }> {
   const port = await freePort();
-  const server = spawn('redis-server', ['--bind', '127.0.0.1', '--port', String(port), '--save', ''], {
-    cwd: tmpdir(),
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
+  const server = spawn(
+    'redis-server',
+    ['--bind', '127.0.0.1', '--port', String(port), '--save', '', ...options],
+    {
+      cwd: tmpdir(),
+      stdio: ['ignore', 'pipe', 'inherit'],
+    },
+  );
   const exited = once(server, 'exit');
   let output = '';
   await new Promise<void>((resolve, reject) => {

@@ -25,8 +25,8 @@ import {
   type PlatformRequest,
   type PlatformResponse,
 } from '../platform.js';
-import { leaveSessionUnsaved } from '../replay/cookie-session.js';
 import { replay } from '../replay/replay.js';
+import { leaveSessionUnsaved } from '../replay/session.js';
 import type { StoredRequest } from '../replay/stored-request.js';
 import { sendFailure } from '../responses.js';
 import { sendToBrowser, wantsPage, type BrowserAnswer } from '../review/browser.js';

@@ -9,8 +9,8 @@ import { Endpoint } from '../endpoints/endpoint.js';
 import { asHttpException } from '../escaped-refusals.js';
 import { knownCaller, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
 import { headerOf, inputOf, rawRequest, rawResponse, requestOf, responseOf } from '../platform.js';
-import { shieldSession } from './cookie-session.js';
 import { PendingReplay } from './pending-replay.js';
+import { isolateSession } from './session.js';
 
 /** The outermost interceptor. It holds a replayed request until there is a scope, and runs the rest in it. */
 export class ScopeInterceptor implements NestInterceptor {
@@ -35,7 +35,7 @@ export class ScopeInterceptor implements NestInterceptor {
     const response = responseOf(context);
     return from(pending.arrive(context)).pipe(
       mergeMap((scope) => {
-        shieldSession(requestOf(context), response, scope);
+        isolateSession(requestOf(context), response, scope);
         return inScope(scope, pending, next, rawResponse(response));
       }),
     );

@@ -10,7 +10,8 @@ export function isGuess({ scope, answer }: HandlerResult): boolean {
   const statuses = [...scope.blocksAfterWriting];
   // A violation that the handler has caught need not be why it refuses.
   const isViolation = scope.session.violation !== undefined && (answer?.reply.status ?? 0) >= 500;
-  if (answer && scope.hasWritten && !isViolation) statuses.push(answer.reply.status);
+  if (answer && answer.reply.status >= 400 && !isViolation && scope.hasWritten)
+    statuses.push(answer.reply.status);
   // After one of the library's own refusals, a 5xx says nothing about the request.
   const end = scope.findings.refusal ? 500 : 600;
   return statuses.some((status) => status >= 400 && status < end && status !== 404 && status !== 409);

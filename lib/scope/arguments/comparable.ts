@@ -1,6 +1,7 @@
-import { copier, isData } from '../../plan/copy.js';
+import { copier } from '../../plan/copy.js';
 import type { Json } from '../../plan/json.js';
 import { encode, hasToJson, toPlainFields } from '../../plan/plain-data.js';
+import { isCopyable } from '../copyable.js';
 import { catchingOverflow, type Receiver } from './argument-codec.js';
 
 /**
@@ -24,7 +25,7 @@ export function comparable(
 /** An effect that is not durable may be given anything. What is not data, such as a socket, is compared by its class. */
 function withoutLiveObjects(args: readonly unknown[]): unknown {
   return copier(
-    isData,
+    isCopyable,
     (live) => `(${String((live.constructor as { name?: string } | undefined)?.name)})`,
   )(args);
 }
