@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Inject, Injectable, Param, Post, UseGuards } from '@nestjs/common';
 import fc from 'fast-check';
@@ -142,8 +143,9 @@ const preview = async (id) => (await app.http.post(`/orders/${id}/plan`).expect(
 
 /** Waits for the batch that holds a last direct call's row, and gives every other row. */
 async function storedRows() {
-  await app.http.post('/orders/last').expect(201);
-  await until(async () => app.dataSource.manager.existsBy(Note, { id: 'audit last' }));
+  const last = `${randomUUID()} last`;
+  await app.http.post(`/orders/${last}`).expect(201);
+  await until(async () => app.dataSource.manager.existsBy(Note, { id: `audit ${last}` }));
   await until(() => app.dataSource.driver.connectedQueryRunners.length === 0);
   const ids = (await app.dataSource.manager.find(Note)).map(({ id }) => id);
   return ids.filter((id) => !id.endsWith('last')).toSorted();

@@ -55,7 +55,7 @@ export function protectFields(
       )
         add(name, value);
     catchNewFields(holder, (name) => {
-      if (fields.has(name) && currentScope()?.mode !== 'preview') fields.get(name)!.value = undefined;
+      if (fields.has(name)) fields.get(name)!.value = undefined;
       add(name);
     });
     shareLocks(holder, (name) => {

@@ -18,7 +18,7 @@ export function isolateSession(request: SessionRequest, response: PlatformRespon
     (changed ||= request.session !== session || contentsOf(session) !== contents);
   const restore = (): void => {
     hasChanged();
-    for (const key of Object.keys(session)) delete session[key];
+    for (const key of Object.keys(session)) if (!(key in original)) delete session[key];
     Object.defineProperties(session, original);
     if (request.session !== session) request.session = session;
     if (sessionID !== undefined) request.sessionID = sessionID;
