@@ -20,7 +20,7 @@ const store = (db, ids) =>
 @Injectable()
 class WithTimer {
   private rows = [];
-  private timer;
+  timer;
   constructor(@Inject(DataSource) private readonly db: DataSource) {}
 
   add(id) {
@@ -61,7 +61,7 @@ class WithFlagAndSize {
 @Injectable()
 class WithInterval {
   private rows = [];
-  private timer;
+  timer;
   constructor(@Inject(DataSource) private readonly db: DataSource) {}
 
   add(id) {
@@ -99,7 +99,7 @@ class Awaited {
 @Injectable()
 class WithSet {
   private rows = new Set();
-  private timer;
+  timer;
   constructor(@Inject(DataSource) private readonly db: DataSource) {}
 
   add(id) {
@@ -167,9 +167,8 @@ describe.each(WRITERS)('%p', (type) => {
     expect(await storedRows()).toEqual(rowsOf(['previewed']));
   });
 
-  (hasServer ? it : it.skip)(
-    'and a shared limiter store exactly the rows of executes and direct calls (needs a server)',
-    async () => {
+  (hasServer ? describe : describe.skip)('with other requests in flight (needs a server)', () => {
+    it('stores, behind a shared limiter, exactly the rows of executes and direct calls', async () => {
       const size = type === WithTimer ? 1000 : 150;
       const kinds = fc.sample(fc.noBias(fc.constantFrom('preview', 'execute', 'direct')), {
         numRuns: size,
@@ -190,9 +189,8 @@ describe.each(WRITERS)('%p', (type) => {
       };
       await Promise.all(Array.from({ length: 24 }, caller));
       expect(await storedRows()).toEqual(rowsOf(calls.filter((id) => !id.startsWith('preview'))));
-    },
-    180_000,
-  );
+    }, 180_000);
+  });
 });
 
 it.each(RECOGNISED)('%p is listed as an effect, and gets nothing from a refused execute', async (type) => {

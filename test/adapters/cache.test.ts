@@ -113,9 +113,8 @@ describe.each(STORES)('CACHE_MANAGER in %s', (store) => {
     expect([await other, await cache.get('a')]).toEqual(['real', 'real']);
   });
 
-  (hasServer ? it : it.skip)(
-    'evicts after the commit, so that a read in between cannot keep the old row',
-    async () => {
+  (hasServer ? describe : describe.skip)('with other requests in flight (needs a server)', () => {
+    it('evicts after the commit, so that a read in between cannot keep the old row', async () => {
       await lab.reset();
       await lab.dataSource.manager.insert(Note, { id: 'old' });
       const read = () => cache.wrap('note', async () => (await lab.dataSource.manager.find(Note))[0].id);
@@ -131,8 +130,8 @@ describe.each(STORES)('CACHE_MANAGER in %s', (store) => {
       expect(await read()).toBe('old');
       finish();
       expect([(await executing).status, await read()]).toEqual([200, 'new']);
-    },
-  );
+    });
+  });
 
   it('counts a write followed by a refusal as a guess, and a fill as none', async () => {
     const statuses = async (user, write) => {

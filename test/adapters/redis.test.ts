@@ -160,11 +160,11 @@ async function arrange() {
       [
         'writes in order, unawaited',
         () =>
-          void [
+          void Promise.all([
             redis.send('SET', 'count', '10'),
             redis.send('INCR', 'count'),
             redis.send('APPEND', 'count', '0'),
-          ],
+          ]),
       ],
       [
         'reads of its own writes',
@@ -217,7 +217,9 @@ async function arrange() {
     it('publishes once, after the commit', async () => {
       const [listener, heard] = [admin.duplicate(), []];
       await listener.on('message', (_channel, message) => heard.push(message)).subscribe('news');
-      await lab.run(async (_db, { mode }) => void (await redis.send('PUBLISH', 'news', mode)));
+      await lab.run(async (_db, { mode }) => {
+        await redis.send('PUBLISH', 'news', mode);
+      });
       await admin.publish('news', 'end');
       await until(() => heard.includes('end'));
       listener.disconnect();
@@ -264,7 +266,9 @@ async function arrange() {
         for (; isBusy; sent++) await redis.send('INCR', 'others');
         return sent;
       });
-      lab.use(async () => void (await redis.send('INCR', 'count')));
+      lab.use(async () => {
+        await redis.send('INCR', 'count');
+      });
       for (let round = 0; round < 10; round++)
         expect((await lab.http.post('/run/plan')).body.status).toBe('ready');
       isBusy = false;
@@ -283,9 +287,9 @@ async function arrange() {
   });
 
   it('refuses an execute whose writes differ from those in the plan', async () => {
-    const plan = await lab.preview(
-      async () => void ((await admin.get('name')) === 'new' && (await admin.del('user'))),
-    );
+    const plan = await lab.preview(async () => {
+      if ((await admin.get('name')) === 'new') await admin.del('user');
+    });
     await admin.set('name', 'new');
     expect([(await lab.execute(plan)).body.code, await admin.exists('user')]).toEqual(['plan_diverged', 1]);
   });

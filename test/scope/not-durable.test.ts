@@ -61,7 +61,9 @@ it('is listed, and called once, after the commit and before the answer, with its
 });
 
 it('has its data compared, and is not called for a refused execute', async () => {
-  const plan = await lab.preview((_db, { mode }) => cache.refresh({ mode, socket: new Socket() }));
+  const plan = await lab.preview(async (_db, { mode }) => {
+    await cache.refresh({ mode, socket: new Socket() });
+  });
   expect([(await lab.execute(plan)).body.code, calls]).toEqual(['plan_diverged', []]);
 });
 

@@ -57,7 +57,9 @@ it.each([
   ['one timer after another', () => sleep(20).then(() => setTimeout(() => void mailer.send('hello'), 20))],
   ["RxJS's timer", () => timer(20).subscribe(() => void mailer.send('hello'))],
 ])('an effect after %s is in the plan, and is delivered once', async (_name, start) => {
-  const plan = await lab.preview(() => void start());
+  const plan = await lab.preview(() => {
+    void Promise.resolve(start());
+  });
   expect([plan.effects, plan.assumptions, sent]).toMatchObject([[{ type: 'mail', count: 1 }], [], []]);
   await lab.execute(plan).expect(200);
   await until(() => sent.length > 0);

@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { entryOf } from '../../plan/multimap.js';
 import { prototypesOf } from '../../plan/plain-data.js';
-import { currentContext, currentScope } from '../../scope/context.js';
+import { currentContext } from '../../scope/context.js';
 import { classSourceOf } from '../../scope/copyable.js';
 import type { Scope } from '../../scope/scope.js';
 import { membersIn } from './class-source.js';

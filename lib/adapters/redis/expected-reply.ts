@@ -9,7 +9,7 @@ type Read = (...command: Command) => Promise<unknown>;
  */
 export async function expectedReply(command: Command, read: Read): Promise<number | undefined> {
   const [, key = '', ...args] = command;
-  const number = async (...query: Command): Promise<number> => Number(String((await read(...query)) ?? 0));
+  const number = async (...query: Command): Promise<number> => Number(await read(...query));
   const present = async (test: string, members: Command): Promise<number> => {
     const distinct = new Map(members.map((member) => [String(member), member]));
     const found = await Promise.all([...distinct.values()].map((member) => number(test, key, member)));

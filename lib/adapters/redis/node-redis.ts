@@ -87,8 +87,8 @@ export const nodeRedisPool: Adapter = {
   },
 };
 
-/** The client of node-redis 4 whose method is running. Its command queue cannot otherwise tell. */
-let caller: Client | undefined;
+/** The clients of node-redis 4 whose methods are running, innermost last. Its command queue cannot otherwise tell. */
+const callers: Client[] = [];
 
 /** The client of node-redis 4, whose commands do not go through a public method. `nodeRedisQueue` answers them. */
 export const nodeRedis4: Adapter = {
@@ -101,12 +101,11 @@ export const nodeRedis4: Adapter = {
     );
     for (const name of sending) {
       patch<Method>(prototype, name, function (method, ...args) {
-        const outer = caller;
-        caller = this;
+        callers.push(this);
         try {
           return method.apply(this, args);
         } finally {
-          caller = outer;
+          callers.pop();
         }
       });
     }
@@ -120,7 +119,7 @@ export const nodeRedisQueue: Adapter = {
   install(prototype) {
     for (const name of ['addCommand', 'subscribe', 'unsubscribe']) {
       patch<Method>(prototype, name, function (add, ...args) {
-        const [client, [command, options]] = [caller, args as [Command, unknown]];
+        const [client, [command, options]] = [callers.at(-1), args as [Command, unknown]];
         const scope = client ? scopeFor(() => serverOf(client)) : guardingScope();
         if (!scope) return add.apply(this, args);
         if (!client || name !== 'addCommand')

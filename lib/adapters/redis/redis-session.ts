@@ -159,7 +159,7 @@ export function refuseRedisCommand({ findings }: Scope, name: string): Blocker {
 }
 
 function textsIn(reply: unknown): string[] {
-  if (Buffer.isBuffer(reply) || typeof reply !== 'object') return [String(reply)];
+  if (Buffer.isBuffer(reply) || typeof reply !== 'object') return [String(reply as Buffer | string | number)];
   return reply === null
     ? []
     : (Symbol.iterator in reply ? [...(reply as Iterable<unknown>)] : Object.values(reply)).flatMap(textsIn);

@@ -32,7 +32,7 @@ export function isolateSession(request: SessionRequest, response: PlatformRespon
 
   // Express's middleware saves the session once the run has ended. Fastify's does so as the handler's answer is sent.
   if (!('raw' in response)) return;
-  const reply = response as unknown as { send(...args: unknown[]): unknown };
+  const reply = response as unknown as { send: (...args: unknown[]) => unknown };
   const { send } = Object.getPrototypeOf(reply) as typeof reply;
   reply.send = (...args) => {
     if (scope.mode === 'preview') {

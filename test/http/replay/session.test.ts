@@ -18,8 +18,8 @@ const ACTIONS = {
     await call(request.session, 'regenerate');
     request.session.cart = ['new'];
   },
-  empty: (request) => void (request.session.cart.length = 0),
-  remove: (request) => void delete request.session.cart,
+  empty: (request) => request.session.cart.splice(0),
+  remove: (request) => delete request.session.cart,
   save: async (request) => {
     request.session.cart.push('saved');
     await call(request.session, 'save');
