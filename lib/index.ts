@@ -22,6 +22,7 @@ export type { Assumption, Issue, IssueInput, Severity } from './plan/issue.js';
 export { when, type ApprovalRule } from './plan/approval-rules.js';
 export type { Isolation, OperationInput } from './plan/isolation.js';
 export type { Json } from './plan/json.js';
+export type { CapacityOptions } from './plan/capacity.js';
 export type { Limits } from './plan/limits.js';
 export type {
   Action,

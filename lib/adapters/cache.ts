@@ -139,7 +139,7 @@ function intercept(
     if (scope.closed) return scope.late('A use of the cache', () => call(...args));
     const byCache = entryOf(sessions, scope, () => new Map<object, CacheSession>());
     return answer(
-      entryOf(byCache, this ?? target, () => new CacheSession(scope)),
+      entryOf(byCache, defines(target, 'wrap') ? target : this, () => new CacheSession(scope)),
       call,
       args,
       scope,

@@ -1,11 +1,12 @@
 import type { DataSource } from 'typeorm';
-import { connectionsOf } from '../adapters/typeorm/data-source.js';
+import { connectionsOf, poolSizeOf } from '../adapters/typeorm/data-source.js';
 import { interceptQueryRunners } from '../adapters/typeorm/query-runners.js';
 import type { EventBus } from '../lifecycle/events.js';
 import { InFlightRequests } from '../lifecycle/in-flight-requests.js';
 import { DEFAULT_POLICY } from '../lifecycle/policy.js';
 import type { Services } from '../lifecycle/services.js';
 import { DEFAULT_DELIVERY, OutboxWorker } from '../outbox/outbox-worker.js';
+import { Capacity, DEFAULT_CAPACITY } from '../plan/capacity.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
 import { Database } from '../postgres/index.js';
 import type { App } from '../scope/scope.js';
@@ -26,7 +27,19 @@ export async function createServices(
   await checkBuild(dataSource);
   const secrets = [options.secret!].flat();
   const pools = connectionsOf(dataSource);
-  const database = await Database.open({ ...pools, secrets, limits, triggers, lease: delivery.lease });
+  const capacity = new Capacity(
+    withDefaults(DEFAULT_CAPACITY, options.capacity),
+    limits,
+    poolSizeOf(dataSource),
+  );
+  const database = await Database.open({
+    ...pools,
+    secrets,
+    limits,
+    capacity,
+    triggers,
+    lease: delivery.lease,
+  });
   interceptQueryRunners(dataSource);
   return {
     app: {

@@ -5,6 +5,7 @@ import type { CallerId } from '../lifecycle/caller.js';
 import type { Policy } from '../lifecycle/policy.js';
 import type { RetentionOptions } from '../lifecycle/stored-plans/sweeper.js';
 import type { DeliveryOptions } from '../outbox/outbox-worker.js';
+import type { CapacityOptions } from '../plan/capacity.js';
 import type { Limits } from '../plan/limits.js';
 import type { Plan } from '../plan/plan.js';
 import type { TriggerDeclarations } from '../postgres/index.js';
@@ -62,6 +63,7 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   /** The name of the TypeORM data source, if it is not the default one. */
   readonly dataSource?: string;
   readonly limits?: Partial<Limits>;
+  readonly capacity?: Partial<CapacityOptions>;
   readonly delivery?: Partial<DeliveryOptions>;
   readonly retention?: Partial<RetentionOptions>;
 }

@@ -2,6 +2,7 @@ import type { PlannableOptions } from '../lifecycle/operation.js';
 import { ISOLATION_FORMS } from '../lifecycle/policy.js';
 import { DEFAULT_RETENTION } from '../lifecycle/stored-plans/sweeper.js';
 import { DEFAULT_DELIVERY } from '../outbox/outbox-worker.js';
+import { DEFAULT_CAPACITY } from '../plan/capacity.js';
 import { isIsolation } from '../plan/isolation.js';
 import { isRecord } from '../plan/json.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
@@ -27,6 +28,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   basePath: true,
   dataSource: true,
   limits: true,
+  capacity: true,
   delivery: true,
   retention: true,
   policy: true,
@@ -76,12 +78,13 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
   assertKnown('PlannableModule', options, MODULE_KEYS);
   for (const [name, known] of [
     ['limits', DEFAULT_LIMITS],
+    ['capacity', DEFAULT_CAPACITY],
     ['delivery', DEFAULT_DELIVERY],
     ['retention', DEFAULT_RETENTION],
   ] as const) {
     assertKnown(name, options[name] ?? {}, known);
     for (const [key, value] of Object.entries(options[name] ?? {}))
-      assertPositive(`${name}.${key}`, value, /bytes|After/.test(key) ? Infinity : LONGEST_TIMER);
+      assertPositive(`${name}.${key}`, value, /bytes|memory|After/.test(key) ? Infinity : LONGEST_TIMER);
   }
 }
 

@@ -1,3 +1,4 @@
+import type { Capacity } from '../plan/capacity.js';
 import { Findings } from '../plan/issue.js';
 import { Budget, type Limits } from '../plan/limits.js';
 import type { ViewOf } from '../plan/table.js';
@@ -29,6 +30,7 @@ export interface DatabaseOptions {
   /** Newest first. They encrypt what is stored. */
   readonly secrets: readonly string[];
   readonly limits: Limits;
+  readonly capacity: Capacity;
   readonly triggers: TriggerDeclarations;
   /** Milliseconds after which another instance may take over the effects of one that has gone silent. */
   readonly lease: number;
@@ -81,21 +83,23 @@ export class Database {
    * Runs work that can change nothing, on a replica if one is less than `maxLag` ms behind. The work must end its
    * transaction.
    */
-  async preview<T>(
+  preview<T>(
     operation: OperationView,
     maxLag: number,
     work: (transaction: PreviewTransaction) => Promise<T>,
   ): Promise<T> {
     const begin = (run: Run, lag: number): Promise<T> =>
       work(new PreviewTransaction(run, operation.viewOf, this.guesses, lag));
-    const onReplica =
-      maxLag > 0 &&
-      this.#replica &&
-      (await tryReplica(this.#replica, this.pool, maxLag, (connection, lag) =>
-        begin({ ...this.#newRun(connection, operation), primary: this.pool }, lag),
-      ));
-    if (onReplica) return onReplica.result;
-    return this.pool.use((connection) => begin(this.#newRun(connection, operation), 0));
+    return this.options.capacity.admit(async () => {
+      const onReplica =
+        maxLag > 0 &&
+        this.#replica &&
+        (await tryReplica(this.#replica, this.pool, maxLag, (connection, lag) =>
+          begin({ ...this.#newRun(connection, operation), primary: this.pool }, lag),
+        ));
+      if (onReplica) return onReplica.result;
+      return this.pool.use((connection) => begin(this.#newRun(connection, operation), 0));
+    });
   }
 
   /** Runs work that carries out a plan. The work must commit, or throw to roll everything back. */
@@ -104,10 +108,12 @@ export class Database {
     planned: PlannedExecution,
     work: (transaction: ExecutionTransaction) => Promise<T>,
   ): Promise<T> {
-    return this.pool.use((connection) => {
-      const run = this.#newRun(connection, operation, planned.inputs.writableTables);
-      return work(new ExecutionTransaction(run, operation.viewOf, this, planned));
-    });
+    return this.options.capacity.admit(() =>
+      this.pool.use((connection) => {
+        const run = this.#newRun(connection, operation, planned.inputs.writableTables);
+        return work(new ExecutionTransaction(run, operation.viewOf, this, planned));
+      }),
+    );
   }
 
   #newRun(connection: Connection, { name }: OperationView, writableTables: readonly number[] = []): Run {

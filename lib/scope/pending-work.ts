@@ -100,6 +100,6 @@ function isUnfinished({ type, resource }: Work): boolean {
 function dueTime({ type, resource, startedAt }: Work): number {
   if (type !== 'Timeout') return startedAt;
   // RxJS's delay() and timer() use a repeating timer, which they clear when it first fires.
-  const repeats = resource._repeat && resource._onTimeout?.name !== 'bound flush';
+  const repeats = resource._repeat && !/^bound (flush)?$/.test(resource._onTimeout?.name ?? '');
   return repeats ? Infinity : startedAt + resource._idleTimeout!;
 }

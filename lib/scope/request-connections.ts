@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Semaphore } from '../plan/semaphore.js';
 
 /** Milliseconds between looks for a free connection, and in all. A guard's unawaited query may hold one briefly. */
 const [POLL_INTERVAL, LONGEST_WAIT] = [5, 2000];
@@ -10,28 +11,13 @@ const POOL_TOO_SMALL =
  * Limits how many plan requests hold pooled connections in their middleware and guards at once. Each also needs one
  * for its run, so without a limit they could fill the pool and all wait for each other.
  */
-export class ConnectionQuota {
-  readonly #waiting: (() => void)[] = [];
-  #free: number;
-
+export class ConnectionQuota extends Semaphore {
   /** An execute can hold two: one for the request itself, and one for the request that it replays. */
   constructor(
     readonly dataSource: object,
     readonly poolSize: number,
   ) {
-    this.#free = Math.max(1, Math.floor((poolSize - 1) / 2));
-  }
-
-  take(): Promise<void> {
-    if (this.#free === 0) return new Promise((resolve) => this.#waiting.push(resolve));
-    this.#free--;
-    return Promise.resolve();
-  }
-
-  giveBack(): void {
-    const next = this.#waiting.shift();
-    if (next) next();
-    else this.#free++;
+    super(Math.max(1, Math.floor((poolSize - 1) / 2)));
   }
 }
 
@@ -39,7 +25,7 @@ export class ConnectionQuota {
 export class RequestConnections {
   static readonly #owners = new WeakMap<object, RequestConnections>();
   readonly #runners = new Set<object>();
-  #slot: Promise<void> | undefined;
+  #slot: Promise<unknown> | undefined;
   #ended = false;
 
   constructor(private readonly quota: ConnectionQuota) {}
@@ -62,7 +48,7 @@ export class RequestConnections {
     if (this.#ended || dataSource !== this.quota.dataSource) return;
     RequestConnections.#owners.set(runner, this);
     this.#runners.add(runner);
-    await (this.#slot ??= this.quota.take());
+    await (this.#slot ??= this.quota.acquire());
   }
 
   /** Frees the request's slot when its response ends, even if the app keeps a runner for good. */
@@ -73,7 +59,7 @@ export class RequestConnections {
   }
 
   #giveBack(): void {
-    void this.#slot?.then(() => this.quota.giveBack());
+    void this.#slot?.then(() => this.quota.release());
     this.#slot = undefined;
   }
 }

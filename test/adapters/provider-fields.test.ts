@@ -177,19 +177,22 @@ it.each([
   ['a field that was deleted', () => [rates.forget(), rates.remember('second')], () => rates.forget()],
   ["a transient provider's field", () => (rates.memo.last = 'changed')],
   ['an injected array', () => rates.recent.push('de')],
-])('a preview changes its own copy of %s, and the execute the real one', async (_name, change, arrange?) => {
-  arrange?.();
-  const before = rates.snapshot();
-  let seen;
-  const plan = await lab.preview(() => {
-    change();
-    seen = rates.snapshot();
-  });
-  const previewed = seen;
-  expect([previewed === before, rates.snapshot()]).toEqual([false, before]);
-  await lab.execute(plan).expect(200);
-  expect(rates.snapshot()).toBe(previewed);
-});
+])(
+  'a preview changes its own copy of %s, and the execute the real one',
+  async (_name, ...[change, arrange]) => {
+    arrange?.();
+    const before = rates.snapshot();
+    let seen;
+    const plan = await lab.preview(() => {
+      change();
+      seen = rates.snapshot();
+    });
+    const previewed = seen;
+    expect([previewed === before, rates.snapshot()]).toEqual([false, before]);
+    await lab.execute(plan).expect(200);
+    expect(rates.snapshot()).toBe(previewed);
+  },
+);
 
 it('an order after a preview is stored at the real rate', async () => {
   const { rate } = rates;
