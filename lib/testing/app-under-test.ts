@@ -1,7 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { once } from 'node:events';
 import type { Server } from 'node:http';
-import { setImmediate } from 'node:timers/promises';
 import type { INestApplication, INestApplicationContext } from '@nestjs/common';
 import { HTTP_RUNTIME } from '../http/http-runtime.js';
 import type { Services } from '../lifecycle/services.js';
@@ -14,14 +13,21 @@ import { EffectLog, itemOf } from '../scope/effect-log.js';
 import { effectTaps, type EffectTap } from '../scope/effect-tap.js';
 import { asDeclaredType } from '../scope/effect.js';
 import { InlineLog } from '../scope/inline-calls.js';
+import { cacheClearer } from './caches.js';
 import type { ObservedChange } from './difference.js';
+import { AppMemory } from './memory/app-memory.js';
+import { rootsOf } from './memory/roots.js';
 import { httpClient, methodClient, type OperationClient, type OperationRequest } from './operation-client.js';
+import type { OverlapHistory } from './overlap/disturbance.js';
+import { StepWork } from './step-work.js';
 
 export interface AppUnderTestOptions {
   /** An initialised Nest application. */
   readonly app: INestApplicationContext;
   /** By default `@Effect` methods are replaced by fakes that only record the call. Real ones run after each request. */
   readonly effects?: 'fake' | 'real';
+  /** The names of variables and fields that a preview may change, such as a counter for metrics. */
+  readonly ignoreMemory?: readonly string[];
 }
 
 export function runtimeOf(app: INestApplicationContext): Runtime {
@@ -35,12 +41,17 @@ const latestRuns = new WeakMap<Runtime, Promise<unknown>>();
 export class AppUnderTest {
   /** The plans that were made, which are erased at the end. */
   readonly planIds = new Set<string>();
+  readonly overlaps: OverlapHistory = { sweeps: 0 };
+  readonly #clearCaches: () => Promise<void>;
+  #memory: AppMemory | undefined;
   #effects: EffectLog;
   #inlineCalls = new InlineLog();
   /** Calls of real effects. They run after the step's dump, since what they write is no part of a plan. */
-  #heldEffects: (() => unknown)[] = [];
+  #heldEffects: ((work: StepWork) => unknown)[] = [];
   #isRunningHeldEffects = false;
   #server: Server | undefined;
+  /** Whether the harness made the server listen, and so must close it. */
+  #ownsListener = false;
   #listening: Promise<unknown> | undefined;
   #latestDump: Dump;
   /** How many query runners the app keeps connected permanently. `#settle` does not wait for those. */
@@ -53,11 +64,22 @@ export class AppUnderTest {
     readonly original: Dump,
   ) {
     this.#latestDump = original;
+    this.#clearCaches = cacheClearer(options.app);
     this.#effects = this.#newLog();
   }
 
   get services(): Services {
     return this.started.services;
+  }
+
+  get memory(): AppMemory {
+    if (this.#memory) return this.#memory;
+    const { app, ignoreMemory = [] } = this.options;
+    const roots = rootsOf(app, this.services.app.dataSource);
+    this.#memory = new AppMemory(roots, runtimeOf(app).constructor, ignoreMemory);
+    // The first snapshot is slow, so it is taken before any run, whose time is limited.
+    this.#memory.snapshot();
+    return this.#memory;
   }
 
   /** Leaves the database as it found it, whatever `work` does. */
@@ -94,7 +116,9 @@ export class AppUnderTest {
     return httpClient(server, request);
   }
 
+  /** Caches are emptied too, since they hold what the replaced rows said. */
   async restore(dump: Dump): Promise<void> {
+    await this.#clearCaches();
     await this.dumper.restore(dump, this.#latestDump);
     this.#latestDump = dump;
   }
@@ -105,7 +129,7 @@ export class AppUnderTest {
     this.#effects = this.#newLog();
     this.#inlineCalls = new InlineLog();
     this.#heldEffects = [];
-    const result = await step().finally(() => this.#settle());
+    const result = await this.#runAndSettle(step);
     const observed = {
       result,
       before,
@@ -122,15 +146,19 @@ export class AppUnderTest {
   async #runHeldEffects(): Promise<void> {
     this.#isRunningHeldEffects = true;
     try {
-      for (const proceed of this.#heldEffects) await proceed();
+      await this.#runAndSettle(async (work) => {
+        for (const proceed of this.#heldEffects) await proceed(work);
+      });
     } finally {
-      await this.#settle().finally(() => (this.#isRunningHeldEffects = false));
+      this.#isRunningHeldEffects = false;
     }
   }
 
   /** Records each call of this app's effects, and then fakes it, makes it or holds it back. */
   readonly #tap: EffectTap = {
-    covers: (instance, { method }) => this.services.app.targets.nameOf(instance, method) !== undefined,
+    // An effect that is not durable is never looked up by name, so it may be on any object.
+    covers: (instance, { method, durable }) =>
+      durable === false || this.services.app.targets.nameOf(instance, method) !== undefined,
     call: (definition, args, proceed) => {
       if (this.#isRunningHeldEffects) return proceed();
       const { type, describe, irreversible, inline } = definition;
@@ -142,7 +170,7 @@ export class AppUnderTest {
         const result = real ? proceed() : asDeclaredType(definition, inline.placeholder(...args));
         return this.#inlineCalls.answer({ type, compared: item.compared, compensate: null }, result);
       }
-      if (real) this.#heldEffects.push(AsyncResource.bind(proceed));
+      if (real) this.#heldEffects.push(AsyncResource.bind((work: StepWork) => work.run(proceed)));
       return asDeclaredType(definition, undefined);
     },
   };
@@ -151,34 +179,44 @@ export class AppUnderTest {
     return new EffectLog(new Budget({ ...this.services.limits, effects: Infinity, bytes: Infinity }));
   }
 
-  /** Waits for the outbox and, briefly, for queries that the step left running. Then dumps the database. */
-  async #settle(): Promise<void> {
-    const { outboxWorker, app, limits } = this.services;
+  async #runAndSettle<T>(step: (work: StepWork) => Promise<T>): Promise<T> {
+    const work = new StepWork(this.#server);
+    try {
+      return await work.run(() => step(work));
+    } finally {
+      await this.#settle(work).finally(() => work.stop());
+    }
+  }
+
+  /** Waits for the outbox and, as long as a run would, for what the step left running. Then dumps the database. */
+  async #settle(work: StepWork): Promise<void> {
+    const { outboxWorker, app } = this.services;
     const { connectedQueryRunners } = app.dataSource.driver as unknown as {
       connectedQueryRunners: readonly unknown[];
     };
     await outboxWorker.idle();
-    const deadline = Date.now() + Math.min(limits.duration, 1000);
-    do await setImmediate();
-    while (connectedQueryRunners.length > this.#idleRunners && Date.now() < deadline);
+    await work.finished(() => connectedQueryRunners.length > this.#idleRunners);
     this.#idleRunners = connectedQueryRunners.length;
     this.#latestDump = await this.dumper.dump();
   }
 
   async #listen(app: INestApplication, server: Server): Promise<void> {
     await (app.getHttpAdapter().getInstance() as { ready?: () => Promise<unknown> }).ready?.();
-    if (server.listening) return;
     this.#server = server;
+    if (server.listening) return;
+    this.#ownsListener = true;
     await once(server.listen(0, '127.0.0.1'), 'listening');
   }
 
   async #close(): Promise<void> {
     try {
-      await this.#settle();
+      await this.#runAndSettle(() => Promise.resolve());
       await this.restore(this.original);
       await this.services.database.plans.erase([...this.planIds]);
     } finally {
-      if (this.#server) await once(this.#server.close(), 'close');
+      this.#memory?.close();
+      if (this.overlaps.isStuck) this.#server?.closeAllConnections();
+      if (this.#ownsListener) await once(this.#server!.close(), 'close');
     }
   }
 }

@@ -26,11 +26,15 @@ export function toCapture({ before, after, ...rest }: ObservedChange, viewOf: Vi
 
 /** How a run differs from a plan, leaving out the tables that a declared trigger is assumed to write. */
 export function mismatches(planned: Capture, observed: Capture, exempt: readonly string[]): Mismatch[] {
+  // Only the plan knows which effects are unchecked. The harness sees them as ordinary calls.
+  const unchecked = new Set(planned.effects.flatMap(({ type, unchecked }) => (unchecked ? type : [])));
   const comparable = (capture: Capture): Capture => ({
     ...capture,
     traces: [],
     changes: capture.changes.filter(({ table }) => !exempt.includes(table.name)).flatMap(asSeenInDumps),
-    effects: capture.effects.filter(({ kind, withheld }) => kind !== 'derived' && !withheld),
+    effects: capture.effects.filter(
+      ({ type, kind, withheld }) => kind !== 'derived' && !withheld && !unchecked.has(type),
+    ),
   });
   return compare(comparable(planned), comparable(observed));
 }
@@ -53,24 +57,26 @@ export function firstChange(
   return sequence && `the sequence ${sequence} moved`;
 }
 
-/** A mismatch in words, for the test's author, so nothing is redacted. `actual` names the run. */
-export function describeMismatch(mismatch: Mismatch, actual: string): string {
+/** A mismatch in words, for the test's author, so nothing is redacted. `actual` and `expected` name the two sides. */
+export function describeMismatch(mismatch: Mismatch, actual: string, expected = 'the plan'): string {
   switch (mismatch.kind) {
     case 'effect':
-      return `The effect ${mismatch.type}: the plan has ${mismatch.planned ?? 'none'}, and ${actual} has ${mismatch.observed ?? 'none'}.`;
+      return `The effect ${mismatch.type}: ${expected} has ${mismatch.planned ?? 'none'}, and ${actual} has ${mismatch.observed ?? 'none'}.`;
     case 'statement':
       return `A write to ${mismatch.table} had another outcome in ${actual}.`;
     case 'missing':
     case 'unexpected': {
       const where =
-        mismatch.kind === 'missing' ? `in the plan and not in ${actual}` : `in ${actual} and not in the plan`;
+        mismatch.kind === 'missing'
+          ? `in ${expected} and not in ${actual}`
+          : `in ${actual} and not in ${expected}`;
       return `The ${mismatch.action} of ${mismatch.table.name} ${rowText(mismatch.table, mismatch.row)} is ${where}.`;
     }
     case 'before':
     case 'after': {
       const { table, row, observed, columns } = mismatch;
       const describe = (at: number): string =>
-        `${table.name}.${table.columns[at]!.name} of ${rowText(table, row)}: the plan has ${JSON.stringify(row[at])}, and ${actual} has ${JSON.stringify(observed[at])}.`;
+        `${table.name}.${table.columns[at]!.name} of ${rowText(table, row)}: ${expected} has ${JSON.stringify(row[at])}, and ${actual} has ${JSON.stringify(observed[at])}.`;
       return columns.map(describe).join('\n');
     }
   }

@@ -1,18 +1,23 @@
+import type { EffectSet } from '../plan/capture.js';
 import type { Mismatch } from '../plan/compare/compare.js';
-import { isRecord } from '../plan/json.js';
 import type { Execution, Plan } from '../plan/plan.js';
 import type { Problem } from '../plan/problem.js';
 import { describeMismatch, firstChange } from './difference.js';
 import { findLeak } from './leaks.js';
-import type { Response } from './operation-client.js';
+import { usesSharedMemory } from './memory/preview-watch.js';
+import { describeChanges } from './memory/traces.js';
+import { codeOf, type Response } from './operation-client.js';
+import { REPEATS } from './overlap/real-call.js';
 import { differingPaths } from './replies.js';
 import type { TestCase } from './test-case.js';
 
 /** Returns what went wrong, or undefined if the law holds or does not apply. */
 type Law = (testCase: TestCase) => Promise<string | undefined>;
 
-/** How many direct calls must agree on a value before it counts as fixed rather than random. */
-const REPEATS = 20;
+const MEMORY_REPAIR =
+  "Keep such state in a provider's field, as a Map, an array or plain data, of which a preview gets a private copy. " +
+  'Or change it in an @Effect({ durable: false }) method. In a hand-written queue, wrap each job in ' +
+  'AsyncResource.bind(). If previews may change it, name it in the ignoreMemory option.';
 
 /** The laws, in the order they are checked, so that a fault is reported under the law nearest to its cause. */
 export const LAWS = {
@@ -20,6 +25,17 @@ export const LAWS = {
   async previewLeavesNoTrace(testCase) {
     const change = firstChange((await testCase.preview()).step, testCase.viewOf, { sequences: true });
     return change && `During the preview, ${change}.`;
+  },
+
+  /** A preview leaves nothing in memory that outlives it, or that another request picks up while it runs. */
+  async previewLeavesNoTraceInMemory(testCase) {
+    const traces = await testCase.traces();
+    if (traces.length > 0)
+      return `The preview changed the app's memory:\n${describeChanges(traces)}\n${MEMORY_REPAIR}`;
+    // A lock and a queue both look as they did before, once the preview is over. Only an overlap tells them apart.
+    const disturbance =
+      usesSharedMemory((await testCase.preview()).memory!) && (await testCase.disturbance());
+    return disturbance ? `${disturbance}\n${MEMORY_REPAIR}` : undefined;
   },
 
   /** The plan's changes and effects equal those that the execution reports, and those seen in the database. */
@@ -32,7 +48,11 @@ export const LAWS = {
     if (step.result.status !== 200) return undefined;
     const [mismatch] = await testCase.compare(inputs.capture, step);
     if (mismatch) return describeMismatch(mismatch, 'the execution');
-    const [planned, logged] = [effectCounts(plan!), effectCounts(step.result.body as Execution)];
+    const types = checkedTypes([...inputs.capture.effects, ...step.effects]);
+    const [planned, logged] = [
+      effectCounts(plan!, types),
+      effectCounts(step.result.body as Execution, types),
+    ];
     return planned === logged
       ? undefined
       : `The plan lists the effects ${planned}, and the execution lists ${logged}.`;
@@ -152,9 +172,25 @@ export const LAWS = {
     const change = status >= 400 && status < 500 ? firstChange(step, testCase.viewOf) : undefined;
     return change && `The direct call was refused with ${status}, and yet ${change}.`;
   },
+
+  /** A real call that overlaps a preview does what it does alone, and finds nothing of the preview in memory. */
+  async previewDoesNotDisturbOthers(testCase) {
+    // The harness knows only this operation, and what reads the memory may be any other.
+    const traces = await testCase.traces();
+    const disturbance =
+      traces.length > 0
+        ? `Other requests find what a preview has put in the app's memory:\n${describeChanges(traces)}`
+        : await testCase.disturbance();
+    return disturbance && `${disturbance}\n${MEMORY_REPAIR}`;
+  },
 } satisfies Record<string, Law>;
 
 export type LawName = keyof typeof LAWS;
+
+/** Whether any of these laws needs the app's memory to be watched during a case's preview. */
+export function needsMemory(laws: readonly LawName[]): boolean {
+  return laws.includes('previewLeavesNoTraceInMemory') || laws.includes('previewDoesNotDisturbOthers');
+}
 
 /** A `plan_diverged` refusal holds no values, so a direct call is made to find the ones that differ. */
 async function explainDivergence(testCase: TestCase, { detail, repair }: Problem): Promise<string> {
@@ -171,12 +207,15 @@ function columnsOrEffectOf(mismatch: Mismatch): string[] {
   return mismatch.kind === 'effect' && mismatch.planned && mismatch.observed ? [mismatch.type] : [];
 }
 
-function effectCounts({ effects }: Plan | Execution): string {
-  return JSON.stringify(effects.map(({ type, count }) => `${count} ${type}`).toSorted());
+/** An unchecked effect follows from what a cache held, so a plan and its execution need not agree on its count. */
+function checkedTypes(sets: readonly EffectSet[]): string[] {
+  const isUnchecked = (type: string): boolean => sets.some((set) => set.unchecked && set.type === type);
+  return sets.map(({ type }) => type).filter((type) => !isUnchecked(type));
 }
 
-function codeOf({ body }: Response): unknown {
-  return isRecord(body) ? body.code : undefined;
+function effectCounts({ effects }: Plan | Execution, types: readonly string[]): string {
+  const checked = effects.filter(({ type }) => types.includes(type));
+  return JSON.stringify(checked.map(({ type, count }) => `${count} ${type}`).toSorted());
 }
 
 function responseText({ status, body }: Response): string {

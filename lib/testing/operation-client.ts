@@ -35,6 +35,11 @@ export interface Response {
   readonly body: unknown;
 }
 
+/** The `code` of a refusal. */
+export function codeOf({ body }: Response): unknown {
+  return isRecord(body) ? body.code : undefined;
+}
+
 /** Everything a caller can do with one request, through HTTP or through `Planner`. `as` is another caller. */
 export interface OperationClient {
   preview(): Promise<Response>;

@@ -1,7 +1,7 @@
 import type { EntityManager } from 'typeorm';
 import { AppUnderTest, type AppUnderTestOptions } from './app-under-test.js';
 import { checkLaws } from './check-laws.js';
-import { LAWS, type LawName } from './laws.js';
+import { LAWS, needsMemory, type LawName } from './laws.js';
 import type { Credentials, OperationRequest } from './operation-client.js';
 import { TestCase } from './test-case.js';
 
@@ -30,7 +30,13 @@ function checkExample(law: LawName, example: Example): Promise<void> {
   return AppUnderTest.use(example, async (appUnderTest) => {
     if (law === 'otherCallerIsRefused' && otherCaller === undefined)
       throw new Error(`${law} needs the otherCaller option.`);
-    const testCase = await TestCase.arrange(appUnderTest, arrange, { request, otherCaller, choice: 0 });
+    const testCase = await TestCase.arrange(appUnderTest, arrange, {
+      request,
+      otherCaller,
+      choice: 0,
+      watchesMemory: needsMemory([law]),
+      effort: 'only',
+    });
     await checkLaws(testCase, [law]);
     const { step, inputs } = await testCase.preview();
     if (!inputs && NEED_A_READY_PLAN.includes(law)) {

@@ -8,9 +8,13 @@ import type { ViewOf } from '../plan/table.js';
 import { tamper, type Dump, type ExecutionInputs } from '../postgres/index.js';
 import type { AppUnderTest } from './app-under-test.js';
 import { mismatches, toCapture, type ObservedChange } from './difference.js';
+import type { Change } from './memory/changes.js';
+import { PreviewWatch, type MemoryUse } from './memory/preview-watch.js';
+import { findTraces } from './memory/traces.js';
 import type { Credentials, OperationClient, OperationRequest, Response } from './operation-client.js';
+import { findDisturbance } from './overlap/disturbance.js';
 
-type Step = ObservedChange & Readonly<{ result: Response }>;
+export type Step = ObservedChange & Readonly<{ result: Response }>;
 
 interface Previewed {
   readonly step: Step;
@@ -18,6 +22,8 @@ interface Previewed {
   readonly plan: Plan | undefined;
   /** Undefined unless the plan can be executed. */
   readonly inputs: ExecutionInputs | undefined;
+  /** Undefined unless memory was watched. */
+  readonly memory: MemoryUse | undefined;
 }
 
 interface StaleAttempt {
@@ -31,7 +37,18 @@ interface TestCaseOptions {
   readonly otherCaller: Credentials | undefined;
   /** Selects the row that `staleAttempt` changes between the preview and the execute. */
   readonly choice: number;
+  readonly watchesMemory: boolean;
+  readonly effort: Effort;
 }
+
+/**
+ * How hard a case looks for faults in memory. Each level adds to the one before it.
+ * - `light` compares memory before and after the preview, and at its timers.
+ * - `thorough` also compares it at each statement, and tries one overlap.
+ * - `first` also previews slightly different requests.
+ * - `only` tries every overlap.
+ */
+export type Effort = 'light' | 'thorough' | 'first' | 'only';
 
 /** One request on one arranged state. Each step starts from that state, and runs only if a law asks for it. */
 export class TestCase {
@@ -42,6 +59,8 @@ export class TestCase {
   #execution: Promise<readonly [first: Step, repeat: Step]> | undefined;
   #staleAttempt: Promise<StaleAttempt | undefined> | undefined;
   #direct: Promise<Step> | undefined;
+  #traces: Promise<readonly Change[]> | undefined;
+  #disturbance: Promise<string | undefined> | undefined;
 
   private constructor(
     readonly app: AppUnderTest,
@@ -66,24 +85,56 @@ export class TestCase {
   }
 
   preview(): Promise<Previewed> {
-    return (this.#preview ??= this.previewAgain());
+    return (this.#preview ??= this.#makePlan(this.arranged, this.options.watchesMemory));
   }
 
   /** Makes a fresh plan, for a law that would spoil the shared one by executing or revoking it. */
-  async previewAgain(from = this.arranged): Promise<Previewed> {
-    const { app } = this;
-    const { guesses, plans } = app.services.database;
-    await app.restore(from);
+  previewAgain(from = this.arranged): Promise<Previewed> {
+    return this.#makePlan(from, false);
+  }
+
+  /** Returns the function that sends a preview, whose plan is erased when the harness ends. */
+  async preparePreview(client = this.client): Promise<() => Promise<Response>> {
     // Generated requests are often refused, and would soon reach the limit on refused previews.
-    await guesses.forget(Number.MAX_SAFE_INTEGER);
-    const step = await this.step(() => this.client.preview());
+    await this.app.services.database.guesses.forget(Number.MAX_SAFE_INTEGER);
+    return async () => {
+      const response = await client.preview();
+      const id = response.status === 200 && (response.body as Plan).plan_id;
+      if (id) this.app.planIds.add(id);
+      return response;
+    };
+  }
+
+  /** What one more preview, of any request, does to memory. */
+  async memoryUseOf(request: OperationRequest): Promise<MemoryUse> {
+    const { app } = this;
+    await app.restore(this.arranged);
+    const send = await this.preparePreview(await app.clientFor(request));
+    return (await PreviewWatch.during(() => app.observe(send), app.services, app.memory, false))[1];
+  }
+
+  traces(): Promise<readonly Change[]> {
+    return (this.#traces ??= findTraces(this));
+  }
+
+  disturbance(): Promise<string | undefined> {
+    return (this.#disturbance ??= findDisturbance(this));
+  }
+
+  async #makePlan(from: Dump, watchesMemory: boolean): Promise<Previewed> {
+    const { app, options } = this;
+    const { plans } = app.services.database;
+    await app.restore(from);
+    const send = await this.preparePreview();
+    const [step, memory] = watchesMemory
+      ? await PreviewWatch.during(() => this.step(send), app.services, app.memory, options.effort !== 'light')
+      : [await this.step(send)];
     const plan = step.result.status === 200 ? (step.result.body as Plan) : undefined;
     this.operation ??= plan && app.started.operations.named(plan.operation);
-    if (!plan?.plan_id) return { step, plan, inputs: undefined };
-    app.planIds.add(plan.plan_id);
+    if (!plan?.plan_id) return { step, plan, memory, inputs: undefined };
     // The laws are about what a plan does once it may run, so the harness stands in for the approver.
     await plans.approve(plan.plan_id, { approved_by: 'harness', approved_at: new Date().toISOString() });
-    return { step, plan, inputs: await plans.inputs(plan.plan_id, { withPages: true }) };
+    return { step, plan, memory, inputs: await plans.inputs(plan.plan_id, { withPages: true }) };
   }
 
   /** The plan's execution, and a repeat of it. Only for a plan that can be executed. */

@@ -6,9 +6,9 @@ import { AppUnderTest, type AppUnderTestOptions } from './app-under-test.js';
 import { Cases, type Case, type RequestsFor } from './cases.js';
 import { checkLaws, LawViolation } from './check-laws.js';
 import { markVerified } from './coverage.js';
-import { LAWS, type LawName } from './laws.js';
+import { LAWS, needsMemory, type LawName } from './laws.js';
 import type { Credentials } from './operation-client.js';
-import { TestCase } from './test-case.js';
+import { TestCase, type Effort } from './test-case.js';
 
 export interface VerifyOptions<State> extends AppUnderTestOptions {
   readonly state?: fc.Arbitrary<State>;
@@ -47,13 +47,17 @@ export async function verifyOperation<State = undefined>(
     let broken: LawName | undefined;
     const cases = new Cases(options.state ?? fc.constant(undefined as State), options.request);
     const property = fc.asyncProperty(cases, async ([state, request, choice]) => {
+      // Once a request hangs, no smaller case can be tried.
+      fc.pre(!appUnderTest.overlaps.isStuck);
+      const checked = broken ? [broken] : laws;
+      const effort = broken || path !== undefined ? 'first' : tally.nextEffort();
       const arrangeState = arrange && ((manager: EntityManager) => arrange(manager, copier()(state)));
-      const caseOptions = { request, otherCaller, choice };
+      const caseOptions = { request, otherCaller, choice, effort, watchesMemory: needsMemory(checked) };
       const testCase = await TestCase.arrange(appUnderTest, arrangeState, caseOptions).catch(
         skipInvalidState,
       );
       // While shrinking, only the law that first failed counts, so that the report is about one fault.
-      await checkLaws(testCase, broken ? [broken] : laws).catch((error: unknown) => {
+      await checkLaws(testCase, checked).catch((error: unknown) => {
         if (error instanceof LawViolation) broken = error.law;
         else fc.pre(!broken);
         throw error;
@@ -107,6 +111,13 @@ class Tally {
     if (plan!.changes.length + plan!.effects.length === 0) return;
     this.#counts.changing++;
     this.#operations.add(plan!.operation);
+  }
+
+  /** The slow checks of memory are for the first executable cases, and then for a sample. */
+  nextEffort(): Effort {
+    const { cases, executable, changing } = this.#counts;
+    if (changing === 0) return 'first';
+    return executable < 3 || cases % 8 === 0 ? 'thorough' : 'light';
   }
 
   assertNotVacuous(): void {

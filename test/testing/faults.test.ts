@@ -187,7 +187,8 @@ const FAULTS: [name: string, law: LawName, detail: RegExp, behaviour: Behaviour 
 ];
 
 async function expectCaught(law: LawName, detail: RegExp, behaviour: Behaviour | Handler) {
-  const error = await verifyOperation({ ...shop.given(behaviour), numRuns: 30 }).catch((thrown) => thrown);
+  const options = { ...shop.given(behaviour), numRuns: 30, ignoreMemory: ['remembered'] };
+  const error = await verifyOperation(options).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(LawViolation);
   expect(error.message).toContain(`The law ${law} does not hold.`);
   expect(error.detail).toMatch(detail);
@@ -211,7 +212,8 @@ describe('a faulty handler is caught by the right law, with the smallest case', 
 });
 
 describe('a law alone', () => {
-  it.each(Object.keys(laws) as LawName[])(
+  // The laws about memory have their examples in memory-faults.test.ts.
+  it.each([...new Set(FAULTS.map(([, law]) => law))])(
     '%s fails on a faulty example, and holds on a sound one',
     async (law) => {
       const { app, otherCaller } = shop.given(FAULTS.find((fault) => fault[1] === law)![3]);

@@ -74,7 +74,7 @@ const SCHEMA = `
 export const headers = { authorization: 'Bearer ada' };
 export const post = (n: number, path = '/run') => ({ method: 'POST', path, body: { n }, headers });
 
-export type Handler = (tools: { db; sql; plan: PlanContext; mail; n: number }) => unknown;
+export type Handler = (tools: { db; sql; plan: PlanContext; mail; tally; n: number }) => unknown;
 
 /** What a test puts into the app. */
 export interface Behaviour {
@@ -87,7 +87,7 @@ export interface Behaviour {
 
 export const addItem: Handler = ({ db, n }) => db.save(Item, { stock: n });
 
-/** Initialises an app, for a file or a group of tests, whose one handler is a route, a 204 route and a provider's method. */
+/** Initialises an app, for a file or a group of tests, whose one handler is a route, a 204 route, a route that needs a plan and a provider's method. */
 export function useItemsApp({ platform = 'express' } = {}) {
   let behaviour: Behaviour;
   let served;
@@ -112,17 +112,29 @@ export function useItemsApp({ platform = 'express' } = {}) {
     async count(..._details): Promise<void> {}
   }
 
+  /** Listed in `sharedState`. */
+  @Injectable()
+  class Tally {
+    count = 0;
+
+    add(): number {
+      return ++this.count;
+    }
+  }
+
   @Injectable()
   class Service {
     constructor(
       @Inject(PlanContext) readonly plan: PlanContext,
       @Inject(Mail) readonly mail: Mail,
+      @Inject(Tally) readonly tally: Tally,
       @Inject(DataSource) readonly dataSource: DataSource,
     ) {}
 
     @Plannable({ operation: 'method', ...plannable })
     async run(n: number) {
-      return behaviour.handler({ db: this.dataSource.manager, sql, plan: this.plan, mail: this.mail, n });
+      const { dataSource, plan, mail, tally } = this;
+      return behaviour.handler({ db: dataSource.manager, sql, plan, mail, tally, n });
     }
   }
 
@@ -145,6 +157,12 @@ export function useItemsApp({ platform = 'express' } = {}) {
       return this.service.run(n);
     }
 
+    @Post('planned')
+    @Plannable({ operation: 'planned', direct: false, ...plannable })
+    planned(@Body('n') n: number) {
+      return this.service.run(n);
+    }
+
     @Post('quiet')
     @HttpCode(204)
     @Plannable({ operation: 'quiet', ...plannable })
@@ -162,11 +180,12 @@ export function useItemsApp({ platform = 'express' } = {}) {
           secret: SECRET,
           guards: [NameGuard, Hook],
           caller: (request) => behaviour.caller?.(request) ?? request.user?.id,
+          sharedState: [Tally],
           triggers: { on_sale: { sets: ['stamp'], writes: ['log'] } },
         }),
       ],
       controllers: [Routes],
-      providers: [Mail, Service],
+      providers: [Mail, Tally, Service],
     }).compile();
     const app = module.createNestApplication(
       platform === 'fastify' ? new FastifyAdapter() : new ExpressAdapter(),

@@ -15,10 +15,10 @@ it('lists the operations that no paired test has passed for', async () => {
   await expect(assertAllOperationsVerified(app)).rejects.toThrow('- quiet (Routes.quiet)');
 
   await verifyOperation({ ...shop.given(addItem), ...quiet });
-  await expect(assertAllOperationsVerified(app, { except: ['run'] })).rejects.toThrow(
+  await expect(assertAllOperationsVerified(app, { except: ['run', 'planned'] })).rejects.toThrow(
     /test:\n- method \(Service.run\)$/,
   );
-  await assertAllOperationsVerified(app, { except: ['run', 'method'] });
+  await assertAllOperationsVerified(app, { except: ['run', 'planned', 'method'] });
 });
 
 it('refuses to run in production, before it arranges anything', async () => {
