@@ -14,6 +14,7 @@ for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void serv
 console.log(`The sample app is at ${server.url}
   Database: ${settings.databaseUrl ? 'DATABASE_URL' : 'embedded, in memory'}
   Mail:     ${settings.smtpUrl ? 'SMTP_URL' : `.eml files in ${settings.mailDir}`}
+  Objects:  files in ${settings.storageDir}, named by id
   Webhooks: ${settings.webhookUrl ? 'WEBHOOK_URL' : `listed at ${server.app.get(WebhookReceiver).url}`}
   Payments: ${settings.paymentsUrl ? 'PAYMENTS_URL' : `listed at ${server.app.get(PaymentStub).url}`}
   Risk:     ${settings.riskUrl ? 'RISK_URL' : `PUT {"score":80} to ${server.app.get(RiskStub).url}/scores/5 to change one`}

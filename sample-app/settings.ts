@@ -10,6 +10,8 @@ export class Settings {
   /** Without it, mail is written to `mailDir` as .eml files. */
   readonly smtpUrl?: string;
   readonly mailDir: string;
+  /** Where the contents of stored objects are. */
+  readonly storageDir: string;
   /** Without it, webhooks go to the app's own receiver. */
   readonly webhookUrl?: string;
   /** Without it, charges go to the app's own payment stub. */
@@ -26,6 +28,7 @@ export class Settings {
     this.databaseUrl = env.DATABASE_URL || undefined;
     this.smtpUrl = env.SMTP_URL || undefined;
     this.mailDir = env.MAIL_DIR || '.data/mail';
+    this.storageDir = env.STORAGE_DIR || '.data/objects';
     this.webhookUrl = env.WEBHOOK_URL || undefined;
     this.paymentsUrl = env.PAYMENTS_URL?.replace(/\/$/, '') || undefined;
     this.riskUrl = env.RISK_URL?.replace(/\/$/, '') || undefined;

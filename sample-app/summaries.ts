@@ -36,6 +36,10 @@ export function retentionSummary(plan: Plan): string {
   return `Changes the retention of project ${key.id} from ${before.retention_days} to ${counted(Number(after.retention_days), 'day')}`;
 }
 
+export function deletionSummary(plan: Plan): string {
+  return `Deletes ${effectOf(plan, 'file_removed')!.first.path}`;
+}
+
 export function quotaSummary(plan: Plan): string {
   const team = changeTo(plan, 'team');
   if (!team) return 'Leaves the quota as it is';

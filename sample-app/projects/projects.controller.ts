@@ -1,4 +1,4 @@
-import { Body, Controller, Get, Param, Patch, Post, UseGuards } from '@nestjs/common';
+import { Body, Controller, Delete, Get, HttpCode, Param, Patch, Post, UseGuards } from '@nestjs/common';
 import { Plannable } from 'nestjs-plannable';
 import { AuditEvent } from '../audit/audit-event.entity.js';
 import { BearerAuthGuard } from '../auth/bearer-auth.guard.js';
@@ -6,11 +6,13 @@ import { CurrentUser } from '../auth/current-user.decorator.js';
 import { Roles, RolesGuard } from '../auth/roles.guard.js';
 import { Subscription } from '../billing/subscription.entity.js';
 import { ParseIdPipe } from '../parse-id.pipe.js';
+import type { StorageUsage } from '../storage/storage.service.js';
 import { StoredObject } from '../storage/stored-object.entity.js';
-import { grantSummary, retentionSummary } from '../summaries.js';
+import { deletionSummary, grantSummary, retentionSummary } from '../summaries.js';
 import type { User } from '../users/user.entity.js';
 import { ChangeRetentionDto } from './change-retention.dto.js';
 import { GrantRoleDto } from './grant-role.dto.js';
+import { ObjectsService } from './objects.service.js';
 import { ProjectMembership } from './project-membership.entity.js';
 import { ProjectMembershipsService } from './project-memberships.service.js';
 import { Project } from './project.entity.js';
@@ -24,6 +26,7 @@ export class ProjectsController {
     private readonly projects: ProjectsService,
     private readonly memberships: ProjectMembershipsService,
     private readonly retention: RetentionService,
+    private readonly objects: ObjectsService,
   ) {}
 
   @Get(':id')
@@ -59,5 +62,22 @@ export class ProjectsController {
     @Body() change: ChangeRetentionDto,
   ): Promise<RetentionChange> {
     return this.retention.change(actor, id, change);
+  }
+
+  @Get(':id/usage')
+  usage(@CurrentUser() actor: User, @Param('id', ParseIdPipe) id: number): Promise<StorageUsage> {
+    return this.objects.usage(actor, id);
+  }
+
+  @Delete(':id/objects/:objectId')
+  @HttpCode(204)
+  @Roles(['admin'])
+  @Plannable({ operation: 'delete_stored_object', show: [StoredObject], summary: deletionSummary })
+  deleteObject(
+    @CurrentUser() actor: User,
+    @Param('id', ParseIdPipe) id: number,
+    @Param('objectId', ParseIdPipe) objectId: number,
+  ): Promise<void> {
+    return this.objects.delete(actor, id, objectId);
   }
 }

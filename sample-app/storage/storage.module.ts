@@ -1,11 +1,12 @@
 import { Module } from '@nestjs/common';
 import { TypeOrmModule } from '@nestjs/typeorm';
+import { ObjectFiles } from './object-files.js';
 import { StorageService } from './storage.service.js';
 import { StoredObject } from './stored-object.entity.js';
 
 @Module({
   imports: [TypeOrmModule.forFeature([StoredObject])],
-  providers: [StorageService],
-  exports: [StorageService],
+  providers: [ObjectFiles, StorageService],
+  exports: [ObjectFiles, StorageService],
 })
 export class StorageModule {}

@@ -10,6 +10,11 @@ export interface ProjectUsage {
   readonly usedGb: number;
 }
 
+export interface StorageUsage {
+  readonly objects: number;
+  readonly usedGb: number;
+}
+
 export function uploadsBlocked({ usedGb }: ProjectUsage, quotaGb: number): boolean {
   return usedGb >= quotaGb;
 }
@@ -33,6 +38,16 @@ export class StorageService {
       name,
       usedGb: Number(bytes) / BYTES_PER_GB,
     }));
+  }
+
+  async usageOf(manager: EntityManager, projectId: number): Promise<StorageUsage> {
+    const usage = await manager
+      .createQueryBuilder(StoredObject, 'object')
+      .select('COUNT(*)', 'objects')
+      .addSelect('COALESCE(SUM(object.sizeBytes), 0)', 'bytes')
+      .where({ projectId })
+      .getRawOne<{ objects: string; bytes: string }>();
+    return { objects: Number(usage!.objects), usedGb: Number(usage!.bytes) / BYTES_PER_GB };
   }
 
   countUnderLegalHold(manager: EntityManager, projectId: number): Promise<number> {

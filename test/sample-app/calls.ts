@@ -22,7 +22,11 @@ export function changeQuota(body: object = { projectQuotaGb: 50 }, team = 1): Ca
   return { method: 'PATCH', path: `/v1/teams/${team}/quota`, body };
 }
 
-/** The four operations, each with a request that succeeds on the seed data. */
+export function deleteObject(object = 1, project = 1): Call {
+  return { method: 'DELETE', path: `/v1/projects/${project}/objects/${object}`, body: {} };
+}
+
+/** Four operations, each with a request that succeeds on the seed data. */
 export const OPERATIONS: [string, Call][] = [
   ['granting a role', grantRole()],
   ['removing members', removeMembers()],

@@ -64,6 +64,18 @@ it('changes retention as planned', async () => {
   });
 });
 
+it('deletes an object as planned', async () => {
+  const paths = fc.integer({ min: 1, max: 3 }).map((id) => `/v1/projects/1/objects/${id}`);
+  await verifyOperation({
+    app: workspace.app,
+    state: fc.boolean(),
+    arrange: (manager, legalHold) => manager.update(StoredObject, { id: 1 }, { legalHold }),
+    request: () => paths.map((path) => ({ method: 'DELETE', path, headers })),
+    otherCaller,
+    ...runs,
+  });
+});
+
 it('changes the quota as planned', async () => {
   const change = arbitraryFor(ChangeQuotaDto, { overrides: { projectQuotaGb: fc.nat(600) } });
   await verifyOperation({

@@ -1,3 +1,4 @@
+import { CACHE_MANAGER } from '@nestjs/cache-manager';
 import { HttpException } from '@nestjs/common';
 import type { Execution, Plan } from 'nestjs-plannable';
 import { mkdir, mkdtemp, rm } from 'node:fs/promises';
@@ -37,6 +38,7 @@ export class Workspace {
   private readonly seededAt = new Date(Date.now() - 3_600_000);
   private server!: Server;
   private mailDir!: string;
+  private storageDir!: string;
 
   get url(): string {
     return this.server.url;
@@ -52,23 +54,27 @@ export class Workspace {
 
   async start(env: NodeJS.ProcessEnv): Promise<void> {
     this.mailDir = await mkdtemp(path.join(tmpdir(), 'plannable-mail-'));
+    this.storageDir = await mkdtemp(path.join(tmpdir(), 'plannable-objects-'));
     this.server = await startServer(
-      new Settings({ ...env, PORT: '0', MAIL_DIR: this.mailDir }),
+      new Settings({ ...env, PORT: '0', MAIL_DIR: this.mailDir, STORAGE_DIR: this.storageDir }),
       await createDatabase(),
     );
   }
 
   async stop(): Promise<void> {
     await this.server.close();
-    await rm(this.mailDir, { recursive: true });
+    for (const folder of [this.mailDir, this.storageDir]) await rm(folder, { recursive: true });
   }
 
-  /** Goes back to the very same seed data, with no mail and no webhooks. */
+  /** Goes back to the very same seed data, with no mail, files, webhooks or cached values. */
   async reset(): Promise<void> {
     await this.dataSource.query('TRUNCATE team RESTART IDENTITY CASCADE');
     await seedIfEmpty(this.dataSource, this.seededAt);
-    await rm(this.mailDir, { recursive: true });
-    await mkdir(this.mailDir);
+    for (const folder of [this.mailDir, this.storageDir]) {
+      await rm(folder, { recursive: true });
+      await mkdir(folder);
+    }
+    await this.server.app.get(CACHE_MANAGER).clear();
     this.server.app.get(WebhookReceiver).received.length = 0;
   }
 
