@@ -31,7 +31,7 @@ export class ObjectsService {
     return this.cache.wrap(usageKey(projectId), measure, USAGE_TTL_MS);
   }
 
-  async delete(actor: User, projectId: number, objectId: number): Promise<void> {
+  async delete(actor: User, projectId: number, objectId: number): Promise<StoredObject> {
     const deleted = await this.dataSource.transaction(async (manager) => {
       await this.projects.lock(manager, actor, projectId);
       const object =
@@ -48,6 +48,7 @@ export class ObjectsService {
     });
     await this.cache.del(usageKey(projectId));
     await this.files.remove(deleted);
+    return deleted;
   }
 }
 

@@ -1,4 +1,4 @@
-import { Body, Controller, Delete, Get, HttpCode, Param, Patch, Post, UseGuards } from '@nestjs/common';
+import { Body, Controller, Delete, Get, Param, Patch, Post, UseGuards } from '@nestjs/common';
 import { Plannable } from 'nestjs-plannable';
 import { AuditEvent } from '../audit/audit-event.entity.js';
 import { BearerAuthGuard } from '../auth/bearer-auth.guard.js';
@@ -70,14 +70,13 @@ export class ProjectsController {
   }
 
   @Delete(':id/objects/:objectId')
-  @HttpCode(204)
   @Roles(['admin'])
   @Plannable({ operation: 'delete_stored_object', show: [StoredObject], summary: deletionSummary })
   deleteObject(
     @CurrentUser() actor: User,
     @Param('id', ParseIdPipe) id: number,
     @Param('objectId', ParseIdPipe) objectId: number,
-  ): Promise<void> {
+  ): Promise<StoredObject> {
     return this.objects.delete(actor, id, objectId);
   }
 }

@@ -61,7 +61,7 @@ it('executes a deletion, and leaves what the direct call leaves', async () => {
 
   await workspace.reset();
   await arrange();
-  expect(await workspace.direct(deleteObject())).toMatchObject({ status: 204 });
+  expect(await workspace.direct(deleteObject())).toMatchObject({ status: 200 });
   expect(await state()).toEqual(executed);
 });
 

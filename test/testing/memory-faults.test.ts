@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { laws, LawViolation, verifyOperation } from 'nestjs-plannable/testing';
 import { BehaviorSubject } from 'rxjs';
-import { addItem, Item, post, useItemsApp, type Handler } from './items-app.js';
+import supertest from 'supertest';
+import { addItem, headers, Item, post, useItemsApp, type Handler } from './items-app.js';
 import {
   createRateCache,
   createRateHolder,
@@ -149,8 +150,12 @@ describe.each(MEMORY_LAWS)('%s', (law) => {
   it('finds a queue in an operation that cannot be called directly', async () => {
     const { app } = shop.given((tools) => enqueue(() => addItem(tools)));
     await expect(laws[law]({ app, request: post(3, '/planned') })).rejects.toMatchObject({
-      detail: expect.stringMatching(/he execution.*isDraining/s),
+      detail: expect.stringMatching(/changed its outcome.*isDraining/s),
     });
+    await supertest(app.getHttpServer())
+      .post('/planned')
+      .set(headers)
+      .expect(/plan_required/);
   });
 
   it.each([FAULTS[0]!, FAULTS[2]!])(

@@ -6,6 +6,8 @@ import type { Inspector } from './inspector.js';
 /** What an object holds, by property name, index or key. */
 export type Slots = Map<unknown, unknown>;
 
+type Property = Readonly<{ get?: (this: object) => unknown; value?: unknown }>;
+
 /** A plain object with this many functions, none of them the app's, is a package's exports or one of its clients. */
 const PACKAGE_FUNCTIONS = 3;
 const FUNCTION_PROPERTIES: readonly unknown[] = ['length', 'name', 'prototype', 'arguments', 'caller'];
@@ -33,23 +35,26 @@ export class Contents {
     return new Map([...this.#propertiesOf(value), ...fields, ...(entries ?? [])]);
   }
 
-  #propertiesOf(value: object): [unknown, unknown][] {
+  *#propertiesOf(value: object): Generator<[unknown, unknown]> {
     const isExports = Object.hasOwn(value, '__esModule');
-    return Reflect.ownKeys(value).flatMap((key): [unknown, unknown][] => {
-      if (typeof value === 'function' && FUNCTION_PROPERTIES.includes(key)) return [];
-      const { get, value: held } = Reflect.getOwnPropertyDescriptor(value, key)!;
+    for (const key of Reflect.ownKeys(value)) {
+      if (typeof value === 'function' && FUNCTION_PROPERTIES.includes(key)) continue;
+      const { get, value: held } = Reflect.getOwnPropertyDescriptor(value, key) as Property;
       // Other getters may compute or change something. The library's stand for a provider's fields.
       const isField = get && (isExports || this.functions.originOf(get) === 'library');
-      return [[key, isField ? get.call(value) : (get ?? held)]];
-    });
+      yield [key, isField ? get.call(value) : (get ?? held)];
+    }
   }
 
+  /** It stops early, since a package may load code for each of its exports that is read. */
   #isPackageObject(value: object): boolean {
     if (!isPlain(value)) return false;
-    const members = this.#propertiesOf(value).filter(([, member]) => typeof member === 'function');
-    return (
-      members.length >= PACKAGE_FUNCTIONS && !members.some(([, member]) => this.functions.isApps(member))
-    );
+    let count = 0;
+    for (const [, member] of this.#propertiesOf(value)) {
+      if (this.functions.isApps(member)) return false;
+      if (typeof member === 'function' && ++count > 3 * PACKAGE_FUNCTIONS) break;
+    }
+    return count >= PACKAGE_FUNCTIONS;
   }
 
   #usesPrivateFields(type: unknown): boolean {

@@ -1,4 +1,5 @@
 import { createHook, type HookCallbacks } from 'node:async_hooks';
+import { performance } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { poolSizeOf } from '../../adapters/typeorm/data-source.js';
 import type { AppUnderTest } from '../app-under-test.js';

@@ -1,9 +1,11 @@
+import { poolSizeOf } from '../../adapters/typeorm/data-source.js';
 import type { Mismatch } from '../../plan/compare/compare.js';
 import type { Execution } from '../../plan/plan.js';
 import { describeMismatch } from '../difference.js';
 import { codeOf, type Response } from '../operation-client.js';
 import { differingPaths } from '../replies.js';
 import type { Step, TestCase } from '../test-case.js';
+import { withDirectCalls } from './direct-calls.js';
 
 /** How many calls must agree on a value before it counts as fixed rather than random. */
 export const REPEATS = 20;
@@ -18,6 +20,7 @@ export class RealCall {
     private readonly testCase: TestCase,
     readonly name: 'direct call' | 'execution',
     readonly alone: Step,
+    private readonly direct = (): Promise<Response> => testCase.client.direct(),
   ) {}
 
   /** Undefined if the case can be neither called nor executed. */
@@ -25,13 +28,21 @@ export class RealCall {
     const direct = await testCase.direct();
     if (codeOf(direct.result) !== 'plan_required') return new RealCall(testCase, 'direct call', direct);
     const { inputs } = await testCase.preview();
-    return inputs && new RealCall(testCase, 'execution', (await testCase.execution())[0]);
+    if (!inputs) return undefined;
+    const { app, arranged, client, operation } = testCase;
+    if (poolSizeOf(app.services.app.dataSource) > 1)
+      return new RealCall(testCase, 'execution', (await testCase.execution())[0]);
+    // An execution and a preview each hold a connection throughout, so with only one they cannot overlap.
+    const send = (): Promise<Response> =>
+      withDirectCalls(app.started.operations.named(operation!.name)!, () => client.direct());
+    await app.restore(arranged);
+    return new RealCall(testCase, 'direct call', await app.observe(send), send);
   }
 
   /** Restores the case's state, and returns the function that makes the call. */
   async prepare(): Promise<(() => Promise<Response>) | undefined> {
     const { app, arranged, client } = this.testCase;
-    if (this.name === 'direct call') return app.restore(arranged).then(() => () => client.direct());
+    if (this.name === 'direct call') return app.restore(arranged).then(() => this.direct);
     const { plan, inputs } = await this.testCase.previewAgain();
     return inputs && (() => client.execute(plan!));
   }
