@@ -48,6 +48,27 @@ const FAULTS: [name: string, place: RegExp, create: () => Handler][] = [
     keeping(createRateHolder, (holder, { n }) => holder.set((n + 1) / 100)),
   ],
   [
+    "a value of the previewed row in a closure's variable",
+    /currentRate/,
+    keeping(createRateHolder, async (holder, { db }) => holder.set(100 + (await db.count(Item)))),
+  ],
+  [
+    'a value of the previewed row in a plain object',
+    /state\.items/,
+    keeping(
+      () => ({ items: 0 }),
+      async (counts, { db }) => (counts.items = 100 + (await db.count(Item))),
+    ),
+  ],
+  [
+    'a set of the requests that were seen',
+    /state\[3\]/,
+    keeping(
+      () => new Set(),
+      (seen, { n }) => seen.has(n) || seen.add(n),
+    ),
+  ],
+  [
     'a row that is cached when it is first read',
     /rates\[1\].*Item/,
     keeping(
@@ -126,6 +147,8 @@ const FAULTS: [name: string, place: RegExp, create: () => Handler][] = [
   ],
 ];
 
+const named = (pattern: RegExp) => FAULTS.filter(([name]) => pattern.test(name));
+
 describe.each(MEMORY_LAWS)('%s', (law) => {
   it.each(FAULTS)('names the place of %s, on one example', async (_name, place, create) => {
     const { app } = shop.given(create());
@@ -135,7 +158,7 @@ describe.each(MEMORY_LAWS)('%s', (law) => {
     });
   });
 
-  it.each([FAULTS[0]!, FAULTS[3]!, FAULTS[5]!, FAULTS[7]!])(
+  it.each(named(/request in a closure's Map|^a row|within the run|queue$/))(
     "still reports %s after shrinking, for a provider's method",
     async (_name, place, create) => {
       const request = () => fc.nat(9).map((n) => ({ operation: 'method', args: [n], caller: 'ada' }));
@@ -158,7 +181,7 @@ describe.each(MEMORY_LAWS)('%s', (law) => {
       .expect(/plan_required/);
   });
 
-  it.each([FAULTS[0]!, FAULTS[2]!])(
+  it.each(named(/the request in a closure/))(
     'finds %s that an earlier check has already stored',
     async (_name, place, create) => {
       const { app } = shop.given(create());

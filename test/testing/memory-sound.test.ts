@@ -21,6 +21,21 @@ const SOUND: Record<string, () => Behaviour | Handler> = {
     const constant = memoize((name) => `the ${name}`);
     return ({ db }) => db.update(Item, 1, { label: constant('label') });
   },
+  'constants in variables that are set on first use': () => {
+    let prefix: string | undefined;
+    let factor: number | undefined;
+    return ({ db, n }) => {
+      if (n >= 0) prefix ??= 'item';
+      if (!factor) factor = 12;
+      return db.save(Item, { stock: n * factor, label: prefix });
+    };
+  },
+  'a constant that a getter sets on first use': () => {
+    let label: string | undefined;
+    const load = () => (label = 'loaded');
+    const get = () => (label === undefined ? load() : label);
+    return ({ db }) => db.update(Item, 1, { label: get() });
+  },
   'a memoised function of the request': () => {
     const square = memoize((n) => n * n);
     return ({ db, n }) => db.save(Item, { stock: square(n) });

@@ -2,6 +2,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { entryOf } from '../../plan/multimap.js';
 import type { Inspector } from './inspector.js';
+import type { Place } from './place.js';
 
 /** Whose code a function is. Node's own modules count as a package. */
 export type Origin = 'app' | 'library' | 'package' | 'built-in';
@@ -25,6 +26,8 @@ export class Functions {
   readonly #libraryFolders: readonly string[];
   readonly #origins = new WeakMap<object, Origin>();
   readonly #closures = new WeakMap<object, Closure & { readonly isAssigned: boolean }>();
+  /** The variables that some function looks at before it acts, as lazy initialisation does. */
+  readonly #tested = new Set<string>();
   readonly #wrapped = new WeakMap<object, readonly unknown[]>();
 
   /** `runtimeClass` locates the build of the library that the app has loaded, which need not be this one. */
@@ -62,6 +65,7 @@ export class Functions {
       const kind = scope === scopes.at(-1) ? 'a module variable' : `a variable of ${owner ?? 'a closure'}`;
       values.set(name, scope.object[name]);
       declarations.set(name, `${kind} in ${file}`);
+      if (!known && tests(sourceOf(target), name)) this.#tested.add(`${name} ${declarations.get(name)}`);
     }
     const isAssigned =
       known?.isAssigned ?? [...values.keys()].some((name) => assigns(sourceOf(target), name));
@@ -80,6 +84,10 @@ export class Functions {
     });
   }
 
+  isTested({ path: name, declaration }: Place): boolean {
+    return this.#tested.has(`${name} ${declaration}`);
+  }
+
   isApps(value: unknown): boolean {
     return typeof value === 'function' && this.originOf(value) === 'app';
   }
@@ -96,8 +104,21 @@ export function sourceOf(target: object): string {
   return Function.prototype.toString.call(target);
 }
 
+function patternOf(name: string): string {
+  return `(?<![\\w$]|[^.]\\.)${name.replaceAll('$', '\\$')}(?![\\w$])`;
+}
+
+function tests(source: string, name: string): boolean {
+  const variable = patternOf(name);
+  const [inCondition, beforeDefault] = [
+    `if\\s*\\([^;{]*${variable}[^;{(]*\\)`,
+    `${variable}\\s*(\\?\\?|\\|\\|)\\s*[=(]`,
+  ];
+  return new RegExp(`${inCondition}|${beforeDefault}|${variable}\\s*([!=]=|\\?\\s)`).test(source);
+}
+
 function assigns(source: string, name: string): boolean {
-  const variable = `(?<![\\w$]|[^.]\\.)${name.replaceAll('$', '\\$')}(?![\\w$])`;
+  const variable = patternOf(name);
   const [operator, destructuring] = ['\\s*[-+*/%&|^?<>]{0,3}=(?![=>])', '[^;=()]*[\\]}]\\s*=(?![=>])'];
   const step = '\\s*(\\+\\+|--)\\s*';
   return new RegExp(`${variable}(${operator}|${destructuring}|${step})|${step}${variable}`).test(source);

@@ -3,9 +3,10 @@ import type { OperationRequest } from '../operation-client.js';
 
 type Leaf = string | number | boolean;
 
-/** The text of each value in a request's body or arguments, alone and as `key=value`. */
+/** The text of each value in a request's body or arguments, alone and as `key=value`, and the ids in its path. */
 export function valuesIn(request: OperationRequest): Set<string> {
-  const values = new Set<string>();
+  const segments = 'path' in request ? request.path.split(/[/?&=]/) : [];
+  const values = new Set(segments.filter((segment) => /\d/.test(segment) && !/^v\d+$/.test(segment)));
   mapLeaves(payloadOf(request), '', (leaf, key) => {
     if (typeof leaf !== 'boolean' && leaf !== '') values.add(String(leaf)).add(`${key}=${leaf}`);
     return leaf;
@@ -29,7 +30,7 @@ function payloadOf(request: OperationRequest): unknown {
   return typeof request.body === 'string' ? undefined : request.body;
 }
 
-function nudged(leaf: Leaf): Leaf {
+export function nudged(leaf: Leaf): Leaf {
   if (typeof leaf === 'boolean') return !leaf;
   if (typeof leaf === 'number') return Number.isInteger(leaf) ? leaf + 1 : leaf / 2;
   return /\d$/.test(leaf) ? leaf.slice(0, -1) + (leaf.endsWith('1') ? 2 : 1) : `${leaf}a`;

@@ -4,7 +4,7 @@ import type { TestCase } from '../test-case.js';
 import type { Change } from './changes.js';
 import { briefly, describePlace } from './place.js';
 import type { MemoryUse } from './preview-watch.js';
-import { neighboursOf, valuesIn } from './request-values.js';
+import { neighboursOf, nudged, valuesIn } from './request-values.js';
 
 /** What lazy initialisation starts from. */
 const EMPTY: readonly unknown[] = [undefined, null, false, 0, -1, ''];
@@ -30,7 +30,8 @@ export async function findTraces(testCase: TestCase): Promise<readonly Change[]>
   if (certain.length > 0) return certain;
 
   if (first!.lasting.length > 0) {
-    const second = await testCase.memoryUseOf(request);
+    if (isPlainAssignment(testCase, first!.lasting)) return first!.lasting;
+    const second = await withOtherValues(settled(first!), () => testCase.memoryUseOf(request));
     if (settled(second).length > 0) return settled(second);
     // What the first preview kept has spared the second a query, so it came from the database.
     if (second.statements < first!.statements) return first!.lasting;
@@ -58,6 +59,30 @@ export function describeChanges(changes: readonly Change[]): string {
   return [...lines.values()].join('\n');
 }
 
+/** Whether all that changed is one variable, which no code looks at before it sets it. */
+function isPlainAssignment({ app }: TestCase, changes: readonly Change[]): boolean {
+  const isPlain = ({ key, place, after }: Change): boolean =>
+    place.path === changes[0]!.place.path &&
+    place.path === key &&
+    isScalar(after) &&
+    !app.memory.functions.isTested(place);
+  return changes.every(isPlain);
+}
+
+/**
+ * Runs `preview` with a slightly different number or text in each of these entries and properties, and then puts the
+ * right ones back. A memo leaves what it finds, and a cache that is written through replaces it.
+ */
+async function withOtherValues<T>(changes: readonly Change[], preview: () => Promise<T>): Promise<T> {
+  const read = ({ holder, key }: Change): unknown =>
+    types.isMap(holder) ? holder.get(key) : Reflect.getOwnPropertyDescriptor(holder, String(key))?.value;
+  const write = ({ holder, key }: Change, value: unknown): unknown =>
+    types.isMap(holder) ? holder.set(key, value) : Reflect.set(holder, String(key), value);
+  const altered = changes.filter((change) => isScalar(change.after) && read(change) === change.after);
+  for (const change of altered) write(change, nudged(change.after as string | number));
+  return preview().finally(() => altered.forEach((change) => write(change, change.after)));
+}
+
 /** Leaves out promises: a lock that is a chain of them changes with every use, and holds nothing. */
 function settled({ lasting }: MemoryUse): Change[] {
   return lasting.filter(({ before, after }) => !types.isPromise(after ?? before));
@@ -79,11 +104,15 @@ function buffered({ passing, lasting }: MemoryUse): Change[] {
 }
 
 /** Whether a value of the request was stored, alone or under its own name. A memo may map a value to itself. */
-function holdsAny(given: ReadonlySet<string>, { key, after }: Change): boolean {
-  const isScalar = (value: unknown): value is string | number => ['string', 'number'].includes(typeof value);
-  if (isScalar(after)) return String(key) !== String(after) && given.has(String(after));
+function holdsAny(given: ReadonlySet<string>, { holder, key, after }: Change): boolean {
+  if (isScalar(after))
+    return (types.isSet(holder) || String(key) !== String(after)) && given.has(String(after));
   const members = isRecord(after) ? Object.entries(after) : [];
   return members.some(([name, value]) => isScalar(value) && given.has(`${name}=${value}`));
+}
+
+function isScalar(value: unknown): value is string | number {
+  return typeof value === 'string' || typeof value === 'number';
 }
 
 function holds(value: unknown, matches: (part: object) => boolean, depth = 2): boolean {
