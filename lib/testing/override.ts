@@ -6,6 +6,8 @@ export function override<Target extends object, Key extends keyof Target>(
 ): () => void {
   const previous = Object.getOwnPropertyDescriptor(target, key);
   Reflect.defineProperty(target, key, { value: method, configurable: true, writable: true });
-  return () =>
-    void (previous ? Reflect.defineProperty(target, key, previous) : Reflect.deleteProperty(target, key));
+  return () => {
+    if (previous) Reflect.defineProperty(target, key, previous);
+    else Reflect.deleteProperty(target, key);
+  };
 }

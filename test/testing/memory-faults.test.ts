@@ -69,6 +69,11 @@ const FAULTS: [name: string, place: RegExp, create: () => Handler][] = [
     ),
   ],
   [
+    'a value that the first request decides',
+    /rates\.vat/,
+    keeping(createRateCache, (cache, { n }) => cache.get('vat') ?? cache.set('vat', n)),
+  ],
+  [
     'a row that is cached when it is first read',
     /rates\[1\].*Item/,
     keeping(

@@ -36,6 +36,10 @@ const SOUND: Record<string, () => Behaviour | Handler> = {
     const get = () => (label === undefined ? load() : label);
     return ({ db }) => db.update(Item, 1, { label: get() });
   },
+  'a memoised constant that happens to be in the request': () => {
+    const constant = memoize(() => 3);
+    return ({ db, n }) => db.save(Item, { stock: n + constant('spares') });
+  },
   'a memoised function of the request': () => {
     const square = memoize((n) => n * n);
     return ({ db, n }) => db.save(Item, { stock: square(n) });

@@ -112,7 +112,7 @@ export class AppMemory {
     return entryOf(this.#wrappers, target, () => {
       const [source, prototype] = [sourceOf(target), (Reflect.get(target, 'prototype') ?? {}) as object];
       const members = Object.values(Object.getOwnPropertyDescriptors(prototype)).flatMap(
-        ({ value, get, set }): unknown[] => [value, get, set],
+        (descriptor): unknown[] => Object.values(descriptor),
       );
       const isApart = (member: unknown): boolean =>
         typeof member !== 'function' || !source.includes(sourceOf(member));

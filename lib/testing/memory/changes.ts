@@ -1,7 +1,7 @@
 import { types } from 'node:util';
 import { override } from '../override.js';
 import type { Snapshot } from './app-memory.js';
-import type { Place } from './place.js';
+import { briefly, describePlace, type Place } from './place.js';
 
 /** A variable, field or entry that was written. What is absent is `undefined`. */
 export interface Change {
@@ -11,6 +11,8 @@ export interface Change {
   readonly before: unknown;
   readonly after: unknown;
 }
+
+const MOST_SHOWN = 3;
 
 /** An object that only one snapshot has shows as a change to the slot that refers to it. */
 export function changesBetween(earlier: Snapshot, later: Snapshot): Change[] {
@@ -38,6 +40,18 @@ export function netChanges(changes: readonly Change[]): Change[] {
   }
   const joined = [...byHolder.values()].flatMap((slots) => [...slots.values()]);
   return joined.filter(({ before, after }) => !Object.is(before, after));
+}
+
+/** One line for each of the first few places. */
+export function describeChanges(changes: readonly Change[]): string {
+  const lines = new Map<string, string>();
+  for (const { place, before, after } of changes) {
+    const [was, is] = [briefly(before), briefly(after)];
+    const what = before === undefined || was === is ? `was set to ${is}` : `went from ${was} to ${is}`;
+    if (!lines.has(place.path)) lines.set(place.path, `- ${describePlace(place)} ${what}`);
+    if (lines.size === MOST_SHOWN) break;
+  }
+  return [...lines.values()].join('\n');
 }
 
 type Method = (key: unknown, value?: unknown) => unknown;

@@ -2,43 +2,74 @@ import { types } from 'node:util';
 import { isRecord } from '../../plan/json.js';
 import type { TestCase } from '../test-case.js';
 import type { Change } from './changes.js';
-import { briefly, describePlace } from './place.js';
+import { isReplaceable, isScalar, withEntries } from './entries.js';
 import type { MemoryUse } from './preview-watch.js';
 import { neighboursOf, nudged, valuesIn } from './request-values.js';
 
 /** What lazy initialisation starts from. */
 const EMPTY: readonly unknown[] = [undefined, null, false, 0, -1, ''];
 const MOST_NEIGHBOURS = 4;
-const MOST_SHOWN = 3;
 
 /**
  * The changes by a case's preview that other requests could notice. Filling an empty slot may be lazy initialisation
  * or a memo, so that counts only with evidence that the value came from the request or the database, or keeps changing.
  */
 export async function findTraces(testCase: TestCase): Promise<readonly Change[]> {
-  const { request } = testCase.options;
-  const { memory: first, inputs } = await testCase.preview();
-  const given = valuesIn(request);
-  const isRow = (value: object): boolean =>
-    testCase.app.services.app.dataSource.hasMetadata(value.constructor);
-  const certain = [
-    ...buffered(first!),
-    ...settled(first!).filter(
-      (change) => isOverwrite(change) || holdsAny(given, change) || holds(change.after, isRow),
-    ),
-  ];
-  if (certain.length > 0) return certain;
-
-  if (first!.lasting.length > 0) {
-    if (isPlainAssignment(testCase, first!.lasting)) return first!.lasting;
-    const second = await withOtherValues(settled(first!), () => testCase.memoryUseOf(request));
-    if (settled(second).length > 0) return settled(second);
-    // What the first preview kept has spared the second a query, so it came from the database.
-    if (second.statements < first!.statements) return first!.lasting;
+  const first = (await testCase.preview()).memory!;
+  for (const find of [evidentAtOnce, writtenAgain, filledFromRequest, writtenAfterAnother]) {
+    const traces = await find(testCase, first);
+    if (traces.length > 0) return traces;
   }
-  // A variable may already hold the value that this request gives it. After another request, the write shows.
-  const isFirstOfRun = inputs !== undefined && ['first', 'only'].includes(testCase.options.effort);
-  if (settled(first!).length === 0 && !isFirstOfRun) return [];
+  return [];
+}
+
+function evidentAtOnce(testCase: TestCase, first: MemoryUse): readonly Change[] {
+  const { app, options } = testCase;
+  if (isPlainAssignment(testCase, first.lasting)) return first.lasting;
+  const isRow = (value: object): boolean => app.services.app.dataSource.hasMetadata(value.constructor);
+  const isEvident = (change: Change): boolean =>
+    isOverwrite(change) ||
+    holds(change.after, isRow) ||
+    (!isNewEntry(change) && holdsAny(valuesIn(options.request), change));
+  return [...buffered(first), ...settled(first).filter(isEvident)];
+}
+
+/** A memo leaves what it finds, even a wrong value. A counter or a cache that is written through does not. */
+async function writtenAgain(testCase: TestCase, first: MemoryUse): Promise<readonly Change[]> {
+  if (first.lasting.length === 0) return [];
+  const second = await withEntries(first.lasting, nudged, () =>
+    testCase.memoryUseOf(testCase.options.request),
+  );
+  if (settled(second).length > 0) return settled(second);
+  // What the first preview kept has spared the second a query, so it came from the database.
+  return second.statements < first.statements ? first.lasting : [];
+}
+
+/** An entry may equal a value of the request by chance. If it came from there, another request fills it differently. */
+async function filledFromRequest(testCase: TestCase, first: MemoryUse): Promise<readonly Change[]> {
+  const { request } = testCase.options;
+  const suspects = first.lasting.filter(
+    (change) => isNewEntry(change) && holdsAny(valuesIn(request), change),
+  );
+  for (const neighbour of suspects.length > 0 ? neighboursOf(request, MOST_NEIGHBOURS) : []) {
+    const { lasting } = await withEntries(
+      suspects,
+      () => undefined,
+      () => testCase.memoryUseOf(neighbour),
+    );
+    const refilled = suspects.filter(({ holder, key, after }) =>
+      lasting.some((other) => other.holder === holder && other.key === key && other.after !== after),
+    );
+    if (refilled.length > 0) return refilled;
+  }
+  return [];
+}
+
+/** A variable may already hold the value that this request gives it. After another request, the write shows. */
+async function writtenAfterAnother(testCase: TestCase, first: MemoryUse): Promise<readonly Change[]> {
+  const { request, effort } = testCase.options;
+  const isDue = ['first', 'only'].includes(effort) && (await testCase.preview()).inputs !== undefined;
+  if (settled(first).length === 0 && !isDue) return [];
   for (const neighbour of neighboursOf(request, MOST_NEIGHBOURS)) {
     if (settled(await testCase.memoryUseOf(neighbour)).length === 0) continue;
     const overwritten = settled(await testCase.memoryUseOf(request)).filter(isOverwrite);
@@ -47,16 +78,8 @@ export async function findTraces(testCase: TestCase): Promise<readonly Change[]>
   return [];
 }
 
-/** One line for each of the first few places. */
-export function describeChanges(changes: readonly Change[]): string {
-  const lines = new Map<string, string>();
-  for (const { place, before, after } of changes) {
-    const [was, is] = [briefly(before), briefly(after)];
-    const what = before === undefined || was === is ? `was set to ${is}` : `went from ${was} to ${is}`;
-    if (!lines.has(place.path)) lines.set(place.path, `- ${describePlace(place)} ${what}`);
-    if (lines.size === MOST_SHOWN) break;
-  }
-  return [...lines.values()].join('\n');
+function isNewEntry(change: Change): boolean {
+  return change.before === undefined && isReplaceable(change);
 }
 
 /** Whether all that changed is one variable, which no code looks at before it sets it. */
@@ -66,21 +89,7 @@ function isPlainAssignment({ app }: TestCase, changes: readonly Change[]): boole
     place.path === key &&
     isScalar(after) &&
     !app.memory.functions.isTested(place);
-  return changes.every(isPlain);
-}
-
-/**
- * Runs `preview` with a slightly different number or text in each of these entries and properties, and then puts the
- * right ones back. A memo leaves what it finds, and a cache that is written through replaces it.
- */
-async function withOtherValues<T>(changes: readonly Change[], preview: () => Promise<T>): Promise<T> {
-  const read = ({ holder, key }: Change): unknown =>
-    types.isMap(holder) ? holder.get(key) : Reflect.getOwnPropertyDescriptor(holder, String(key))?.value;
-  const write = ({ holder, key }: Change, value: unknown): unknown =>
-    types.isMap(holder) ? holder.set(key, value) : Reflect.set(holder, String(key), value);
-  const altered = changes.filter((change) => isScalar(change.after) && read(change) === change.after);
-  for (const change of altered) write(change, nudged(change.after as string | number));
-  return preview().finally(() => altered.forEach((change) => write(change, change.after)));
+  return changes.length > 0 && changes.every(isPlain);
 }
 
 /** Leaves out promises: a lock that is a chain of them changes with every use, and holds nothing. */
@@ -103,16 +112,11 @@ function buffered({ passing, lasting }: MemoryUse): Change[] {
   return passing.filter(({ holder, after }) => Array.isArray(holder) && !kept.has(holder) && isData(after));
 }
 
-/** Whether a value of the request was stored, alone or under its own name. A memo may map a value to itself. */
-function holdsAny(given: ReadonlySet<string>, { holder, key, after }: Change): boolean {
-  if (isScalar(after))
-    return (types.isSet(holder) || String(key) !== String(after)) && given.has(String(after));
+/** Whether a value of the request was stored, alone or under its own name. */
+function holdsAny(given: ReadonlySet<string>, { after }: Change): boolean {
+  if (isScalar(after)) return given.has(String(after));
   const members = isRecord(after) ? Object.entries(after) : [];
   return members.some(([name, value]) => isScalar(value) && given.has(`${name}=${value}`));
-}
-
-function isScalar(value: unknown): value is string | number {
-  return typeof value === 'string' || typeof value === 'number';
 }
 
 function holds(value: unknown, matches: (part: object) => boolean, depth = 2): boolean {

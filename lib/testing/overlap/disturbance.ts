@@ -1,6 +1,5 @@
-import type { Change } from '../memory/changes.js';
+import { describeChanges, type Change } from '../memory/changes.js';
 import { usesSharedMemory, type MemoryUse } from '../memory/preview-watch.js';
-import { describeChanges } from '../memory/traces.js';
 import type { Step, TestCase } from '../test-case.js';
 import { NO_ANSWER, Overlap, type Schedule } from './overlap.js';
 import { RealCall } from './real-call.js';
