@@ -8,6 +8,7 @@ import { NameGuard, startApp, type TestApp } from '../support/app.js';
 import { headers, Item } from './items-app.js';
 
 const pushed: number[] = [];
+let warmings = 0;
 
 /** No provider: the handler makes one. */
 class Channel {
@@ -28,6 +29,17 @@ class Stock {
   }
 }
 
+/** Makes the preview miss the cache, and the execution hit it. */
+@Injectable()
+class WarmOnExecute {
+  constructor(@Inject(CACHE_MANAGER) readonly cache) {}
+
+  async canActivate() {
+    if (warmings++ > 0) await this.cache.set('step', 1);
+    return true;
+  }
+}
+
 @Controller()
 @UseGuards(NameGuard)
 class Routes {
@@ -43,6 +55,13 @@ class Routes {
     const { stock } = await this.cache.wrap('item', read);
     await this.stock.add(stock + 1);
     await this.cache.set('item', await read());
+  }
+
+  @Post('warmed')
+  @UseGuards(WarmOnExecute)
+  @Plannable({ operation: 'warmed' })
+  async warmed() {
+    await this.stock.add(await this.cache.wrap('step', () => 1));
   }
 
   @Post('pushed')
@@ -87,6 +106,12 @@ const verify = (path: string, options = {}) =>
 it('empties the cache whenever it restores the database', async () => {
   expect(await verify('/cached')).toMatchObject({ changing: 3 });
   expect(await served.app.get(CACHE_MANAGER).get('item')).toBeUndefined();
+});
+
+it('lets a plan and its execution differ in what follows from a miss in the cache', async () => {
+  expect(await verify('/warmed', { numRuns: 1, laws: ['planEqualsExecution'] })).toMatchObject({
+    changing: 1,
+  });
 });
 
 it('sees and fakes an effect that is not durable, on an object that is no provider', async () => {

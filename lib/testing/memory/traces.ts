@@ -40,7 +40,8 @@ async function writtenAgain(testCase: TestCase, first: MemoryUse): Promise<reado
   const second = await withEntries(first.lasting, nudged, () =>
     testCase.memoryUseOf(testCase.options.request),
   );
-  if (settled(second).length > 0) return settled(second);
+  const asAtFirst = (change: Change): Change => first.lasting.find(isSameSlot(change)) ?? change;
+  if (settled(second).length > 0) return settled(second).map(asAtFirst);
   // What the first preview kept has spared the second a query, so it came from the database.
   return second.statements < first.statements ? first.lasting : [];
 }
@@ -57,8 +58,8 @@ async function filledFromRequest(testCase: TestCase, first: MemoryUse): Promise<
       () => undefined,
       () => testCase.memoryUseOf(neighbour),
     );
-    const refilled = suspects.filter(({ holder, key, after }) =>
-      lasting.some((other) => other.holder === holder && other.key === key && other.after !== after),
+    const refilled = suspects.filter((change) =>
+      lasting.some((other) => isSameSlot(change)(other) && other.after !== change.after),
     );
     if (refilled.length > 0) return refilled;
   }
@@ -76,6 +77,10 @@ async function writtenAfterAnother(testCase: TestCase, first: MemoryUse): Promis
     if (overwritten.length > 0) return overwritten;
   }
   return [];
+}
+
+function isSameSlot({ holder, key }: Change): (other: Change) => boolean {
+  return (other) => other.holder === holder && other.key === key;
 }
 
 function isNewEntry(change: Change): boolean {
