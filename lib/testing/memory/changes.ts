@@ -54,7 +54,7 @@ export function describeChanges(changes: readonly Change[]): string {
   return [...lines.values()].join('\n');
 }
 
-type Method = (key: unknown, value?: unknown) => unknown;
+type Method = (this: object, key: unknown, value?: unknown) => unknown;
 
 /**
  * Reports each entry of a Map or a Set that is stored again, unread, with the value that it has. No snapshot shows
@@ -72,7 +72,9 @@ export function watchRewrites(
     const names = types.isMap(holder) ? ['get', 'has', 'set'] : ['has', 'add'];
     return names.map((name) => {
       const original = collection[name]!;
-      return override(collection, name, (...args) => {
+      return override(collection, name, function (...args) {
+        // A preview's private copy of a collection has these methods too.
+        if (this !== holder) return original.apply(this, args);
         const [key, after] = [args[0], name === 'add' ? args[0] : args[1]];
         if (name === 'get' || name === 'has') read.add(key);
         else if (isWatched() && !read.has(key) && slots.has(key) && Object.is(slots.get(key), after))

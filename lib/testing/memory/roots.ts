@@ -22,6 +22,7 @@ export function rootsOf(app: INestApplicationContext, dataSource: DataSource): R
   );
   const valuesOf = ({ instance, inject, metatype }: (typeof wrappers)[number]): unknown[] =>
     inject && instance ? [instance] : [instance, metatype];
+  const isListed = (token: unknown): boolean => (sharedState as readonly unknown[]).includes(token);
   const config = app.get(ApplicationConfig, { strict: false });
   const others: object[] = [
     ...config.getGlobalInterceptors(),
@@ -37,6 +38,9 @@ export function rootsOf(app: INestApplicationContext, dataSource: DataSource): R
       ...others.map((instance) => [instance.constructor.name, instance] as const),
       ...dataSource.entityMetadatas.map(({ name, target }) => [name, target] as const),
     ],
-    shared: wrappers.filter(({ token }) => sharedState.includes(token)).flatMap(valuesOf),
+    shared: [
+      ...wrappers.filter(({ token, metatype }) => isListed(token) || isListed(metatype)).flatMap(valuesOf),
+      ...others.filter(({ constructor }) => isListed(constructor)),
+    ],
   };
 }
