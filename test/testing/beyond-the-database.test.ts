@@ -1,14 +1,15 @@
 import { CACHE_MANAGER, CacheModule } from '@nestjs/cache-manager';
 import { Controller, Inject, Injectable, Post, UseGuards } from '@nestjs/common';
 import fc from 'fast-check';
+import { Redis } from 'ioredis';
 import { Effect, Plannable } from 'nestjs-plannable';
-import { verifyOperation } from 'nestjs-plannable/testing';
+import { laws, verifyOperation } from 'nestjs-plannable/testing';
 import { DataSource } from 'typeorm';
 import { NameGuard, startApp, type TestApp } from '../support/app.js';
+import { hasRedis, startRedis } from '../support/redis.js';
 import { headers, Item } from './items-app.js';
 
 const pushed: number[] = [];
-let warmings = 0;
 
 /** No provider: the handler makes one. */
 class Channel {
@@ -29,17 +30,6 @@ class Stock {
   }
 }
 
-/** Makes the preview miss the cache, and the execution hit it. */
-@Injectable()
-class WarmOnExecute {
-  constructor(@Inject(CACHE_MANAGER) readonly cache) {}
-
-  async canActivate() {
-    if (warmings++ > 0) await this.cache.set('step', 1);
-    return true;
-  }
-}
-
 @Controller()
 @UseGuards(NameGuard)
 class Routes {
@@ -55,13 +45,6 @@ class Routes {
     const { stock } = await this.cache.wrap('item', read);
     await this.stock.add(stock + 1);
     await this.cache.set('item', await read());
-  }
-
-  @Post('warmed')
-  @UseGuards(WarmOnExecute)
-  @Plannable({ operation: 'warmed' })
-  async warmed() {
-    await this.stock.add(await this.cache.wrap('step', () => 1));
   }
 
   @Post('pushed')
@@ -108,12 +91,6 @@ it('empties the cache whenever it restores the database', async () => {
   expect(await served.app.get(CACHE_MANAGER).get('item')).toBeUndefined();
 });
 
-it('lets a plan and its execution differ in what follows from a miss in the cache', async () => {
-  expect(await verify('/warmed', { numRuns: 1, laws: ['planEqualsExecution'] })).toMatchObject({
-    changing: 1,
-  });
-});
-
 it('sees and fakes an effect that is not durable, on an object that is no provider', async () => {
   await verify('/pushed');
   expect(pushed).toEqual([]);
@@ -128,4 +105,41 @@ it("finds no trace in a provider's field, of which a preview has a private copy"
 
 it('waits for what a direct call leaves unawaited, as a run does', async () => {
   expect(await verify('/later', { numRuns: 1 })).toMatchObject({ changing: 1 });
+});
+
+(hasRedis ? describe : describe.skip)('with Redis (needs redis-server)', () => {
+  it('lets an execution skip the write that followed a miss', async () => {
+    const server = await startRedis();
+    const redis = new Redis({ host: '127.0.0.1', port: server.port });
+    let requests = 0;
+    // The key appears between the preview and the execution.
+    const warm = { canActivate: async () => requests++ === 0 || Boolean(await redis.set('step', 1)) };
+
+    @Controller()
+    @UseGuards(NameGuard, warm)
+    class Cached {
+      constructor(@Inject(DataSource) readonly dataSource: DataSource) {}
+
+      @Post('add')
+      @Plannable()
+      async add() {
+        if ((await redis.get('step')) === null) await redis.set('step', 1);
+        await this.dataSource.manager.insert(Item, { stock: 1 });
+      }
+    }
+
+    const { app, close } = await startApp({
+      entities: [Item],
+      controllers: [Cached],
+      providers: [{ provide: Redis, useValue: redis }],
+    });
+    try {
+      await laws.planEqualsExecution({ app, request: { method: 'POST', path: '/add', headers } });
+      expect(requests).toBe(2);
+    } finally {
+      await close();
+      redis.disconnect();
+      await server.close();
+    }
+  });
 });
