@@ -19,7 +19,7 @@ const VALUES = [
 ];
 
 const TYPES = `
-  Action Approval ApprovalRule Assumption Attempt AuthenticatedRequest BlockInput CallerId CapacityOptions CallerOptions
+  Action Approval ApprovalRule Assumption Attempt AuthenticatedRequest BlockInput CallerId CallerOptions CapacityOptions
   Cause ChangeGroup ChangedRow CheckName Conflict DeadLetter Decision DeliveredGroup DeliveryOptions
   DeliveryState EffectGroup EffectKind EffectOptions Execution InlineOptions Isolation IsolationClass Issue
   IssueInput Json Limits Manifest ManifestRead OperationInput Plan PlanEventListener PlanEventMap
