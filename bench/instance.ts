@@ -9,8 +9,14 @@ export interface Instance {
   stop(): Promise<unknown>;
 }
 
-export async function startInstance({ database }: BenchApp, installed: boolean): Promise<Instance> {
-  const child = fork(new URL('server.js', import.meta.url), [JSON.stringify([database, installed])]);
+export async function startInstance(
+  { database }: BenchApp,
+  installed: boolean,
+  workload: 'smallHandler' | 'wideStatement' = 'smallHandler',
+): Promise<Instance> {
+  const child = fork(new URL('server.js', import.meta.url), [
+    JSON.stringify([database, installed, workload]),
+  ]);
   const [url] = (await once(child, 'message')) as [string];
   const client = new Client(url);
   return {

@@ -8,6 +8,7 @@ import {
 import * as interfaces from './interfaces.js';
 import { casesPerSecond, restoreAgainstRebuild } from './harness.js';
 import { deliveriesPerSecond } from './outbox.js';
+import { latencyBesideLargePlans } from './latency.js';
 import { withAgainstWithout } from './overhead.js';
 import { allocation, inLargerDatabase, tenTimesTheRows } from './scaling.js';
 import type { Meter, Timing } from './timing.js';
@@ -67,6 +68,13 @@ export const SECTIONS: readonly Section[] = [
       'writes-same-process': writesBesidePreviews(smallHandler, 16, 'same process'),
       'writes-other-process': writesBesidePreviews(smallHandler, 16, 'other process'),
     },
+  },
+  {
+    title:
+      'The 99th percentile of a plain route beside four large previews, against beside four direct calls. Lower is better.',
+    columns: ['preview ms', 'direct ms'],
+    ratio: timesTheCost,
+    rows: { 'latency-beside-large': latencyBesideLargePlans },
   },
   {
     title: 'Execute against the direct call. Lower is better.',

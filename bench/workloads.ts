@@ -106,3 +106,19 @@ export function cascade(rows: number): Workload {
     changedRows: rows,
   };
 }
+
+/** One statement that updates 100,000 rows of 30 columns. */
+export const wideStatement: Workload = {
+  seed: [
+    ...smallHandler.seed,
+    'DROP TABLE IF EXISTS wide',
+    `CREATE TABLE wide AS
+     SELECT n AS id, 0 AS quantity, ${Array.from({ length: 28 }, (_, at) => `'v' || (n + ${at}) AS c${at}`).join(', ')}
+     FROM generate_series(1, 100000) n`,
+    'ALTER TABLE wide ADD PRIMARY KEY (id)',
+    'VACUUM ANALYZE wide',
+  ],
+  handle: (manager) => manager.query('UPDATE wide SET quantity = quantity + 1'),
+  reach: { wide: 'true' },
+  changedRows: 100_000,
+};

@@ -10,6 +10,7 @@ import {
   type Type,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { bindQueuedValues } from '../adapters/queues/rxjs.js';
 import { DecisionsController as Decisions } from '../http/endpoints/decisions-controller.js';
 import { PlansController as Plans } from '../http/endpoints/plans-controller.js';
 import { HTTP_RUNTIME } from '../http/http-runtime.js';
@@ -60,6 +61,7 @@ export class PlannableModule {
   static forRootAsync<Request = AuthenticatedRequest>(
     source: PlannableModuleAsyncOptions<Request>,
   ): DynamicModule {
+    bindQueuedValues();
     const { imports, providers = [] } = ConfigurableModuleClass.registerAsync(source as never);
     // A controller's path is metadata on its class, so each registration needs classes of its own.
     const controllers = {

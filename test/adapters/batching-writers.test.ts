@@ -4,6 +4,7 @@ import { Controller, Inject, Injectable, Param, Post, UseGuards } from '@nestjs/
 import fc from 'fast-check';
 import { PlanContext, Plannable } from 'nestjs-plannable';
 import pLimit from 'p-limit-3';
+import { bufferTime, concatMap, Subject } from 'rxjs';
 import { DataSource } from 'typeorm';
 import { NameGuard, startApp, type TestApp } from '../support/app.js';
 import { hasServer } from '../support/database.js';
@@ -95,6 +96,28 @@ class Awaited {
   }
 }
 
+@Injectable()
+class WithSubject {
+  private rows$ = new Subject();
+  private subscription;
+  constructor(@Inject(DataSource) db: DataSource) {
+    this.subscription = this.rows$
+      .pipe(
+        bufferTime(20),
+        concatMap(async (ids) => store(db, ids)),
+      )
+      .subscribe();
+  }
+
+  add(id) {
+    this.rows$.next(id);
+  }
+
+  onModuleDestroy() {
+    this.subscription.unsubscribe();
+  }
+}
+
 /** Not recognised as a batching writer, so only its private copy and its timer's field protect it. */
 @Injectable()
 class WithSet {
@@ -112,7 +135,7 @@ class WithSet {
   }
 }
 
-const RECOGNISED = [WithTimer, WithFlagAndSize, WithInterval, Awaited];
+const RECOGNISED = [WithTimer, WithFlagAndSize, WithInterval, Awaited, WithSubject];
 const WRITERS = [...RECOGNISED, WithSet];
 const limit = pLimit(2);
 let app: TestApp, writer;

@@ -14,6 +14,6 @@ export function methodSourcesOf(instance: object): Map<string, string> {
 
 /** The names that follow `this.` in some code. With `followedBy`, only where that pattern comes next. */
 export function membersIn(source: string, followedBy = ''): Set<string> {
-  const matches = source.matchAll(new RegExp(String.raw`\bthis\.([\w$]+)\b${followedBy}`, 'g'));
+  const matches = source.matchAll(new RegExp(String.raw`\bthis\.([\w$]+)(?![\w$])${followedBy}`, 'g'));
   return new Set(Array.from(matches, ([, name]) => name!));
 }
