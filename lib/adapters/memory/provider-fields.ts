@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { types } from 'node:util';
 import { entryOf } from '../../plan/multimap.js';
 import { prototypesOf } from '../../plan/plain-data.js';
@@ -31,6 +32,7 @@ export function protectFields(
   sharedProviders: ReadonlySet<unknown>,
 ): void {
   const isDependency = (value: unknown): boolean =>
+    value instanceof AsyncLocalStorage ||
     sharedProviders.has(value) ||
     (providers.has(value) && !(isCollection(value) && prototypesOf(value).length === 0));
   const stateOf = (scope: Scope): PrivateState =>
