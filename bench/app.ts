@@ -14,6 +14,9 @@ import type { Workload } from './workloads.js';
 /** More than the clients of any comparison, so that none waits for a connection. */
 const POOL_SIZE = 20;
 
+/** One caller previews as fast as the machine allows. Its plans are counted as usual, and never refused. */
+const QUOTA = { plans: 2 ** 30, bytes: 2 ** 50 };
+
 /** Serves one workload at a time: `POST /work`, `/work/plan` and `/work/dry-run`. */
 export interface BenchApp {
   readonly nest: INestApplication;
@@ -32,7 +35,7 @@ export interface BenchApp {
 
 export function libraryModules(): DynamicModule[] {
   return [
-    PlannableModule.forRoot({ secret: randomBytes(32).toString('hex'), caller: () => 'bench' }),
+    PlannableModule.forRoot({ secret: randomBytes(32).toString('hex'), caller: () => 'bench', quota: QUOTA }),
     PlannableMcpModule.forRoot(),
   ];
 }

@@ -46,6 +46,7 @@ export type {
   Values,
 } from './plan/plan.js';
 export { PlanError, type Conflict, type Problem, type ProblemCode } from './plan/problem.js';
+export type { Quota } from './plan/quota.js';
 export { renderPlan, type RenderOptions } from './plan/render/render.js';
 export {
   migrationSql,

@@ -24,7 +24,7 @@ const TYPES = `
   DeliveryState EffectGroup EffectKind EffectOptions Execution InlineOptions Isolation IsolationClass Issue
   IssueInput Json Limits Manifest ManifestRead OperationInput Plan PlanEventListener PlanEventMap
   PlanListing PlanStatus PlannableModuleAsyncOptions PlannableModuleOptions PlannableOptions Policy Problem
-  ProblemCode ProviderEffect RenderOptions Reply RetentionOptions Revision Severity Shown SourceOptions
+  ProblemCode ProviderEffect Quota RenderOptions Reply RetentionOptions Revision Severity Shown SourceOptions
   TriggerDeclaration Value Values`;
 
 const TESTING_VALUES = [

@@ -5,9 +5,11 @@ import type { EventBus } from '../lifecycle/events.js';
 import { InFlightRequests } from '../lifecycle/in-flight-requests.js';
 import { DEFAULT_POLICY } from '../lifecycle/policy.js';
 import type { Services } from '../lifecycle/services.js';
+import { DEFAULT_RETENTION } from '../lifecycle/stored-plans/sweeper.js';
 import { DEFAULT_DELIVERY, OutboxWorker } from '../outbox/outbox-worker.js';
 import { Capacity, DEFAULT_CAPACITY } from '../plan/capacity.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
+import { DEFAULT_QUOTA } from '../plan/quota.js';
 import { Database } from '../postgres/index.js';
 import type { App } from '../scope/scope.js';
 import { checkBuild } from './check-build.js';
@@ -24,6 +26,7 @@ export async function createServices(
   const { allowHosts = [], allowPaths = [], triggers = {} } = options;
   const limits = withDefaults(DEFAULT_LIMITS, options.limits);
   const delivery = withDefaults(DEFAULT_DELIVERY, options.delivery);
+  const { deleteAfter, interval } = withDefaults(DEFAULT_RETENTION, options.retention);
   await checkBuild(dataSource);
   const secrets = [options.secret!].flat();
   const pools = connectionsOf(dataSource);
@@ -37,6 +40,7 @@ export async function createServices(
     secrets,
     limits,
     capacity,
+    quota: { ...withDefaults(DEFAULT_QUOTA, options.quota), keptFor: deleteAfter + interval },
     triggers,
     lease: delivery.lease,
   });

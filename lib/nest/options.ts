@@ -8,6 +8,7 @@ import type { DeliveryOptions } from '../outbox/outbox-worker.js';
 import type { CapacityOptions } from '../plan/capacity.js';
 import type { Limits } from '../plan/limits.js';
 import type { Plan } from '../plan/plan.js';
+import type { Quota } from '../plan/quota.js';
 import type { TriggerDeclarations } from '../postgres/index.js';
 import type { Class } from '../scope/arguments/class-registry.js';
 import type { ProviderEffect } from './effects/provider-effects.js';
@@ -64,6 +65,7 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
   readonly dataSource?: string;
   readonly limits?: Partial<Limits>;
   readonly capacity?: Partial<CapacityOptions>;
+  readonly quota?: Partial<Quota>;
   readonly delivery?: Partial<DeliveryOptions>;
   readonly retention?: Partial<RetentionOptions>;
 }

@@ -6,6 +6,7 @@ import { DEFAULT_CAPACITY } from '../plan/capacity.js';
 import { isIsolation } from '../plan/isolation.js';
 import { isRecord } from '../plan/json.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
+import { DEFAULT_QUOTA } from '../plan/quota.js';
 import type { PlannableModuleOptions } from './options.js';
 
 const SECRET_LENGTH = 32;
@@ -29,6 +30,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   dataSource: true,
   limits: true,
   capacity: true,
+  quota: true,
   delivery: true,
   retention: true,
   policy: true,
@@ -79,6 +81,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
   for (const [name, known] of [
     ['limits', DEFAULT_LIMITS],
     ['capacity', DEFAULT_CAPACITY],
+    ['quota', DEFAULT_QUOTA],
     ['delivery', DEFAULT_DELIVERY],
     ['retention', DEFAULT_RETENTION],
   ] as const) {

@@ -33,6 +33,7 @@ const STATUS = {
   idempotency_key_reused: 422,
   plan_required: 428,
   too_many_attempts: 429,
+  quota_exceeded: 429,
   preview_failed: 500,
   execution_failed: 500,
   busy: 503,
@@ -51,7 +52,7 @@ export interface Problem {
   readonly detail: string;
   readonly repair: string;
   readonly conflicts?: readonly Conflict[];
-  /** With `too_many_attempts`, the seconds to wait. */
+  /** With `too_many_attempts` and `quota_exceeded`, the seconds to wait. */
   readonly retry_after?: number;
 }
 

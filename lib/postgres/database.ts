@@ -13,6 +13,7 @@ import { migrate } from './store/migrations.js';
 import { Outbox } from './store/outbox.js';
 import { Outcomes } from './store/outcomes.js';
 import { Plans } from './store/plans.js';
+import { Quotas, type QuotaOptions } from './store/quotas.js';
 import { Retention } from './store/retention.js';
 import { loadParser } from './syntax/statement.js';
 import { ExecutionTransaction, type PlannedExecution } from './transactions/execution.js';
@@ -31,6 +32,7 @@ export interface DatabaseOptions {
   readonly secrets: readonly string[];
   readonly limits: Limits;
   readonly capacity: Capacity;
+  readonly quota: QuotaOptions;
   readonly triggers: TriggerDeclarations;
   /** Milliseconds after which another instance may take over the effects of one that has gone silent. */
   readonly lease: number;
@@ -42,6 +44,7 @@ type OperationView = Readonly<{ name: string; viewOf: ViewOf }>;
 /** The app's database: it runs work as a preview or as an execution, and holds the library's stores. */
 export class Database {
   readonly plans: Plans;
+  readonly quotas: Quotas;
   readonly outcomes: Outcomes;
   readonly decisions: Decisions;
   readonly guesses: Guesses;
@@ -60,7 +63,8 @@ export class Database {
     const keyring = new Keyring(options.secrets);
     this.#replica = options.replica && new ConnectionPool(options.replica);
     this.digest = keyring.digest;
-    this.plans = new Plans(pool, keyring);
+    this.quotas = new Quotas(pool, keyring, options.quota);
+    this.plans = new Plans(pool, keyring, this.quotas);
     this.outcomes = new Outcomes(pool, keyring);
     this.decisions = new Decisions(pool, keyring);
     this.guesses = new Guesses(pool, keyring);

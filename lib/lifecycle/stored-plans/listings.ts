@@ -10,6 +10,8 @@ import {
 import type { ChangeGroup, EffectGroup } from '../../plan/plan.js';
 import { refusal, type PlanError } from '../../plan/problem.js';
 import { Redactor } from '../../plan/redact/redactor.js';
+import { hidesCredential } from '../../plan/redact/values.js';
+import type { Row } from '../../plan/table.js';
 import type { Database, DeliveryState, StoredPlan } from '../../postgres/index.js';
 
 /** Deferred effects of an executed plan also say how delivery stands: in all, and for each listed item. */
@@ -56,6 +58,16 @@ export function redactPage(page: StoredPage, digest: Database['digest']): Redact
   const redactor = new Redactor(page.standIns, digest);
   if ('table' in set) return { group: changeGroup(set, redactor, page.count, null) };
   return { group: effectGroup(set, redactor, page.count, null) };
+}
+
+/** Whether a page of changes has only values that its operation shows. */
+export function hidesNothing(page: StoredPage): boolean {
+  const set = unpack(page.set);
+  if (!('table' in set)) return false;
+  const { table, items } = set;
+  const isShown = (row: Row | null): boolean =>
+    !row || table.columns.every(({ shown }, at) => shown && !hidesCredential(table, row, at, (text) => text));
+  return items.every(({ before, after }) => isShown(before) && isShown(after));
 }
 
 async function loadPage(

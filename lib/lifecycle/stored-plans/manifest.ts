@@ -8,6 +8,7 @@ import {
   type StoredPlan,
 } from '../../postgres/index.js';
 import { invalidCursor } from './listings.js';
+import { planNotFound } from './status.js';
 
 export interface ManifestRead {
   /** `database`, or the name of a `@Source`. */
@@ -50,7 +51,10 @@ export async function manifestOf(
   cursor = '0',
 ): Promise<Manifest> {
   const inputs = await plans.inputs(id, { withPages: false });
-  const listing = inputs ? listReads(inputs, digest) : ((await plans.page(id, LISTING_PAGE)) as ReadListing);
+  const listing = inputs
+    ? listReads(inputs, digest)
+    : ((await plans.page(id, LISTING_PAGE)) as ReadListing | undefined);
+  if (!listing) throw planNotFound();
   const { reads } = listing;
   if (!/^\d{1,9}$/.test(cursor) || Number(cursor) > reads.length) throw invalidCursor();
   const end = Number(cursor) + PAGE_ITEMS;

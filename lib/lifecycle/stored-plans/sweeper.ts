@@ -1,14 +1,16 @@
 import type { Database } from '../../postgres/index.js';
 import { outsideScope } from '../../scope/context.js';
 import { logger } from '../../scope/logger.js';
-import { redactPage } from './listings.js';
+import { hidesNothing, redactPage } from './listings.js';
 import { LISTING_PAGE, listReads } from './manifest.js';
 
 export interface RetentionOptions {
   /** Milliseconds after its outcome that a plan's request, hidden values and result are erased. Default 24 hours. */
   readonly eraseAfter: number;
-  /** Milliseconds after its expiry that a plan with no outcome stops answering 410 and is deleted. Default 1 hour. */
+  /** Milliseconds after it expires, is revoked, goes stale or fails that a plan is deleted. Default 1 hour. */
   readonly deleteAfter: number;
+  /** Milliseconds after its execution that a plan is deleted, once its effects are delivered. By default it is kept. */
+  readonly deleteExecutedAfter: number;
   /** Milliseconds between sweeps. Default 1 minute. */
   readonly interval: number;
 }
@@ -16,10 +18,11 @@ export interface RetentionOptions {
 export const DEFAULT_RETENTION: RetentionOptions = {
   eraseAfter: 86_400_000,
   deleteAfter: 3_600_000,
+  deleteExecutedAfter: Infinity,
   interval: 60_000,
 };
 
-/** Deletes what has expired, erases what is no longer needed, and moves the rest to the newest secret. */
+/** Deletes what has ended, erases what is no longer needed, and moves the rest to the newest secret. */
 export class Sweeper {
   #timer: NodeJS.Timeout | undefined;
   #sweeping: Promise<void> = Promise.resolve();
@@ -51,8 +54,12 @@ export class Sweeper {
 
   /** Any number of instances may sweep at once. */
   async sweep(): Promise<void> {
-    const { retention, guesses } = this.database;
-    await this.#untilDone(() => retention.deleteExpired(this.options.deleteAfter));
+    const { retention, quotas, guesses } = this.database;
+    const { deleteAfter, deleteExecutedAfter } = this.options;
+    await this.#untilDone(() => retention.deleteUnexecuted(deleteAfter));
+    if (deleteExecutedAfter < Infinity)
+      await this.#untilDone(() => retention.deleteExecuted(deleteExecutedAfter));
+    await this.#untilDone(() => quotas.releaseLapsed(deleteAfter));
     await this.#untilDone(() => this.#eraseBatch());
     await guesses.forget();
     const batches = retention.reseal();
@@ -76,11 +83,11 @@ export class Sweeper {
     const ids = await retention.dueForErasure(this.options.eraseAfter);
     for (const id of ids) {
       if (this.#stopped) break;
-      await retention.erase(
-        id,
-        (inputs) => new Map([[LISTING_PAGE, listReads(inputs, digest)]]),
-        (page) => redactPage(page, digest),
-      );
+      await retention.erase(id, {
+        keep: (inputs) => new Map([[LISTING_PAGE, listReads(inputs, digest)]]),
+        redact: (page) => redactPage(page, digest),
+        hidesNothing,
+      });
     }
     return ids.length;
   }

@@ -1,6 +1,8 @@
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
+import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
 
-const FORMAT = 1;
+/** The formats of a sealed value: JSON, and JSON that is compressed with Brotli. */
+const [PLAIN, COMPRESSED] = [1, 2];
 /** Lengths in bytes. */
 const [KEY_ID, SALT, IV, TAG] = [4, 16, 12, 16];
 const HEADER = 1 + KEY_ID + SALT + IV;
@@ -44,10 +46,23 @@ export class Keyring {
    * as `<plan id>/record`, must be given again to open it, so a value copied to another row is useless.
    */
   seal(place: string, data: unknown): Buffer {
-    const key = this.#keys[0]!;
-    const header = Buffer.concat([Buffer.of(FORMAT), key.id, randomBytes(SALT + IV)]);
-    const cipher = createCipheriv('aes-256-gcm', ...cipherInputs(key, header)).setAAD(Buffer.from(place));
-    return Buffer.concat([header, cipher.update(JSON.stringify(data)), cipher.final(), cipher.getAuthTag()]);
+    return this.#encrypt(place, PLAIN, JSON.stringify(data));
+  }
+
+  /** Like `seal`, but smaller and slower. The size tells something of the content, so it is for redacted data only. */
+  sealCompressed(place: string, data: unknown): Buffer {
+    const params = { [constants.BROTLI_PARAM_QUALITY]: 5 };
+    return this.#encrypt(place, COMPRESSED, brotliCompressSync(JSON.stringify(data), { params }));
+  }
+
+  /** The same value in the same format, under the newest secret. Undefined if it is damaged or cannot be opened. */
+  reseal(place: string, bytea: string): Buffer | undefined {
+    try {
+      const opened = this.#decrypt(place, bytea);
+      return opened && this.#encrypt(place, opened.format, opened.content);
+    } catch {
+      return undefined;
+    }
   }
 
   /** Seals one part of a record. Returns the id and the sealed part, as `$1` and `$2` for a statement that stores it. */
@@ -57,13 +72,9 @@ export class Keyring {
 
   /** Decrypts a `bytea` in text form. Undefined if there is no value, or if none of the secrets sealed it. */
   open<T>(place: string, bytea: string | null | undefined): T | undefined {
-    if (!bytea) return undefined;
-    const sealed = Buffer.from(bytea.slice('\\x'.length), 'hex');
-    const key = this.#keys.find(({ id }) => id.equals(sealed.subarray(1, 1 + KEY_ID)));
-    if (!key || sealed[0] !== FORMAT) return undefined;
-    const decipher = createDecipheriv('aes-256-gcm', ...cipherInputs(key, sealed), { authTagLength: TAG });
-    decipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG));
-    const json = Buffer.concat([decipher.update(sealed.subarray(HEADER, -TAG)), decipher.final()]);
+    const opened = bytea ? this.#decrypt(place, bytea) : undefined;
+    if (!opened) return undefined;
+    const json = opened.format === COMPRESSED ? brotliDecompressSync(opened.content) : opened.content;
     return JSON.parse(json.toString()) as T;
   }
 
@@ -74,6 +85,26 @@ export class Keyring {
     } catch {
       return undefined;
     }
+  }
+
+  #encrypt(place: string, format: number, content: string | Buffer): Buffer {
+    const key = this.#keys[0]!;
+    const header = Buffer.concat([Buffer.of(format), key.id, randomBytes(SALT + IV)]);
+    const cipher = createCipheriv('aes-256-gcm', ...cipherInputs(key, header)).setAAD(Buffer.from(place));
+    return Buffer.concat([header, cipher.update(content), cipher.final(), cipher.getAuthTag()]);
+  }
+
+  #decrypt(place: string, bytea: string): { format: number; content: Buffer } | undefined {
+    const sealed = Buffer.from(bytea.slice('\\x'.length), 'hex');
+    const [format] = sealed;
+    const key = this.#keys.find(({ id }) => id.equals(sealed.subarray(1, 1 + KEY_ID)));
+    if (!key || (format !== PLAIN && format !== COMPRESSED)) return undefined;
+    const decipher = createDecipheriv('aes-256-gcm', ...cipherInputs(key, sealed), { authTagLength: TAG });
+    decipher.setAAD(Buffer.from(place)).setAuthTag(sealed.subarray(-TAG));
+    return {
+      format,
+      content: Buffer.concat([decipher.update(sealed.subarray(HEADER, -TAG)), decipher.final()]),
+    };
   }
 }
 

@@ -102,6 +102,22 @@ const MIGRATIONS: readonly (readonly string[])[] = [
   expiries bigint[] NOT NULL
 )`,
   ],
+  [
+    `CREATE TABLE plannable.usage (
+  owner text PRIMARY KEY,
+  plans integer NOT NULL,
+  bytes bigint NOT NULL
+)`,
+    `CREATE TABLE plannable.charge (
+  plan_id text PRIMARY KEY,
+  owner text NOT NULL,
+  bytes bigint NOT NULL,
+  is_open boolean NOT NULL DEFAULT true,
+  ends_at timestamptz NOT NULL
+)`,
+    `CREATE INDEX charge_owner ON plannable.charge (owner, is_open, ends_at)`,
+    `CREATE INDEX outcome_age ON plannable.outcome (status, decided_at)`,
+  ],
 ];
 
 const CREATE_SCHEMA = 'CREATE SCHEMA IF NOT EXISTS plannable';

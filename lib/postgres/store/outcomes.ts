@@ -13,6 +13,14 @@ export type PlanOutcome = RefusedOutcome | (ExecutedOutcome & Readonly<{ status:
 
 type OutcomeStatus = PlanOutcome['status'];
 
+/**
+ * Deleting a plan deletes its outcome too, so a claim needs the plan's row, and keeps it locked against a sweep. No
+ * execution writes that table, so reading it makes none of them conflict.
+ */
+const CLAIM = `
+  INSERT INTO plannable.outcome (plan_id, status) SELECT id, 'executed' FROM plannable.plan WHERE id = $1 FOR KEY SHARE`;
+
+/** The plan has an outcome, or has been deleted. */
 export class AlreadyDecided extends Error {
   override readonly name = 'AlreadyDecided';
 }
@@ -26,11 +34,10 @@ export class Outcomes {
 
   /** Marks the plan as executed, as an execution's first write. It waits for any other execution of the plan. */
   async claim(connection: Connection, id: string): Promise<void> {
-    try {
-      await connection.query(`INSERT INTO plannable.outcome (plan_id, status) VALUES ($1, 'executed')`, [id]);
-    } catch (error) {
+    const { rowCount } = await connection.query(CLAIM, [id]).catch((error: unknown) => {
       throw sqlState(error) === '23505' ? new AlreadyDecided() : error;
-    }
+    });
+    if (rowCount === 0) throw new AlreadyDecided();
   }
 
   complete(connection: Connection, executed: ExecutedOutcome): void {

@@ -8,6 +8,8 @@ import { arrayOf } from '../wire/sql.js';
 import { fromStoredInputs, toStoredInputs, type ExecutionInputs } from './execution-inputs.js';
 import type { Keyring } from './keyring.js';
 import type { PlanOutcome } from './outcomes.js';
+import type { Quotas } from './quotas.js';
+import { deletePlans } from './retention.js';
 
 /** The part of a plan that its caller may see, and who that is. */
 interface PlanRecord {
@@ -26,8 +28,6 @@ export interface StoredPlan extends PlanRecord {
 /** `last` is the `after` with which to ask for the next plans, if there may be more. */
 type PlanList = Readonly<{ found: StoredPlan[]; last: string | undefined }>;
 
-type Page = readonly [name: string, contents: unknown];
-
 const SELECT = `
   SELECT p.id, p.record, o.status, o.problem, e.record, a.record, a.position
   FROM plannable.plan p
@@ -37,32 +37,41 @@ const SELECT = `
 
 const INSERT = `INSERT INTO plannable.plan (id, operation, expires_at, record, script, idempotency) VALUES ($1, $2, $3, $4, $5, $6)`;
 
-export function insertPage(connection: Connection, keyring: Keyring, id: string, [name, page]: Page): void {
-  const [, sealed] = keyring.sealPart(id, name, page);
-  connection.defer('INSERT INTO plannable.page VALUES ($1, $2, $3)', [id, name, sealed]);
-}
+const INSERT_PAGE = 'INSERT INTO plannable.page VALUES ($1, $2, $3)';
 
 export class Plans {
   constructor(
     private readonly pool: ConnectionPool,
     private readonly keyring: Keyring,
+    private readonly quotas: Quotas,
   ) {}
 
-  /** Returns false, and stores nothing, if another plan has the idempotency key. */
+  /** Returns false, and stores nothing, if another plan has the idempotency key. Throws if over the quota. */
   async save(id: string, record: PlanRecord, inputs: ExecutionInputs, key?: string): Promise<boolean> {
     const { rest, pages } = paginate(inputs.capture, 'planned');
     const { operation, expires_at, approval } = record.plan;
     const sealedRecord = this.keyring.seal(`${id}/record`, record);
     const sealedInputs = this.keyring.seal(`${id}/script`, toStoredInputs({ ...inputs, capture: rest }));
     const keyDigest = key ? this.keyring.digest(key) : null;
+    const sealedPages = [...pages].map(
+      ([name, page]) => [name, this.keyring.seal(`${id}/${name}`, page)] as const,
+    );
+    const bytes = sealedPages.reduce(
+      (sum, [, page]) => sum + page.length,
+      sealedRecord.length + sealedInputs.length,
+    );
     try {
-      await this.pool.use((connection) => {
-        // A plan that a crash loses is only previewed again. Executing a plan flushes it to disk first.
-        connection.defer(WITHOUT_FSYNC);
-        this.addPages(connection, id, pages);
-        if (approval.required) connection.defer('INSERT INTO plannable.approval (plan_id) VALUES ($1)', [id]);
-        return connection.query(INSERT, [id, operation, expires_at, sealedRecord, sealedInputs, keyDigest]);
-      });
+      await this.quotas.spend(
+        { planId: id, caller: record.caller, bytes, expiresAt: expires_at! },
+        (connection) => {
+          // A plan that a crash loses is only previewed again. Executing a plan flushes it to disk first.
+          connection.defer(WITHOUT_FSYNC);
+          for (const page of sealedPages) connection.defer(INSERT_PAGE, [id, ...page]);
+          if (approval.required)
+            connection.defer('INSERT INTO plannable.approval (plan_id) VALUES ($1)', [id]);
+          return connection.query(INSERT, [id, operation, expires_at, sealedRecord, sealedInputs, keyDigest]);
+        },
+      );
       return true;
     } catch (error) {
       if (key && sqlState(error) === '23505') return false;
@@ -71,7 +80,8 @@ export class Plans {
   }
 
   addPages(connection: Connection, id: string, pages: ReadonlyMap<string, StoredPage>): void {
-    for (const page of pages) insertPage(connection, this.keyring, id, page);
+    for (const [name, page] of pages)
+      connection.defer(INSERT_PAGE, [id, name, this.keyring.seal(`${id}/${name}`, page)]);
   }
 
   find(id: string): Promise<StoredPlan | undefined> {
@@ -136,11 +146,10 @@ export class Plans {
 
   /** Removes every trace of these plans, undelivered effects included. */
   async erase(ids: readonly string[]): Promise<void> {
-    await this.pool.use(async (connection) => {
-      for (const table of ['approval', 'attempt', 'intent', 'outbox', 'page', 'execution', 'outcome']) {
-        connection.defer(`DELETE FROM plannable.${table} WHERE plan_id = ANY ($1::text[])`, [arrayOf(ids)]);
-      }
-      await connection.query('DELETE FROM plannable.plan WHERE id = ANY ($1::text[])', [arrayOf(ids)]);
+    await this.pool.use((connection) => {
+      connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
+      deletePlans(connection, ids);
+      return connection.query('COMMIT');
     });
   }
 }

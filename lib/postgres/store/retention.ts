@@ -1,26 +1,40 @@
 import type { RedactedPage, StoredPage } from '../../plan/paging/pages.js';
 import type { ConnectionPool } from '../wire/connection-pool.js';
+import type { Connection } from '../wire/connection.js';
 import { arrayOf } from '../wire/sql.js';
 import { fromStoredInputs, type ExecutionInputs } from './execution-inputs.js';
 import { keyIdOf, type Keyring } from './keyring.js';
 import type { ExecutedOutcome } from './outcomes.js';
-import { insertPage } from './plans.js';
+import { releaseCharges } from './quotas.js';
 import { reseal } from './rotation.js';
 
 const BATCH = 500;
 const AGO = `now() - $1 * interval '1 ms'`;
 
-/** Deletes expired plans with no outcome. One with an intent stays, since resolving that gives it an outcome. */
-const DELETE_PLANS = `
-  WITH due AS MATERIALIZED (
-    SELECT id FROM plannable.plan p WHERE script IS NOT NULL AND expires_at < ${AGO}
-      AND NOT EXISTS (SELECT FROM plannable.outcome WHERE plan_id = p.id)
-      AND NOT EXISTS (SELECT FROM plannable.intent WHERE plan_id = p.id)
-    LIMIT ${BATCH} FOR UPDATE SKIP LOCKED),
-  pages AS (DELETE FROM plannable.page WHERE plan_id IN (TABLE due)),
-  approvals AS (DELETE FROM plannable.approval WHERE plan_id IN (TABLE due)),
-  attempts AS (DELETE FROM plannable.attempt WHERE plan_id IN (TABLE due))
-  DELETE FROM plannable.plan WHERE id IN (TABLE due)`;
+const BEGIN = 'BEGIN ISOLATION LEVEL READ COMMITTED';
+
+/** A plan stays while it has an effect to deliver, a dead letter, or an intent that may yet queue compensations. */
+const isSettled = (id: string): string => `
+  NOT EXISTS (SELECT FROM plannable.intent WHERE plan_id = ${id})
+  AND NOT EXISTS (SELECT FROM plannable.outbox WHERE plan_id = ${id} AND state IN ('pending', 'dead'))`;
+
+/** Selects and locks plans to delete. `only` narrows the search. */
+type Due = (only: string) => string;
+
+const EXPIRED: Due = (only) => `
+  SELECT id FROM plannable.plan p WHERE script IS NOT NULL AND expires_at < ${AGO} ${only && `AND id = ${only}`}
+    AND NOT EXISTS (SELECT FROM plannable.outcome WHERE plan_id = p.id) AND ${isSettled('p.id')}
+  LIMIT ${BATCH} FOR UPDATE SKIP LOCKED`;
+
+const endedAs =
+  (statuses: string): Due =>
+  (only) => `
+  SELECT plan_id FROM plannable.outcome o WHERE status IN (${statuses}) AND decided_at < ${AGO}
+    ${only && `AND plan_id = ${only}`} AND ${isSettled('o.plan_id')}
+  LIMIT ${BATCH} FOR UPDATE SKIP LOCKED`;
+
+const REFUSED = endedAs(`'stale', 'failed', 'revoked'`);
+const EXECUTED = endedAs(`'executed'`);
 
 const DELETE_DECISIONS = `
   WITH due AS MATERIALIZED (
@@ -37,6 +51,28 @@ const DUE_FOR_ERASURE = `
 
 const LOCK_INPUTS = 'SELECT script FROM plannable.plan WHERE id = $1 AND script IS NOT NULL FOR UPDATE';
 
+const SELECT_PAGE = 'SELECT contents FROM plannable.page WHERE plan_id = $1 AND name = $2';
+
+const PUT_PAGE = `
+  INSERT INTO plannable.page VALUES ($1, $2, $3) ON CONFLICT (plan_id, name) DO UPDATE SET contents = excluded.contents`;
+
+/** What erasure needs to know of a plan's contents. */
+export interface Erasure {
+  /** The pages to add in place of the execution inputs. */
+  readonly keep: (inputs: ExecutionInputs) => ReadonlyMap<string, unknown>;
+  readonly redact: (page: StoredPage) => RedactedPage;
+  readonly hidesNothing: (page: StoredPage) => boolean;
+}
+
+/** Deletes all that is stored of these plans, in the connection's READ COMMITTED transaction. */
+export function deletePlans(connection: Connection, ids: readonly string[]): void {
+  // The plan goes before its outcome, since a claim takes them in that order too.
+  connection.defer('DELETE FROM plannable.plan WHERE id = ANY ($1::text[])', [arrayOf(ids)]);
+  for (const table of ['approval', 'attempt', 'intent', 'outbox', 'page', 'execution', 'outcome'])
+    connection.defer(`DELETE FROM plannable.${table} WHERE plan_id = ANY ($1::text[])`, [arrayOf(ids)]);
+  releaseCharges(connection, ids);
+}
+
 /** Deletes, erases and re-encrypts stored records for the sweeper. Each call does one batch. */
 export class Retention {
   constructor(
@@ -44,11 +80,14 @@ export class Retention {
     private readonly keyring: Keyring,
   ) {}
 
-  async deleteExpired(grace: number): Promise<number> {
-    const results = await this.pool.use((connection) =>
-      Promise.all([DELETE_PLANS, DELETE_DECISIONS].map((text) => connection.query(text, [String(grace)]))),
-    );
-    return results.reduce((sum, { rowCount }) => sum + rowCount!, 0);
+  /** Deletes the decisions, and the plans that never executed, that ended more than `grace` milliseconds ago. */
+  async deleteUnexecuted(grace: number): Promise<number> {
+    const decisions = await this.pool.query(DELETE_DECISIONS, [String(grace)]);
+    return decisions.rowCount! + (await this.#delete(EXPIRED, grace)) + (await this.#delete(REFUSED, grace));
+  }
+
+  deleteExecuted(age: number): Promise<number> {
+    return this.#delete(EXECUTED, age);
   }
 
   /** Starts re-encrypting what older secrets sealed. Undefined if the app has no older secret. */
@@ -61,30 +100,24 @@ export class Retention {
     return rows.map(([id]) => id!);
   }
 
-  /** Removes a plan's execution inputs and result, and redacts its pages. `keep` gives pages to add from the inputs. */
-  async erase(
-    id: string,
-    keep: (inputs: ExecutionInputs) => ReadonlyMap<string, unknown>,
-    redact: (page: StoredPage) => RedactedPage,
-  ): Promise<void> {
+  /** Removes a plan's execution inputs and result, and redacts its pages. */
+  async erase(id: string, erasure: Erasure): Promise<void> {
     const { keyring } = this;
     await this.pool.use(async (connection) => {
-      connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
+      connection.defer(BEGIN);
       const [locked, , pages, executions] = await Promise.all([
         connection.query(LOCK_INPUTS, [id]),
         connection.query('UPDATE plannable.plan SET script = NULL, idempotency = NULL WHERE id = $1', [id]),
-        connection.query('SELECT name, contents FROM plannable.page WHERE plan_id = $1', [id]),
+        connection.query('SELECT name FROM plannable.page WHERE plan_id = $1', [id]),
         connection.query('SELECT record FROM plannable.execution WHERE plan_id = $1', [id]),
       ]);
       if (locked.rowCount === 0) return connection.rollback();
 
       const inputs = fromStoredInputs(keyring.tryOpen(`${id}/script`, locked.rows[0]![0]!));
-      connection.defer('DELETE FROM plannable.page WHERE plan_id = $1', [id]);
-      for (const page of inputs ? keep(inputs) : []) insertPage(connection, keyring, id, page);
-      for (const [name, contents] of pages.rows) {
-        const page = keyring.tryOpen<StoredPage>(`${id}/${name}`, contents);
-        if (page) insertPage(connection, keyring, id, [name!, redact(page)]);
-      }
+      for (const [name, page] of inputs ? erasure.keep(inputs) : [])
+        connection.defer(PUT_PAGE, [id, name, keyring.sealCompressed(`${id}/${name}`, page)]);
+      // One page at a time, so that a large plan takes little memory and lets other requests in between.
+      for (const [name] of pages.rows) await this.#erasePage(connection, id, name!, erasure);
       for (const [sealed] of executions.rows) {
         const executed = keyring.tryOpen<ExecutedOutcome>(`${id}/execution`, sealed);
         const result = { status: executed?.execution.result.status, headers: {}, body: { $erased: true } };
@@ -93,6 +126,33 @@ export class Retention {
         connection.defer('UPDATE plannable.execution SET record = $2 WHERE plan_id = $1', values);
       }
       await connection.query('COMMIT');
+    });
+  }
+
+  /** A redacted page repeats its column names in every row, so it is compressed. */
+  async #erasePage(connection: Connection, id: string, name: string, erasure: Erasure): Promise<void> {
+    const place = `${id}/${name}`;
+    const hex = (await connection.query(SELECT_PAGE, [id, name])).rows[0]?.[0] ?? '';
+    const page = this.keyring.tryOpen<StoredPage>(place, hex);
+    if (!page)
+      return connection.defer('DELETE FROM plannable.page WHERE plan_id = $1 AND name = $2', [id, name]);
+    const redacted = this.keyring.sealCompressed(place, erasure.redact(page));
+    // A row's revision takes more room than a very narrow row does.
+    if (redacted.length * 2 > hex.length && erasure.hidesNothing(page)) return;
+    connection.defer(PUT_PAGE, [id, name, redacted]);
+  }
+
+  #delete(due: Due, age: number): Promise<number> {
+    return this.pool.use(async (connection) => {
+      const idsOf = async (text: string, ...values: string[]): Promise<string[]> =>
+        (await connection.query(text, [String(age), ...values])).rows.map(([id]) => id!);
+      connection.defer(BEGIN);
+      const locked = await idsOf(due(''));
+      // An execution may have committed between that statement's snapshot and its locks, so it is asked again.
+      const ids = locked.length > 0 ? await idsOf(due('ANY ($2::text[])'), arrayOf(locked)) : [];
+      if (ids.length > 0) deletePlans(connection, ids);
+      await connection.query('COMMIT');
+      return ids.length;
     });
   }
 }

@@ -40,9 +40,9 @@ export async function* reseal(pool: ConnectionPool, keyring: Keyring): AsyncGene
       let count = 0;
       for (const [id, place, sealed] of rows) {
         after = id!;
-        const data = keyring.tryOpen(place!, sealed!);
-        if (data === undefined) continue;
-        await pool.query(update, [id!, place!, sealed!, keyring.seal(place!, data)]);
+        const resealed = keyring.reseal(place!, sealed!);
+        if (!resealed) continue;
+        await pool.query(update, [id!, place!, sealed!, resealed]);
         count++;
       }
       yield count;

@@ -52,7 +52,7 @@ it('deletes expired plans and decisions on its own, and keeps the rest', async (
 });
 
 it('erases hidden values and results, while pages and manifests read the same', async () => {
-  const office = await fresh();
+  const office = await fresh({ retention: { deleteAfter: 48 * 3_600_000 } });
   const [stale, revoked] = [
     await office.preview('a', { count: 520 }),
     await office.preview('b', { count: 25 }),
