@@ -66,7 +66,7 @@ describe('the quota of bytes', () => {
 
   it('ends a loop that previews and revokes, until its plans are deleted', async () => {
     const office = await start({ options });
-    const answers: any[] = [];
+    const answers: unknown[] = [];
     for (let turn = 0; turn < 12; turn++) {
       const { status, body } = await office.tryPreview('a', { count: 300 });
       answers.push(body);
