@@ -26,16 +26,16 @@ export async function runHandler(run: HandlerRun, mode: ScopeMode): Promise<Hand
   try {
     const answer = await scope.supervise(() => run.held.run(scope)).catch(unlessBlocker);
     if (scope.session.fatalError) throw scope.session.fatalError;
-    return { answer, scope, capture: captureOf(scope) };
+    return { answer, scope, capture: await captureOf(scope) };
   } catch (error) {
     await scope.discard();
     throw error;
   }
 }
 
-function captureOf({ transaction, session, effects, call }: Scope): Capture {
+async function captureOf({ transaction, session, effects, call }: Scope): Promise<Capture> {
   return {
-    changes: transaction.changes(),
+    changes: await transaction.changes(),
     effects: effects.sets,
     inlineCalls: call.inline.calls,
     traces: session.traces,

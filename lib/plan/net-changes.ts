@@ -1,5 +1,6 @@
 import type { ChangeSet, RowChange, Write } from './capture.js';
 import { entryOf, groupBy } from './multimap.js';
+import { filterInSteps, forEachInSteps, mapInSteps, type Steps } from './pacing.js';
 import type { Action, Cause } from './plan.js';
 import { positionsWhere, rowIdentity, type Row, type TableView, type ViewOf } from './table.js';
 
@@ -20,26 +21,32 @@ const NONE: readonly number[] = [];
  * Reduces a run's writes to what differs at its end. A row that is inserted and then updated is one insert, and a row
  * that is inserted and then deleted is nothing.
  */
-export function netChanges(writes: readonly Write[], viewOf: ViewOf): ChangeSet[] {
-  return [...groupBy(writes, (write) => write.table.name).values()].flatMap((ofTable) => {
+export function* netChanges(writes: readonly Write[], viewOf: ViewOf): Steps<ChangeSet[]> {
+  const sets: ChangeSet[] = [];
+  for (const ofTable of groupBy(writes, (write) => write.table.name).values()) {
     const table = viewOf(ofTable[0]!.table);
-    const deletedAt = table.columns.findIndex((column) => column.role === 'deletedAt');
-    const isSoftDelete = ({ before, after }: History): boolean =>
-      deletedAt >= 0 && before?.[deletedAt] === null && typeof after?.[deletedAt] === 'string';
+    const histories = yield* mergeReplaced(table, yield* rowHistories(table, ofTable));
+    for (const group of yield* groupChanged(table, histories)) sets.push(yield* toChangeSet(table, group));
+  }
+  return sets;
+}
 
-    const groups: HistoryGroup[] = [];
-    for (const row of mergeReplaced(table, rowHistories(table, ofTable))) {
-      if (!isChange(row)) continue;
-      const [action, softDelete, { cause }] = [actionOf(row), isSoftDelete(row), row];
-      const group = groups.find(
-        (other) =>
-          other.action === action && other.softDelete === softDelete && isSameCause(other.cause, cause),
-      );
-      if (group) group.rows.push(row);
-      else groups.push({ action, softDelete, cause, rows: [row] });
-    }
-    return groups.map((group) => toChangeSet(table, group));
+function* groupChanged(table: TableView, histories: readonly History[]): Steps<HistoryGroup[]> {
+  const deletedAt = table.columns.findIndex((column) => column.role === 'deletedAt');
+  const isSoftDelete = ({ before, after }: History): boolean =>
+    deletedAt >= 0 && before?.[deletedAt] === null && typeof after?.[deletedAt] === 'string';
+  const groups: HistoryGroup[] = [];
+  yield* forEachInSteps(histories, (row) => {
+    if (!isChange(row)) return;
+    const [action, softDelete, { cause }] = [actionOf(row), isSoftDelete(row), row];
+    const group = groups.find(
+      (other) =>
+        other.action === action && other.softDelete === softDelete && isSameCause(other.cause, cause),
+    );
+    if (group) group.rows.push(row);
+    else groups.push({ action, softDelete, cause, rows: [row] });
   });
+  return groups;
 }
 
 export function actionOf({ before, after }: RowChange): Action {
@@ -51,7 +58,7 @@ export function changesColumn({ before, after, unknown }: RowChange, position: n
   return before?.[position] !== after?.[position] || unknown?.includes(position) === true;
 }
 
-function rowHistories(table: TableView, writes: readonly Write[]): History[] {
+function* rowHistories(table: TableView, writes: readonly Write[]): Steps<History[]> {
   const histories: History[] = [];
   const byCurrentKey = new Map<string, History[]>();
   const volatile = positionsWhere(table, (column) => column.volatile);
@@ -60,10 +67,10 @@ function rowHistories(table: TableView, writes: readonly Write[]): History[] {
   for (const write of writes) {
     const random = volatile.filter((position) => write.assigned.includes(position));
     // Every old key is looked up before any new one is recorded, since one statement can swap keys.
-    const earlier = write.rows.map(({ before }) =>
+    const earlier = yield* mapInSteps(write.rows, ({ before }) =>
       before && byCurrentKey.size > 0 ? byCurrentKey.get(rowIdentity(table, before))?.pop() : undefined,
     );
-    write.rows.forEach((row, index) => {
+    yield* forEachInSteps(write.rows, (row, index) => {
       let history = earlier[index];
       if (!history) {
         history = { before: row.before, after: null, cause: write.cause, assigned: NONE, unknown: NONE };
@@ -102,10 +109,10 @@ function union(a: readonly number[], b: readonly number[]): readonly number[] {
 }
 
 /** A row deleted and inserted again under the same key is one update. */
-function mergeReplaced(table: TableView, histories: History[]): History[] {
-  const inserted = histories.filter((row) => !row.before && row.after);
+function* mergeReplaced(table: TableView, histories: History[]): Steps<History[]> {
+  const inserted = yield* filterInSteps(histories, (row) => !row.before && row.after);
   if (inserted.length === 0) return histories;
-  const deletions = histories.filter((row) => row.before && !row.after);
+  const deletions = yield* filterInSteps(histories, (row) => row.before && !row.after);
   if (deletions.length === 0) return histories;
   const deleted = groupBy(deletions, (row) => rowIdentity(table, row.before!));
   for (const row of inserted) {
@@ -124,15 +131,17 @@ function isSameCause(a: Cause, b: Cause): boolean {
   return a === b || (a.type === 'cascade' && b.type === 'cascade' ? a.from === b.from : a.type === b.type);
 }
 
-function toChangeSet(table: TableView, { rows, ...group }: HistoryGroup): ChangeSet {
+function* toChangeSet(table: TableView, { rows, ...group }: HistoryGroup): Steps<ChangeSet> {
   const { action } = group;
-  // A hidden column is listed whenever it is assigned. Saying whether it changed would confirm a guess at its value.
-  const columns = positionsWhere(table, ({ shown }, position) => {
-    const isAssigned = (row: History): boolean => row.assigned.includes(position);
-    if (action !== 'update') return action === 'insert' && rows.some(isAssigned);
-    return rows.some((row) => changesColumn(row, position) || (!shown && isAssigned(row)));
+  const isListed = table.columns.map(() => false);
+  yield* forEachInSteps(action === 'delete' ? [] : rows, (row) => {
+    // A hidden column is listed whenever it is assigned. Saying whether it changed would confirm a guess at its value.
+    for (const at of row.assigned) isListed[at] ||= action === 'insert' || !table.columns[at]!.shown;
+    if (action === 'update')
+      for (let at = 0; at < isListed.length; at++) isListed[at] ||= changesColumn(row, at);
   });
-  const items = rows.map(({ before, after, unknown }) =>
+  const columns = positionsWhere(table, (_column, at) => isListed[at]);
+  const items = yield* mapInSteps(rows, ({ before, after, unknown }) =>
     after && unknown.length > 0 ? { before, after, unknown } : { before, after },
   );
   return { table, ...group, columns, items };

@@ -1,6 +1,8 @@
-import type { Capacity } from '../plan/capacity.js';
+import type { MemoryMeter } from '../plan/capacity.js';
+import type { Capture } from '../plan/capture.js';
 import { Findings } from '../plan/issue.js';
 import { Budget, type Limits } from '../plan/limits.js';
+import { hasPages } from '../plan/paging/pages.js';
 import type { ViewOf } from '../plan/table.js';
 import { Catalog, CatalogCache } from './catalog/catalog.js';
 import type { Run } from './session/run.js';
@@ -31,7 +33,6 @@ export interface DatabaseOptions {
   /** Newest first. They encrypt what is stored. */
   readonly secrets: readonly string[];
   readonly limits: Limits;
-  readonly capacity: Capacity;
   readonly quota: QuotaOptions;
   readonly triggers: TriggerDeclarations;
   /** Milliseconds after which another instance may take over the effects of one that has gone silent. */
@@ -87,23 +88,25 @@ export class Database {
    * Runs work that can change nothing, on a replica if one is less than `maxLag` ms behind. The work must end its
    * transaction.
    */
-  preview<T>(
+  async preview<T>(
     operation: OperationView,
     maxLag: number,
     work: (transaction: PreviewTransaction) => Promise<T>,
+    meter?: MemoryMeter,
   ): Promise<T> {
-    const begin = (run: Run, lag: number): Promise<T> =>
-      work(new PreviewTransaction(run, operation.viewOf, this.guesses, lag));
-    return this.options.capacity.admit(async () => {
-      const onReplica =
-        maxLag > 0 &&
-        this.#replica &&
-        (await tryReplica(this.#replica, this.pool, maxLag, (connection, lag) =>
-          begin({ ...this.#newRun(connection, operation), primary: this.pool }, lag),
-        ));
-      if (onReplica) return onReplica.result;
-      return this.pool.use((connection) => begin(this.#newRun(connection, operation), 0));
-    });
+    const begin = (run: Run, lag: number): Promise<T> => {
+      run.connection.meter = meter;
+      const transaction = new PreviewTransaction(run, operation.viewOf, this.guesses, lag);
+      return work(transaction).finally(() => transaction.forgetRows());
+    };
+    const onReplica =
+      maxLag > 0 &&
+      this.#replica &&
+      (await tryReplica(this.#replica, this.pool, maxLag, (connection, lag) =>
+        begin({ ...this.#newRun(connection, operation), primary: this.pool }, lag),
+      ));
+    if (onReplica) return onReplica.result;
+    return this.pool.use((connection) => begin(this.#newRun(connection, operation), 0));
   }
 
   /** Runs work that carries out a plan. The work must commit, or throw to roll everything back. */
@@ -111,13 +114,33 @@ export class Database {
     operation: OperationView,
     planned: PlannedExecution,
     work: (transaction: ExecutionTransaction) => Promise<T>,
+    meter: MemoryMeter,
   ): Promise<T> {
-    return this.options.capacity.admit(() =>
-      this.pool.use((connection) => {
-        const run = this.#newRun(connection, operation, planned.inputs.writableTables);
-        return work(new ExecutionTransaction(run, operation.viewOf, this, planned));
-      }),
-    );
+    return this.pool.use((connection) => {
+      connection.meter = meter;
+      const run = this.#newRun(connection, operation, planned.inputs.writableTables);
+      const transaction = new ExecutionTransaction(run, operation.viewOf, this, planned);
+      return work(transaction).finally(() => transaction.forgetRows());
+    });
+  }
+
+  /**
+   * Fills in a capture's long groups, for an execution. It claims the plan meanwhile, so it waits for any other
+   * execution, and throws `AlreadyDecided` with nothing loaded if that one commits. The execution's own transaction does
+   * not do this, since under SERIALIZABLE a read of the pages would conflict with every other plan's.
+   */
+  async loadPages(planId: string, capture: Capture, meter: MemoryMeter): Promise<Capture> {
+    if (!hasPages(capture)) return capture;
+    return this.pool.use(async (connection) => {
+      connection.meter = meter;
+      connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
+      const [, whole] = await Promise.all([
+        this.outcomes.claim(connection, planId),
+        this.plans.withPages(connection, planId, capture),
+      ]);
+      await connection.rollback();
+      return whole;
+    });
   }
 
   #newRun(connection: Connection, { name }: OperationView, writableTables: readonly number[] = []): Run {

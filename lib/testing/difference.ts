@@ -2,6 +2,7 @@ import type { Capture, ChangeSet, EffectSet, RowChange } from '../plan/capture.j
 import { compare, type Mismatch } from '../plan/compare/compare.js';
 import { groupBy } from '../plan/multimap.js';
 import { actionOf } from '../plan/net-changes.js';
+import { atOnce } from '../plan/pacing.js';
 import { differsIn, rowIdentity, type Row, type TableView, type ViewOf } from '../plan/table.js';
 import { changedSequences, changedTables, type Dump } from '../postgres/index.js';
 
@@ -36,7 +37,7 @@ export function mismatches(planned: Capture, observed: Capture, exempt: readonly
       ({ type, kind, withheld }) => kind !== 'derived' && !withheld && !unchecked.has(type),
     ),
   });
-  return compare(comparable(planned), comparable(observed));
+  return atOnce(compare(comparable(planned), comparable(observed)));
 }
 
 /**

@@ -1,6 +1,7 @@
 import type { Capture, RowChange, Write } from '../../lib/plan/capture.js';
 import { netChanges } from '../../lib/plan/net-changes.js';
 import type { ColumnView, Row, TableView } from '../../lib/plan/table.js';
+import { atOnce } from '../../lib/plan/pacing.js';
 
 export const NOW = Date.parse('2027-01-02T12:00:00Z');
 
@@ -29,7 +30,7 @@ export const insert = (to: TableView, ...rows: Row[]) =>
 export const update = (to: TableView, before: Row, after: Row) => write(to, [{ before, after }]);
 export const remove = (to: TableView, before: Row) => write(to, [{ before, after: null }]);
 
-export const fold = (writes: Write[]) => netChanges(writes, (shape) => shape as TableView);
+export const fold = (writes: Write[]) => atOnce(netChanges(writes, (shape) => shape as TableView));
 
 export function capture(writes: Write[], more: Partial<Capture> = {}): Capture {
   return {

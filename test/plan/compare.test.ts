@@ -1,4 +1,5 @@
 import { compare } from '../../lib/plan/compare/compare.js';
+import { atOnce } from '../../lib/plan/pacing.js';
 import { capture, column, insert, NOW, remove, table, update, write } from './captures.js';
 
 const order = table('order', ['id', 'text']);
@@ -23,9 +24,11 @@ const mail = (...texts: string[]) => ({
 
 /** The mismatches with a run that was made a minute after the preview. */
 const verdicts = (planned, observed, plan = {}, run = {}) =>
-  compare(
-    capture(planned, { standIns, ...plan }),
-    capture(observed, { startedAt: NOW + MINUTE, endedAt: NOW + MINUTE, ...run }),
+  atOnce(
+    compare(
+      capture(planned, { standIns, ...plan }),
+      capture(observed, { startedAt: NOW + MINUTE, endedAt: NOW + MINUTE, ...run }),
+    ),
   ).map(({ kind, moved }) => `${moved ? 'stale' : 'diverged'} ${kind}`);
 
 describe('a stand-in for the generated key 7', () => {

@@ -2,6 +2,7 @@ import type { Capture } from '../../plan/capture.js';
 import { compare } from '../../plan/compare/compare.js';
 import { diverged, explain, stale } from '../../plan/compare/explain.js';
 import type { Blocker } from '../../plan/issue.js';
+import { paced } from '../../plan/pacing.js';
 import type { Reply } from '../../plan/plan.js';
 import { busy, PlanError, problem, type Problem } from '../../plan/problem.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
@@ -9,12 +10,12 @@ import { deniesAccess, type Operation } from '../operation.js';
 import type { HandlerResult } from '../run-handler.js';
 
 /** Returns the handler's reply if it succeeded and did just what was planned. Otherwise throws the refusal. */
-export function assertAsPlanned(
+export async function assertAsPlanned(
   operation: Operation,
   planned: Capture,
   { answer, scope, capture }: HandlerResult,
   redactor: Redactor,
-): Reply {
+): Promise<Reply> {
   if (!answer) throw busy('The execution ran out of time.');
   const { reply, issues, failure } = answer;
   if (deniesAccess(reply)) throw failure;
@@ -34,7 +35,7 @@ export function assertAsPlanned(
     );
   }
 
-  const mismatches = compare(planned, capture);
+  const mismatches = await paced(compare(planned, capture));
   if (mismatches.length === 0) return reply;
   throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
 }

@@ -1,9 +1,9 @@
 import type { InlineCallLedger } from '../../outbox/inline-call-ledger.js';
+import type { MemoryMeter } from '../../plan/capacity.js';
 import type { Capture } from '../../plan/capture.js';
 import { stale } from '../../plan/compare/explain.js';
 import { isAtLeast } from '../../plan/isolation.js';
 import { firstPages } from '../../plan/paging/first-pages.js';
-import { paginate } from '../../plan/paging/pages.js';
 import type { Execution, Plan, Reply } from '../../plan/plan.js';
 import { PlanError, type Conflict } from '../../plan/problem.js';
 import { Redactor } from '../../plan/redact/redactor.js';
@@ -24,6 +24,7 @@ import type { AttemptLog } from './attempt-log.js';
 /** A plan that is ready, with what stays the same from one attempt at it to the next. */
 export interface ReadyPlan {
   readonly stored: StoredPlan;
+  /** Without the rows that are stored as pages. */
   readonly inputs: ExecutionInputs;
   readonly ledger: InlineCallLedger;
   /** The attempt that has sent its COMMIT, until its fate is known. An answer can be lost with the connection. */
@@ -41,9 +42,14 @@ export async function attempt(
   ready: ReadyPlan,
   held: HeldRequest,
   log: AttemptLog,
+  meter: MemoryMeter,
 ): Promise<Committed> {
   const { app, database, policy } = services;
-  const [{ stored, inputs, ledger }, { operation }] = [ready, held];
+  const [{ stored, ledger }, { operation }] = [ready, held];
+  const inputs = {
+    ...ready.inputs,
+    capture: await database.loadPages(stored.id, ready.inputs.capture, meter),
+  };
   const redactor = new Redactor(maskedValues(inputs.capture), database.digest);
   const verifiesAll = isAtLeast(inputs.isolation, 'serializable');
   const reads = inputs.reads.filter(({ selection }) => selection || verifiesAll);
@@ -51,39 +57,44 @@ export async function attempt(
   const changed = verifiesAll ? await changedSources(services, held, inputs.sources) : [];
   await ledger.declare();
 
-  const planned = { planId: stored.id, inputs, isRetry: log.isRetry };
-  return database.execute(operation, planned, async (transaction) => {
-    const run = { app, held, transaction };
-    if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
-    await transaction.claim();
-    await ready.inDoubt?.scope.discard();
-    await prepare(run);
-    await transaction.takeHandlerLocks();
-    if (operation.options.authorize) await log.check('authorization', () => authorize(run));
-    await log.check('policy', () => rejectIfAny(policyConflicts(stored.plan, policy)));
-    await log.check('inputs', async () => {
-      rejectIfAny([...agedInputs(inputs, inputs.isolation), ...changed]);
-      await transaction.verifyReads(reads, redactor);
-    });
-    const [stable, inline] = [new StableValues(inputs.stable), ledger.forAttempt()];
-    const result = await runHandler(run, { mode: 'execute', format: inputs.format, stable, inline });
-    const { scope, capture } = result;
-    const reply = await log
-      .check('outcome', async () => {
-        if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
-        const reply = assertAsPlanned(operation, inputs.capture, result, redactor);
-        await transaction.audit();
-        return reply;
-      })
-      .catch(async (error: unknown) => {
-        await scope.discard();
-        throw error;
+  const planned = { planId: stored.id, inputs: ready.inputs, isRetry: log.isRetry };
+  return database.execute(
+    operation,
+    planned,
+    async (transaction) => {
+      const run = { app, held, transaction };
+      if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
+      await transaction.claim();
+      await ready.inDoubt?.scope.discard();
+      await prepare(run);
+      await transaction.takeHandlerLocks(inputs.capture);
+      if (operation.options.authorize) await log.check('authorization', () => authorize(run));
+      await log.check('policy', () => rejectIfAny(policyConflicts(stored.plan, policy)));
+      await log.check('inputs', async () => {
+        rejectIfAny([...agedInputs(inputs, inputs.isolation), ...changed]);
+        await transaction.verifyReads(reads, redactor);
       });
-    const executed = { execution: executionOf(stored, capture, reply, database), attempt: log.committed() };
-    ready.inDoubt = { executed, scope };
-    await transaction.commit(executed, paginate(capture, 'executed').pages, scope.effects.calls);
-    return ready.inDoubt;
-  });
+      const [stable, inline] = [new StableValues(inputs.stable), ledger.forAttempt()];
+      const result = await runHandler(run, { mode: 'execute', format: inputs.format, stable, inline });
+      const { scope, capture } = result;
+      const reply = await log
+        .check('outcome', async () => {
+          if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
+          const reply = await assertAsPlanned(operation, inputs.capture, result, redactor);
+          await transaction.audit();
+          return reply;
+        })
+        .catch(async (error: unknown) => {
+          await scope.discard();
+          throw error;
+        });
+      const executed = { execution: executionOf(stored, capture, reply, database), attempt: log.committed() };
+      ready.inDoubt = { executed, scope };
+      await transaction.commit(executed, capture, scope.effects.calls);
+      return ready.inDoubt;
+    },
+    meter,
+  );
 }
 
 function executionOf(

@@ -2,7 +2,7 @@ import { InlineCallLedger } from '../../outbox/inline-call-ledger.js';
 import { Blocker } from '../../plan/issue.js';
 import type { Json } from '../../plan/json.js';
 import type { Execution } from '../../plan/plan.js';
-import { busy, refusal } from '../../plan/problem.js';
+import { busy, PlanError, refusal } from '../../plan/problem.js';
 import { AlreadyDecided, isTransient, type StoredPlan } from '../../postgres/index.js';
 import { traced } from '../../scope/tracing.js';
 import { findOpenDecision } from '../decisions/decisions.js';
@@ -30,14 +30,31 @@ export function execute(
   return traced('execute', {}, (span) =>
     services.inFlight
       .track(async () => {
-        const stored = await findPlan(services.database, id, caller);
-        span.setAttributes({ 'plannable.operation': stored.plan.operation, 'plannable.plan_id': id });
-        return (
-          earlierOutcome(stored) ?? attemptUntilDecided(services, await loadReady(services, stored), hold)
-        );
+        for (;;) {
+          const stored = await findPlan(services.database, id, caller);
+          span.setAttributes({ 'plannable.operation': stored.plan.operation, 'plannable.plan_id': id });
+          const [outcome, another] = [earlierOutcome(stored), services.executing.get(id)];
+          if (outcome) return outcome;
+          if (!another) return executeAlone(services, stored, hold);
+          await another.catch(rethrowIfShared);
+        }
       })
       .catch(asBusy),
   );
+}
+
+/** Other executes of the plan on this instance wait for this one, and hold no connection and none of its rows. */
+function executeAlone(services: Services, stored: StoredPlan, hold: HoldRequest): Promise<Execution> {
+  const execution = loadReady(services, stored)
+    .then((ready) => attemptUntilDecided(services, ready, hold))
+    .finally(() => services.executing.delete(stored.id));
+  services.executing.set(stored.id, execution);
+  return execution;
+}
+
+/** A try that ran out of time or room would end the same for those who waited. A guard's refusal need not. */
+function rethrowIfShared(error: unknown): void {
+  if (error instanceof PlanError && error.code === 'busy') throw error;
 }
 
 async function attemptUntilDecided(
@@ -56,7 +73,9 @@ async function attemptUntilDecided(
         held = await log.check('guards', () => (holding ??= hold(plan.operation, ready.inputs.input)));
         if (held.caller !== caller || held.operation.name !== plan.operation) throw planNotFound();
         held.reset();
-        const committed = await attempt(services, ready, held, log).catch(asDivergence(held.operation));
+        const committed = await services.capacity
+          .admit((meter) => attempt(services, ready, held!, log, meter))
+          .catch(asDivergence(held.operation));
         await committed.scope.commit();
         const reply = await held.close({ sendAnswer: true });
         held = undefined;
@@ -81,7 +100,7 @@ async function attemptUntilDecided(
 }
 
 async function loadReady({ database, outboxWorker }: Services, stored: StoredPlan): Promise<ReadyPlan> {
-  const inputs = await database.plans.inputs(stored.id, { withPages: true });
+  const inputs = await database.plans.inputs(stored.id, { withPages: false });
   if (!inputs) throw planNotFound();
   if (inputs.decisionId) await findOpenDecision(database, inputs.decisionId, stored.caller);
   return { stored, inputs, ledger: new InlineCallLedger(database, outboxWorker, stored.id, inputs.capture) };

@@ -17,24 +17,29 @@ export function predict(
   const { request, isolation, decision } = subject;
   // A decision's earlier reads were made on the primary, so its preview never runs on a replica.
   const maxLag = decision ? 0 : (isolation.maxAge ?? Infinity);
-  return database.preview(held.operation, maxLag, async (transaction) => {
-    const run = { app, held, transaction };
-    transaction.times.noteRequest(request.text, request.receivedAt);
-    await prepare(run);
-    await authorize(run);
-    if (decision && isAtLeast(isolation, 'snapshot')) {
-      // The decision's rows were sampled with no operation's columns shown, and are named in the same way.
-      const viewOf = tableViews(app.dataSource, {});
-      await transaction.verifyReads(decision.reads, new Redactor({}, database.digest), viewOf);
-    }
-    const result = await runHandler(run, previewMode(run));
-    // Guesses are counted last, so that those made side by side get no more answers than those made in turn.
-    const [, lockout] = await Promise.all([
-      result.answer ? transaction.finish() : transaction.rollback(),
-      transaction.settleGuess([held.caller, held.operation.name], isGuess(result)),
-      result.scope.discard(),
-    ]);
-    rejectIfLockedOut(lockout);
-    return toPreviewResult(transaction, result, subject, database.digest);
-  });
+  return database.preview(
+    held.operation,
+    maxLag,
+    async (transaction) => {
+      const run = { app, held, transaction };
+      transaction.times.noteRequest(request.text, request.receivedAt);
+      await prepare(run);
+      await authorize(run);
+      if (decision && isAtLeast(isolation, 'snapshot')) {
+        // The decision's rows were sampled with no operation's columns shown, and are named in the same way.
+        const viewOf = tableViews(app.dataSource, {});
+        await transaction.verifyReads(decision.reads, new Redactor({}, database.digest), viewOf);
+      }
+      const result = await runHandler(run, previewMode(run));
+      // Guesses are counted last, so that those made side by side get no more answers than those made in turn.
+      const [, lockout] = await Promise.all([
+        result.answer ? transaction.finish() : transaction.rollback(),
+        transaction.settleGuess([held.caller, held.operation.name], isGuess(result)),
+        result.scope.discard(),
+      ]);
+      rejectIfLockedOut(lockout);
+      return toPreviewResult(transaction, result, subject, database.digest);
+    },
+    subject.meter,
+  );
 }

@@ -1,7 +1,9 @@
+import type { MemoryMeter } from '../../plan/capacity.js';
 import type { Capture } from '../../plan/capture.js';
 import type { ResolvedIsolation } from '../../plan/isolation.js';
 import { issue, type Assumption, type Issue } from '../../plan/issue.js';
 import type { Json } from '../../plan/json.js';
+import { paced } from '../../plan/pacing.js';
 import { PlanError, problem } from '../../plan/problem.js';
 import { Redactor } from '../../plan/redact/redactor.js';
 import { findStandIns, maskedValues } from '../../plan/unknowns/stand-ins.js';
@@ -34,6 +36,7 @@ export interface PreviewSubject {
   readonly caller: string;
   readonly isolation: ResolvedIsolation;
   readonly decision: StoredDecision | undefined;
+  readonly meter: MemoryMeter;
 }
 
 /** What a handler would do, before any of it is stored or shown. */
@@ -44,17 +47,17 @@ export interface PreviewResult {
   readonly redactor: Redactor;
 }
 
-export function toPreviewResult(
+export async function toPreviewResult(
   transaction: PreviewTransaction,
   result: HandlerResult,
   { request, caller, isolation, decision }: PreviewSubject,
   digest: Database['digest'],
-): PreviewResult {
+): Promise<PreviewResult> {
   const { answer, scope } = result;
   const stable = scope.call.stable.entries;
-  const capture = withUnknowns(transaction, result.capture, [request.text, caller, stable]);
+  const capture = await withUnknowns(transaction, result.capture, [request.text, caller, stable]);
   const redactor = new Redactor(maskedValues(capture), digest);
-  const { reads, ...forExecution } = transaction.forExecution(redactor);
+  const { reads, ...forExecution } = await transaction.forExecution(redactor);
   const sources = [...(decision?.sources ?? []), ...scope.sources];
   for (const weak of weakSources(sources, isolation)) scope.findings.add('error', weak);
   const failed = answer === undefined || answer.reply.status >= 400;
@@ -73,14 +76,20 @@ export function toPreviewResult(
 }
 
 /** Marks the values that will differ at execute: generated ids, clock times, and UUIDs that are not in `given`. */
-function withUnknowns(transaction: PreviewTransaction, capture: Capture, given: unknown): Capture {
+async function withUnknowns(
+  transaction: PreviewTransaction,
+  capture: Capture,
+  given: unknown,
+): Promise<Capture> {
   let known: Set<string> | undefined;
   const isGiven = (uuid: string): boolean =>
     (known ??= new Set(tokenize(JSON.stringify(given).toLowerCase()))).has(uuid);
-  const standIns = findStandIns(capture.changes, {
-    provisional: transaction.provisionalValues,
-    isMadeUp: (uuid) => transaction.isMadeUp(uuid) && !isGiven(uuid),
-  });
+  const standIns = await paced(
+    findStandIns(capture.changes, {
+      provisional: transaction.provisionalValues,
+      isMadeUp: (uuid) => transaction.isMadeUp(uuid) && !isGiven(uuid),
+    }),
+  );
   for (const { items } of capture.effects)
     for (const { compared } of items) transaction.times.noteSent(compared);
   return { ...capture, standIns, clockTimes: transaction.times.instants };

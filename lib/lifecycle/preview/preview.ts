@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { MemoryMeter } from '../../plan/capacity.js';
 import { isAtLeast } from '../../plan/isolation.js';
 import type { Plan } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
@@ -31,7 +32,7 @@ export function preview(
 ): Promise<Plan> {
   return traced('preview', { 'plannable.operation': held.operation.name }, async (span) => {
     const plan = await services.inFlight
-      .track(() => makePlan(services, held, request, options))
+      .track(() => services.capacity.admit((meter) => makePlan(services, held, request, options, meter)))
       .catch(asBusy)
       .finally(() => held.close({ sendAnswer: true }));
     span.setAttributes({ 'plannable.plan_id': plan.plan_id ?? undefined, 'plannable.status': plan.status });
@@ -44,6 +45,7 @@ async function makePlan(
   held: HeldRequest,
   request: PreviewRequest,
   { decisionId, idempotencyKey }: PreviewOptions,
+  meter: MemoryMeter,
 ): Promise<Plan> {
   const { database, events, policy } = services;
   const { operation, caller } = held;
@@ -58,7 +60,7 @@ async function makePlan(
   const decision =
     decisionId === undefined ? undefined : await findOpenDecision(database, decisionId, caller);
   const isolation = isolationFor(policy, held, decision?.isolation);
-  const subject = { request, caller, isolation, decision };
+  const subject = { request, caller, isolation, decision, meter };
   const result = await (decision
     ? predictInDecision(services, held, subject)
     : predict(services, held, subject));

@@ -1,6 +1,7 @@
 import type { Capture, ChangeSet, EffectSet, RowChange, WriteTrace } from '../capture.js';
 import { groupBy } from '../multimap.js';
 import { actionOf } from '../net-changes.js';
+import { groupInSteps, mapInSteps, type Steps } from '../pacing.js';
 import type { Action } from '../plan.js';
 import { isSameRow, positionsWhere, rowIdentity, type Row, type TableView } from '../table.js';
 import { Matcher, type Expected } from './matcher.js';
@@ -38,14 +39,14 @@ const effectKey = ({ kind, type }: EffectSet): string => JSON.stringify([kind, t
 const checkedEffects = ({ effects }: Capture): EffectSet[] => effects.filter(({ unchecked }) => !unchecked);
 
 /** Every way in which a run differs from its plan. */
-export function compare(planned: Capture, observed: Capture): Mismatch[] {
+export function* compare(planned: Capture, observed: Capture): Steps<Mismatch[]> {
   const matcher = new Matcher(planned, observed);
   const tables = groupBoth(planned.changes, observed.changes, tableKey);
   const effects = groupBoth(checkedEffects(planned), checkedEffects(observed), effectKey);
-  const differences: Difference[] = [
-    ...tables.flatMap(([plan, run]) => compareTable(plan, run, matcher)),
-    ...effects.flatMap(([plan, run]) => compareEffects(plan, run, matcher)),
-  ];
+  const found: Difference[][] = [];
+  for (const [plan, run] of tables) found.push(yield* compareTable(plan, run, matcher));
+  for (const [plan, run] of effects) found.push(yield* compareEffects(plan, run, matcher));
+  const differences = found.flat();
 
   const { sameStatements, movedAt } = compareTraces(planned.traces, observed.traces, matcher);
   if (movedAt && differences.length === 0) differences.push({ kind: 'statement', table: movedAt.table });
@@ -70,31 +71,35 @@ function groupBoth<T>(
   return [...keys].map((key) => [plan.get(key) ?? [], run.get(key) ?? []]);
 }
 
-function compareTable(planned: ChangeSet[], observed: ChangeSet[], matcher: Matcher): RowMismatch[] {
+function rowsOf(sets: readonly ChangeSet[]): RowChange[] {
+  return ([] as RowChange[]).concat(...sets.map(({ items }) => items));
+}
+
+function* compareTable(planned: ChangeSet[], observed: ChangeSet[], matcher: Matcher): Steps<RowMismatch[]> {
   const { table, action } = (planned[0] ?? observed[0])!;
-  const [plan, run] = [planned.flatMap((set) => set.items), observed.flatMap((set) => set.items)];
+  const [plan, run] = [rowsOf(planned), rowsOf(observed)];
   const layouts = new Set(
     [...planned, ...observed].map((set) => set.table.columns.map((c) => c.name).join()),
   );
   if (layouts.size > 1) return plan.map((row) => unpaired('missing', table, row));
-  return (action === 'insert' ? compareInserts : compareByKey)({ table, plan, run }, matcher);
+  return yield* (action === 'insert' ? compareInserts : compareByKey)({ table, plan, run }, matcher);
 }
 
-function compareInserts({ table, plan, run }: TableChanges, matcher: Matcher): RowMismatch[] {
+function* compareInserts({ table, plan, run }: TableChanges, matcher: Matcher): Steps<RowMismatch[]> {
   const plannedRows = plan.map(({ after, unknown }) => ({ cells: after!, unknown }));
   const observedRows = run.map(({ after }) => after!);
-  return unmatchedRows(plannedRows, observedRows, matcher).flatMap(([expected, observed]) => {
+  return (yield* unmatchedRows(plannedRows, observedRows, matcher)).flatMap(([expected, observed]) => {
     if (expected && observed) return compareAfter(table, 'insert', expected, observed, matcher);
     const kind = expected ? 'missing' : 'unexpected';
     return [{ kind, table, action: 'insert', row: expected?.cells ?? observed! }];
   });
 }
 
-function compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): RowMismatch[] {
-  const observedRows = groupBy(run.toReversed(), ({ before }) => rowIdentity(table, before!));
+function* compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): Steps<RowMismatch[]> {
+  const observedRows = yield* groupInSteps(run.toReversed(), ({ before }) => rowIdentity(table, before!));
   const ignored = positionsWhere(table, (column) => column.ignored);
 
-  const mismatches = plan.flatMap((change): RowMismatch[] => {
+  const mismatches = yield* mapInSteps(plan, (change): RowMismatch[] => {
     const { before, after, unknown = [] } = change as RowChange & { before: Row };
     const action = actionOf(change);
     const seen = observedRows.get(rowIdentity(table, before))?.pop();
@@ -118,7 +123,7 @@ function compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): Row
     return compareAfter(table, action, { cells, unknown }, seen.after, matcher);
   });
   const unplanned = [...observedRows.values()].flat();
-  return [...mismatches, ...unplanned.map((row) => unpaired('unexpected', table, row))];
+  return [...mismatches.flat(), ...unplanned.map((row) => unpaired('unexpected', table, row))];
 }
 
 function compareAfter(
@@ -136,9 +141,9 @@ function unpaired(kind: 'missing' | 'unexpected', table: TableView, change: RowC
   return { kind, table, action: actionOf(change), row: (change.before ?? change.after)! };
 }
 
-function compareEffects(planned: EffectSet[], observed: EffectSet[], matcher: Matcher): Difference[] {
+function* compareEffects(planned: EffectSet[], observed: EffectSet[], matcher: Matcher): Steps<Difference[]> {
   const { type, items } = (planned[0] ?? observed[0])!;
-  const leftovers = unmatchedRows(
+  const leftovers = yield* unmatchedRows(
     planned.flatMap((set) => set.items.map(({ compared }) => ({ cells: [compared, set.cause] }))),
     observed.flatMap((set) => set.items.map(({ compared }) => [compared, set.cause])),
     matcher,

@@ -1,4 +1,5 @@
 import type { Capture, ChangeSet, EffectSet } from '../capture.js';
+import type { Steps } from '../pacing.js';
 import type { ChangeGroup, EffectGroup } from '../plan.js';
 import { maskedValues } from '../unknowns/stand-ins.js';
 import { tokenize, unpadToken } from '../unknowns/tokens.js';
@@ -37,41 +38,58 @@ export function isPaged({ items }: ChangeSet | EffectSet): boolean {
   return items.length > FIRST_ITEMS || JSON.stringify(items).length > PAGED_FROM_LENGTH;
 }
 
-/** Moves the items of long groups into pages, so that reading one page never costs more than that page. */
-export function paginate(capture: Capture, phase: Phase): { rest: Capture; pages: Map<string, StoredPage> } {
-  const pages = new Map<string, StoredPage>();
-  const hasStandIns = Object.keys(capture.standIns).length > 0;
-
-  const strip = <Set extends ChangeSet | EffectSet>(section: Section, sets: readonly Set[]): Set[] =>
-    sets.map((set, group) => {
-      const count = set.items.length;
-      if (!isPaged(set)) return set;
-      for (let offset = 0; offset < count; offset += PAGE_ITEMS) {
-        const items = set.items.slice(offset, offset + PAGE_ITEMS);
-        const used = hasStandIns ? standInsIn(items, capture.standIns) : {};
-        const standIns = maskedValues({ ...capture, standIns: used });
-        const page = { set: pack({ ...set, items } as Set), count, standIns };
-        pages.set(pageName(phase, section, group, offset), page);
-      }
-      return { ...set, items: [] };
-    });
-
-  const changes = strip('changes', capture.changes);
-  const effects = strip('effects', capture.effects);
-  return { rest: { ...capture, changes, effects }, pages };
+/** A capture without the items of its long groups, which are stored as pages. */
+export function withoutPages(capture: Capture): Capture {
+  const strip = <Set extends ChangeSet | EffectSet>(set: Set): Set =>
+    isPaged(set) ? { ...set, items: [] } : set;
+  return { ...capture, changes: capture.changes.map(strip), effects: capture.effects.map(strip) };
 }
 
-/** The inverse of `paginate`, for a planned capture. */
-export function reassemble(rest: Capture, pages: ReadonlyMap<string, StoredPage>): Capture {
-  const fill = <Set extends ChangeSet | EffectSet>(section: Section, sets: readonly Set[]): Set[] =>
-    sets.map((set, group) => {
+/** Whether a capture has come from `withoutPages`, and lacks anything. No group is empty otherwise. */
+export function hasPages({ changes, effects }: Capture): boolean {
+  return [...changes, ...effects].some(({ items }) => items.length === 0);
+}
+
+/** The items of long groups as pages, so that reading one page never costs more than that page. Each is made on demand. */
+export function* pagesOf(capture: Capture, phase: Phase): Generator<[name: string, page: StoredPage]> {
+  let hasStandIns: boolean | undefined;
+  for (const section of ['changes', 'effects'] as const) {
+    for (const [group, set] of capture[section].entries()) {
+      const count = isPaged(set) ? set.items.length : 0;
+      for (let offset = 0; offset < count; offset += PAGE_ITEMS) {
+        const items = set.items.slice(offset, offset + PAGE_ITEMS);
+        hasStandIns ??= Object.keys(capture.standIns).length > 0;
+        const standIns = maskedValues({
+          ...capture,
+          standIns: hasStandIns ? standInsIn(items, capture.standIns) : {},
+        });
+        const page = { set: pack({ ...set, items } as typeof set), count, standIns };
+        yield [pageName(phase, section, group, offset), page];
+      }
+    }
+  }
+}
+
+/** The inverse of `withoutPages`, for a planned capture. */
+export function* reassemble(rest: Capture, pageOf: (name: string) => StoredPage | undefined): Steps<Capture> {
+  function* fill<Set extends ChangeSet | EffectSet>(section: Section, sets: readonly Set[]): Steps<Set[]> {
+    const filled: Set[] = [];
+    for (const [group, set] of sets.entries()) {
       const items: unknown[] = [...set.items];
-      const count = pages.get(pageName('planned', section, group, 0))?.count ?? 0;
-      while (items.length < count)
-        items.push(...unpack(pages.get(pageName('planned', section, group, items.length))!.set).items);
-      return { ...set, items };
-    });
-  return { ...rest, changes: fill('changes', rest.changes), effects: fill('effects', rest.effects) };
+      for (let count = items.length === 0 ? Infinity : 0; items.length < count; yield) {
+        const page = pageOf(pageName('planned', section, group, items.length));
+        count = page?.count ?? 0;
+        if (page) items.push(...unpack(page.set).items);
+      }
+      filled.push({ ...set, items });
+    }
+    return filled;
+  }
+  return {
+    ...rest,
+    changes: yield* fill('changes', rest.changes),
+    effects: yield* fill('effects', rest.effects),
+  };
 }
 
 /** The stand-ins that occur in these items, which are all that their page needs. */

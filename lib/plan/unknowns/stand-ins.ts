@@ -1,4 +1,6 @@
 import type { Capture, ChangeSet } from '../capture.js';
+import { entryOf } from '../multimap.js';
+import { forEachInSteps, type Steps } from '../pacing.js';
 import type { Row } from '../table.js';
 import { phraseReplacer } from './placeholders.js';
 import { isDistinctive, isPasswordHash, isRandomUuid, tokenize, unpadToken, withClaims } from './tokens.js';
@@ -10,14 +12,20 @@ interface Origins {
   readonly isMadeUp: (uuid: string) => boolean;
 }
 
+/** For each set of labels, the same by unpadded token. A plan may have 100,000, so this is made only once. */
+const indexes = new WeakMap<object, ReadonlyMap<string, string>>();
+
 /** Labels the values of a preview that execution will generate anew: `order#1`, `order#1.token`. */
-export function findStandIns(changes: readonly ChangeSet[], origins: Origins): Record<string, string> {
+export function* findStandIns(
+  changes: readonly ChangeSet[],
+  origins: Origins,
+): Steps<Record<string, string>> {
   const labels = new Map<string, string>();
   const ordinals = new Map<string, number>();
 
   for (const { table, action, items } of changes) {
     if (action === 'delete') continue;
-    for (const { before, after, unknown } of items) {
+    yield* forEachInSteps(items, ({ before, after, unknown }) => {
       const ordinal = (ordinals.get(table.name) ?? 0) + 1;
       ordinals.set(table.name, ordinal);
       (after as Row).forEach((cell, position) => {
@@ -30,12 +38,20 @@ export function findStandIns(changes: readonly ChangeSet[], origins: Origins): R
           (unknown?.includes(position) ? isDistinctive(cell) : cell[0] === '$' && isPasswordHash(cell));
         if (generated) labels.set(cell, `${table.name}#${ordinal}${ownKey ? '' : `.${name}`}`);
       });
-    }
+    });
   }
   let unstored = 0;
-  for (const value of origins.provisional)
-    if (!labels.has(value)) labels.set(value, `sequence#${++unstored}`);
-  return Object.fromEntries(labels);
+  yield* forEachInSteps(
+    [...origins.provisional],
+    (value) => labels.has(value) || labels.set(value, `sequence#${++unstored}`),
+  );
+  const byValue: Record<string, string> = {};
+  const byToken = new Map<string, string>();
+  yield* forEachInSteps([...labels], ([value, label]) =>
+    byToken.set(unpadToken(value), (byValue[value] = label)),
+  );
+  indexes.set(byValue, byToken);
+  return byValue;
 }
 
 /** What a plan must not show as known: its stand-ins, and the texts of its inline calls' placeholders. */
@@ -54,7 +70,11 @@ export class StandIns {
   readonly #labels: ReadonlyMap<string, string>;
 
   constructor(labels: Readonly<Record<string, string>>) {
-    this.#labels = new Map(Object.entries(labels).map(([token, label]) => [unpadToken(token), label]));
+    this.#labels = entryOf(
+      indexes,
+      labels,
+      () => new Map(Object.keys(labels).map((token) => [unpadToken(token), labels[token]!])),
+    );
   }
 
   get size(): number {

@@ -1,4 +1,5 @@
 import { isAtLeast } from '../../plan/isolation.js';
+import { atOnce } from '../../plan/pacing.js';
 import type { Row, ViewOf } from '../../plan/table.js';
 import { digestOf, rerun, type Read } from '../reads/read-log.js';
 import type { ExecutionInputs } from '../store/execution-inputs.js';
@@ -109,7 +110,8 @@ async function firstThatWorks(
         connection.query(text, values),
         read ? rerun(connection, [read]) : [],
       ]);
-      if (rowCount && (!read || digestOf(result!, read.ignoredFields) !== read.digest)) return description;
+      if (rowCount && (!read || atOnce(digestOf(result!, read.ignoredFields)) !== read.digest))
+        return description;
     } catch (error) {
       if (sqlState(error) === undefined) throw error;
     }

@@ -1,6 +1,7 @@
 import type { RowChange } from '../../plan/capture.js';
 import { Budget, limitExceeded } from '../../plan/limits.js';
 import { actionOf } from '../../plan/net-changes.js';
+import { mapInSteps, paced } from '../../plan/pacing.js';
 import type { Action } from '../../plan/plan.js';
 import { positionsWhere, rowIdentity, type Row } from '../../plan/table.js';
 import { PartitionMapping, partitionRootOf } from '../catalog/partitions.js';
@@ -46,7 +47,7 @@ export class ObservedWrite {
       ? await audit.count(send)
       : [await send()];
 
-    const images = sent.rows.map((row) => parseRows(row.at(-1)!).map((image) => inUtc(table, image)));
+    const images = await paced(mapInSteps(sent.rows, (row) => imagesIn(table, row.at(-1)!)));
     const returned = images.map(([row]) => row!);
     const [direct, ...cascades] = predicted
       ? await confirm(run.connection, predicted.batches, this.#partitionMapping.rows(returned))
@@ -139,4 +140,11 @@ export class ObservedWrite {
       ),
     ];
   }
+}
+
+/** A row as it is now and, if it was asked for, as it was. The two share their equal cells, which halves their memory. */
+function imagesIn(table: Table, text: string): Row[] {
+  const images = parseRows(text).map((image) => inUtc(table, image));
+  const [row, old] = images;
+  return old ? [row!, old.map((cell, at) => (cell === row![at] ? row![at] : cell))] : images;
 }

@@ -1,3 +1,4 @@
+import { paced } from '../../plan/pacing.js';
 import { callsAny } from '../catalog/volatility.js';
 import { writtenTable } from '../predict/predictor.js';
 import type { Journal } from '../session/journal.js';
@@ -39,7 +40,7 @@ export class Observer implements StatementRunner {
     const table = writtenTable(this.run, call);
     const { result, batches } = await new ObservedWrite(this.run, this.audit, call, table).perform();
     for (const batch of batches) {
-      this.journal.record(batch);
+      await paced(this.journal.record(batch));
       const { indexes, outgoing, incoming, triggers } = batch.table;
       this.#firedTriggers ||= triggers.length > 0;
       this.#hasDeferredWork ||=

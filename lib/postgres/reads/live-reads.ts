@@ -1,4 +1,5 @@
 import { Blocker } from '../../plan/issue.js';
+import { paced } from '../../plan/pacing.js';
 import { checkStatement } from '../session/check-statement.js';
 import { IDENTITY, settingsToAdopt, type ConnectionState } from '../session/connection-state.js';
 import type { Run } from '../session/run.js';
@@ -44,7 +45,7 @@ export async function logLiveReads(run: Run, log: ReadLog, reads: readonly LiveR
     const statement = withoutLocks(parse(text));
     try {
       const parts = await checkStatement(run, statement);
-      log.record({ statement, values, parts }, settings.current, result);
+      await paced(log.record({ statement, values, parts }, settings.current, result));
     } catch (error) {
       // A call such as pg_advisory_lock() cannot be repeated, and reads nothing that would have to be.
       if (!(error instanceof Blocker) || statement.references.relations.length > 0) throw error;

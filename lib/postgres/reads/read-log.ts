@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Write } from '../../plan/capture.js';
+import { forEachInSteps, mapInSteps, sortInSteps, type Steps } from '../../plan/pacing.js';
 import type { Revision } from '../../plan/plan.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { Cell, Row, TableView, ViewOf } from '../../plan/table.js';
@@ -72,14 +73,18 @@ export class ReadLog {
   }
 
   /** Logs a query, or with no result a `LOCK TABLE`. */
-  record({ statement, values, parts }: CheckedStatement, settings: SettingValues, result?: ReadResult): void {
+  *record(
+    { statement, values, parts }: CheckedStatement,
+    settings: SettingValues,
+    result?: ReadResult,
+  ): Steps {
     const { catalog, budget } = this.run;
     const locks =
       !result ||
       parts.some(({ references }) => references.locksRows) ||
       callsAny(catalog, parts, 'lock', 'try lock');
     if (!locks && !readsRows(catalog, parts)) return;
-    const size = this.#add({
+    const size = yield* this.#add({
       sql: { text: statement.text, values },
       settings,
       locks,
@@ -90,20 +95,26 @@ export class ReadLog {
     budget.spend('bytes', size);
   }
 
+  /** Logs a query of the handler's, and notes the values that it gave. */
+  *recordQuery(call: CheckedStatement, settings: SettingValues, result: ReadResult): Steps {
+    yield* this.record(call, settings, result);
+    yield* this.origins.read(call, result);
+  }
+
   /** The rows that a write copies from count as a read. Those that it takes are kept for `includeTakenRows`. */
-  recordWrite(
+  *recordWrite(
     call: CheckedStatement,
     settings: SettingValues,
     result: WriteResult,
     writes: readonly Write[],
-  ): void {
+  ): Steps {
     const { takenRows = [], copied } = result;
     const copiesUnchecked = copied === 'unchecked';
-    this.origins.written(call, writes, { copiesUnchecked });
-    this.origins.read(call, result);
+    yield* this.origins.written(call, writes, { copiesUnchecked });
+    yield* this.origins.read(call, result);
     if (copied && !copiesUnchecked) {
       const tables = this.#tablesIn(call.parts);
-      const size = this.#add({ ...copied, settings, tables, locks: false, selection: true });
+      const size = yield* this.#add({ ...copied, settings, tables, locks: false, selection: true });
       this.run.budget.spend('bytes', size);
     }
     for (const { table, ...taken } of takenRows)
@@ -114,12 +125,21 @@ export class ReadLog {
    * Has the rows that writes took checked ahead of the handler too. The comparison after it would catch their
    * moving, so this is worth its cost only where the handler does something that a rollback does not undo.
    */
-  includeTakenRows(): void {
-    for (const taken of this.#takenRows) this.#add(taken);
+  *includeTakenRows(): Steps {
+    for (const taken of this.#takenRows) yield* this.#add(taken);
+  }
+
+  forgetTakenRows(): void {
+    this.#takenRows.length = 0;
   }
 
   /** Logs a read unless it is logged already, and returns the bytes that this added. */
-  #add({ sql: { text, values = [], types = [] }, result, incidentalFields = [], ...facts }: Reading): number {
+  *#add({
+    sql: { text, values = [], types = [] },
+    result,
+    incidentalFields = [],
+    ...facts
+  }: Reading): Steps<number> {
     const stored = values.map((value) =>
       Buffer.isBuffer(value) ? { base64: value.toString('base64') } : value,
     );
@@ -131,7 +151,7 @@ export class ReadLog {
       text,
       values: stored,
       types,
-      digest: result ? digestOf(result, ignoredFields) : null,
+      digest: result ? yield* digestOf(result, ignoredFields) : null,
       ignoredFields,
       fullySampled: (result?.rows.length ?? 0) < SAMPLED_ROWS,
       at: this.#snapshotAt,
@@ -155,13 +175,12 @@ export class ReadLog {
 }
 
 /** Rows are digested as a multiset, since an unrelated update can reorder a query that asks for no order. */
-export function digestOf({ rows }: Result, ignoredFields: readonly number[]): string {
-  const kept =
-    ignoredFields.length === 0
-      ? rows
-      : rows.map((row) => row.filter((_cell, at) => !ignoredFields.includes(at)));
+export function* digestOf({ rows }: Result, ignoredFields: readonly number[]): Steps<string> {
+  const kept = (row: Row): Row =>
+    ignoredFields.length === 0 ? row : row.filter((_cell, at) => !ignoredFields.includes(at));
+  const lines = yield* mapInSteps(rows, (row) => JSON.stringify(kept(row)));
   const hash = createHash('sha256');
-  for (const line of kept.map((row) => JSON.stringify(row)).toSorted()) hash.update(line);
+  yield* forEachInSteps(yield* sortInSteps(lines), (line) => hash.update(line));
   return hash.digest('base64url');
 }
 

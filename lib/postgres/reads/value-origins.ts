@@ -1,4 +1,5 @@
 import type { Write } from '../../plan/capture.js';
+import { forEachInSteps, type Steps } from '../../plan/pacing.js';
 import type { ClockTimes } from '../../plan/unknowns/clock-times.js';
 import { isRandomUuid, mayHoldTime } from '../../plan/unknowns/tokens.js';
 import type { Catalog } from '../catalog/catalog.js';
@@ -24,39 +25,39 @@ export class ValueOrigins {
   }
 
   /** What a query computes from the clock is not exact, though the stored columns beside it are. */
-  read(call: CheckedStatement, { fields, rows }: Result): void {
+  *read(call: CheckedStatement, { fields, rows }: Result): Steps {
     let isExact: boolean[] | undefined;
-    for (const row of rows) {
+    yield* forEachInSteps(rows, (row) => {
       row.forEach((cell, at) => {
         this.#noteUuid(cell, false);
         if (cell !== null && mayHoldTime(cell) && (isExact ??= this.#exactFields(call, fields))[at])
           this.times.noteKnown(cell);
       });
-    }
+    });
   }
 
   /**
    * The stored rows that a write's values come from are checked at execute, so any other time in it came from a clock.
    * Where they cannot be checked, only the write's own arguments count, and nothing that is computed from them.
    */
-  written(
+  *written(
     call: CheckedStatement,
     writes: readonly Write[],
     { copiesUnchecked }: { copiesUnchecked: boolean },
-  ): void {
+  ): Steps {
     const among = copiesUnchecked ? this.#clockArguments(call) : undefined;
     for (const value of call.values) if (typeof value === 'string') this.times.noteSent(value);
     for (const { table, rows } of writes) {
       // A bulk write gives many rows one value.
       const latest: (string | null | undefined)[] = [];
-      for (const { before, after, unknown } of rows) {
+      yield* forEachInSteps(rows, ({ before, after, unknown }) => {
         after?.forEach((cell, at) => {
           if (cell === null || cell === latest[at] || cell === before?.[at]) return;
           latest[at] = cell;
           if (unknown?.includes(at)) this.times.noteClock(cell);
           else this.times.noteSent(cell, table.columns[at]!.name, among);
         });
-      }
+      });
     }
   }
 

@@ -1,4 +1,5 @@
 import { stale } from '../../plan/compare/explain.js';
+import { paced } from '../../plan/pacing.js';
 import type { Revision } from '../../plan/plan.js';
 import { PlanError, type Conflict } from '../../plan/problem.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
@@ -60,9 +61,10 @@ export async function verifyReads(
 ): Promise<void> {
   const checked = reads.filter(({ digest }) => digest !== null);
   const results = await rerun(run.connection, checked).catch(staleIfBroken);
-  const moved = checked.flatMap((read, at) =>
-    digestOf(results[at]!, read.ignoredFields) === read.digest ? [] : [{ read, result: results[at]! }],
-  );
+  const moved: Readonly<{ read: StoredRead; result: Result }>[] = [];
+  for (const [at, read] of checked.entries())
+    if ((await paced(digestOf(results[at]!, read.ignoredFields))) !== read.digest)
+      moved.push({ read, result: results[at]! });
   if (moved.length === 0) return;
 
   await run.catalog.resolve(moved.flatMap(({ result }) => result.fields.map(({ tableID }) => tableID)));

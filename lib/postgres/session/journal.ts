@@ -1,5 +1,6 @@
 import type { RowChange, Write } from '../../plan/capture.js';
 import { limitExceeded, type Budget } from '../../plan/limits.js';
+import { forEachInSteps, type Steps } from '../../plan/pacing.js';
 import type { Cause } from '../../plan/plan.js';
 import { rowIdentity, type Row } from '../../plan/table.js';
 import type { Table } from '../catalog/table.js';
@@ -27,11 +28,15 @@ export class Journal {
     return this.#rows;
   }
 
-  record({ table, cause, rows, inserted = [], updated = [], sources }: Batch): void {
+  *record({ table, cause, rows, inserted = [], updated = [], sources }: Batch): Steps {
+    const [existing, added]: [RowChange[], RowChange[]] = [[], []];
+    let size = 0;
+    yield* forEachInSteps(rows, (row) => {
+      size += sizeOf(row.before) + sizeOf(row.after);
+      (row.before ? existing : added).push(row);
+    });
     this.#rows += rows.length;
-    const size = rows.reduce((bytes, { before, after }) => bytes + sizeOf(before) + sizeOf(after), 0);
     this.budget.spend('bytes', size);
-    const [existing, added] = [rows.filter((row) => row.before), rows.filter((row) => !row.before)];
     if (existing.length > 0) this.writes.push({ table, cause, assigned: updated, sources, rows: existing });
     if (added.length > 0) this.writes.push({ table, cause, assigned: inserted, rows: added });
     const { limits } = this.budget;

@@ -1,6 +1,7 @@
 import { hasSqlDetails, type TransactionStmt, type VariableSetStmt } from 'libpg-query';
 import type { WriteTrace } from '../../plan/capture.js';
 import { Blocker, unsupported } from '../../plan/issue.js';
+import { paced } from '../../plan/pacing.js';
 import { MAX_DESCRIBED_PARAMETERS } from '../catalog/describe.js';
 import type { ReadLog } from '../reads/read-log.js';
 import { targetOf, writeNode } from '../syntax/clauses.js';
@@ -187,8 +188,7 @@ export class Session {
     const result = await this.settings.change(this.sender, changesMadeBy(this.run, call), () =>
       this.runner.read(call),
     );
-    this.reads?.record(call, settings, result);
-    this.reads?.origins.read(call, result);
+    if (this.reads) await paced(this.reads.recordQuery(call, settings, result));
     return result;
   }
 
@@ -206,7 +206,10 @@ export class Session {
       const earlier = this.journal.writes.length;
       const result = await this.runner.write(call);
       trace(result.rowCount!);
-      this.reads?.recordWrite(call, this.settings.current, result, this.journal.writes.slice(earlier));
+      if (this.reads)
+        await paced(
+          this.reads.recordWrite(call, this.settings.current, result, this.journal.writes.slice(earlier)),
+        );
       return result;
     } catch (error) {
       if (/^2[13]/.test(sqlState(error) ?? '')) trace('refused');
@@ -249,7 +252,7 @@ export class Session {
     for (const { name } of call.statement.references.relations)
       writableTables.add(catalog.relation(name)?.oid ?? 0);
     await this.runner.lockTables(call);
-    this.reads?.record(call, this.settings.current);
+    if (this.reads) await paced(this.reads.record(call, this.settings.current));
     return done('LOCK');
   }
 }

@@ -1,4 +1,6 @@
-import { paginate, reassemble, type StoredPage } from '../../plan/paging/pages.js';
+import type { Capture } from '../../plan/capture.js';
+import { paced } from '../../plan/pacing.js';
+import { withoutPages } from '../../plan/paging/pages.js';
 import type { Approval, Plan } from '../../plan/plan.js';
 import type { Row } from '../../plan/table.js';
 import { WITHOUT_FSYNC, type ConnectionPool } from '../wire/connection-pool.js';
@@ -8,6 +10,7 @@ import { arrayOf } from '../wire/sql.js';
 import { fromStoredInputs, toStoredInputs, type ExecutionInputs } from './execution-inputs.js';
 import type { Keyring } from './keyring.js';
 import type { PlanOutcome } from './outcomes.js';
+import { insertPages, readPages, sealPages } from './page-rows.js';
 import type { Quotas } from './quotas.js';
 import { deletePlans } from './retention.js';
 
@@ -37,8 +40,6 @@ const SELECT = `
 
 const INSERT = `INSERT INTO plannable.plan (id, operation, expires_at, record, script, idempotency) VALUES ($1, $2, $3, $4, $5, $6)`;
 
-const INSERT_PAGE = 'INSERT INTO plannable.page VALUES ($1, $2, $3)';
-
 export class Plans {
   constructor(
     private readonly pool: ConnectionPool,
@@ -48,30 +49,28 @@ export class Plans {
 
   /** Returns false, and stores nothing, if another plan has the idempotency key. Throws if over the quota. */
   async save(id: string, record: PlanRecord, inputs: ExecutionInputs, key?: string): Promise<boolean> {
-    const { rest, pages } = paginate(inputs.capture, 'planned');
+    const rest = withoutPages(inputs.capture);
     const { operation, expires_at, approval } = record.plan;
     const sealedRecord = this.keyring.seal(`${id}/record`, record);
     const sealedInputs = this.keyring.seal(`${id}/script`, toStoredInputs({ ...inputs, capture: rest }));
     const keyDigest = key ? this.keyring.digest(key) : null;
-    const sealedPages = [...pages].map(
-      ([name, page]) => [name, this.keyring.seal(`${id}/${name}`, page)] as const,
-    );
-    const bytes = sealedPages.reduce(
+    const pages = await paced(sealPages(this.keyring, id, inputs.capture, 'planned'));
+    const bytes = pages.reduce(
       (sum, [, page]) => sum + page.length,
       sealedRecord.length + sealedInputs.length,
     );
     try {
-      await this.quotas.spend(
-        { planId: id, caller: record.caller, bytes, expiresAt: expires_at! },
-        (connection) => {
-          // A plan that a crash loses is only previewed again. Executing a plan flushes it to disk first.
-          connection.defer(WITHOUT_FSYNC);
-          for (const page of sealedPages) connection.defer(INSERT_PAGE, [id, ...page]);
-          if (approval.required)
-            connection.defer('INSERT INTO plannable.approval (plan_id) VALUES ($1)', [id]);
-          return connection.query(INSERT, [id, operation, expires_at, sealedRecord, sealedInputs, keyDigest]);
-        },
-      );
+      const charge = { planId: id, caller: record.caller, bytes, expiresAt: expires_at! };
+      await this.quotas.spend(charge, async (connection) => {
+        const isPaged = pages.length > 0;
+        if (isPaged) connection.defer('BEGIN');
+        // A plan that a crash loses is only previewed again. Executing a plan flushes it to disk first.
+        connection.defer(WITHOUT_FSYNC);
+        await insertPages(connection, id, pages);
+        if (approval.required) connection.defer('INSERT INTO plannable.approval (plan_id) VALUES ($1)', [id]);
+        const values = [id, operation, expires_at, sealedRecord, sealedInputs, keyDigest];
+        await Promise.all([connection.query(INSERT, values), isPaged && connection.query('COMMIT')]);
+      });
       return true;
     } catch (error) {
       if (key && sqlState(error) === '23505') return false;
@@ -79,9 +78,9 @@ export class Plans {
     }
   }
 
-  addPages(connection: Connection, id: string, pages: ReadonlyMap<string, StoredPage>): void {
-    for (const [name, page] of pages)
-      connection.defer(INSERT_PAGE, [id, name, this.keyring.seal(`${id}/${name}`, page)]);
+  /** Adds an execution's pages in its transaction. The last of them are sent with its next query. */
+  async addPages(connection: Connection, id: string, capture: Capture): Promise<void> {
+    await insertPages(connection, id, await paced(sealPages(this.keyring, id, capture, 'executed')));
   }
 
   find(id: string): Promise<StoredPlan | undefined> {
@@ -124,19 +123,18 @@ export class Plans {
   }
 
   /** Long lists of changes are stored apart, as pages. Without `withPages`, they are empty in the capture. */
-  async inputs(id: string, { withPages }: { withPages: boolean }): Promise<ExecutionInputs | undefined> {
-    const selectPages = `SELECT name, contents FROM plannable.page WHERE plan_id = $1 AND name LIKE 'planned.%'`;
-    const [{ rows }, pageRows] = await this.pool.use((connection) =>
-      Promise.all([
-        connection.query('SELECT script FROM plannable.plan WHERE id = $1', [id]),
-        withPages ? connection.query(selectPages, [id]) : undefined,
-      ]),
-    );
-    const inputs = fromStoredInputs(this.keyring.open(`${id}/script`, rows[0]?.[0]));
-    const pages = new Map(
-      pageRows?.rows.map(([name, page]) => [name!, this.keyring.open<StoredPage>(`${id}/${name}`, page)!]),
-    );
-    return inputs && { ...inputs, capture: reassemble(inputs.capture, pages) };
+  inputs(id: string, { withPages }: { withPages: boolean }): Promise<ExecutionInputs | undefined> {
+    return this.pool.use(async (connection) => {
+      const { rows } = await connection.query('SELECT script FROM plannable.plan WHERE id = $1', [id]);
+      const inputs = fromStoredInputs(this.keyring.open(`${id}/script`, rows[0]?.[0]));
+      return inputs && withPages
+        ? { ...inputs, capture: await readPages(connection, this.keyring, id, inputs.capture) }
+        : inputs;
+    });
+  }
+
+  withPages(connection: Connection, id: string, capture: Capture): Promise<Capture> {
+    return readPages(connection, this.keyring, id, capture);
   }
 
   async page(id: string, name: string): Promise<unknown> {

@@ -1,6 +1,5 @@
-import type { EffectCall } from '../../plan/capture.js';
+import type { Capture, EffectCall } from '../../plan/capture.js';
 import { isAtLeast } from '../../plan/isolation.js';
-import type { StoredPage } from '../../plan/paging/pages.js';
 import { busy } from '../../plan/problem.js';
 import type { ViewOf } from '../../plan/table.js';
 import { Observer } from '../observe/observer.js';
@@ -19,6 +18,7 @@ import { RunTransaction } from './run-transaction.js';
 
 export interface PlannedExecution {
   readonly planId: string;
+  /** Without the rows that are stored as pages. */
   readonly inputs: ExecutionInputs;
   /** An earlier attempt conflicted with another transaction. */
   readonly isRetry: boolean;
@@ -61,8 +61,8 @@ export class ExecutionTransaction extends RunTransaction {
   }
 
   /** Takes the locks that the handler took in the preview, ahead of verifying its reads. */
-  async takeHandlerLocks(): Promise<void> {
-    if (this.#handlerTakesLocks) await takeLocks(this.run, this.planned.inputs);
+  async takeHandlerLocks(capture: Capture): Promise<void> {
+    if (this.#handlerTakesLocks) await takeLocks(this.run, { ...this.planned.inputs, capture });
   }
 
   handlerSession(): SharedSession {
@@ -75,14 +75,12 @@ export class ExecutionTransaction extends RunTransaction {
   }
 
   /** Commits the handler's writes together with the outcome, its pages and the effects to deliver. */
-  async commit(
-    executed: ExecutedOutcome,
-    pages: ReadonlyMap<string, StoredPage>,
-    effects: readonly EffectCall[],
-  ): Promise<void> {
+  async commit(executed: ExecutedOutcome, capture: Capture, effects: readonly EffectCall[]): Promise<void> {
     const { connection } = this.run;
+    // A refusal for memory must not come with the answer to COMMIT.
+    connection.meter = undefined;
     this.stores.outcomes.complete(connection, executed);
-    this.stores.plans.addPages(connection, this.planned.planId, pages);
+    await this.stores.plans.addPages(connection, this.planned.planId, capture);
     this.stores.outbox.enqueue(connection, this.planned.planId, effects);
     // COMMIT of a failed transaction raises nothing, and only answers ROLLBACK.
     const { command } = await connection.query('COMMIT');

@@ -1,4 +1,5 @@
 import { unsupported } from '../../plan/issue.js';
+import { paced } from '../../plan/pacing.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { ViewOf } from '../../plan/table.js';
 import { Predictor } from '../predict/predictor.js';
@@ -21,6 +22,7 @@ const FINAL_STATE = `
 export class PreviewTransaction extends RunTransaction {
   readonly #predictor: Predictor;
   readonly #reads: ReadLog;
+  readonly #undoWrites: () => void;
   #session: SharedSession | undefined;
 
   /** `lag` is how many milliseconds this connection's server is behind the primary. */
@@ -32,6 +34,7 @@ export class PreviewTransaction extends RunTransaction {
   ) {
     super(run, viewOf);
     this.#predictor = new Predictor(run, this.journal);
+    this.#undoWrites = this.#predictor.checkpoint();
     this.#reads = new ReadLog(run, viewOf, this.times, lag);
     run.connection.defer('BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY');
     limitRun(run.connection, run.budget.limits);
@@ -52,10 +55,12 @@ export class PreviewTransaction extends RunTransaction {
   }
 
   /** What `ExecutionTransaction` will need in order to check and repeat this run. */
-  forExecution(redactor: Redactor): Pick<ExecutionInputs, 'reads' | 'writableTables' | 'wantsSnapshot'> {
+  async forExecution(
+    redactor: Redactor,
+  ): Promise<Pick<ExecutionInputs, 'reads' | 'writableTables' | 'wantsSnapshot'>> {
     // A refused execution should use up no sequence value, and make no inline call.
     if (this.provisionalValues.size > 0 || this.findings.assumptions.length > 0)
-      this.#reads.includeTakenRows();
+      await paced(this.#reads.includeTakenRows());
     return {
       reads: this.#reads.redacted(redactor),
       writableTables: [...this.run.writableTables],
@@ -78,6 +83,12 @@ export class PreviewTransaction extends RunTransaction {
     const [stillReadOnly, counters] = rows[0]!;
     if (stillReadOnly !== 't') this.findings.refuse(unsupported('A function that gets round READ ONLY'));
     if (this.#predictor.needsCounters && counters !== 'on') this.findings.refuse(trackCountsOff());
+  }
+
+  override forgetRows(): void {
+    super.forgetRows();
+    this.#undoWrites();
+    this.#reads.forgetTakenRows();
   }
 
   rollback(): Promise<void> {

@@ -2,6 +2,7 @@ import type { ChangeSet } from '../../plan/capture.js';
 import type { Findings } from '../../plan/issue.js';
 import type { Budget } from '../../plan/limits.js';
 import { netChanges } from '../../plan/net-changes.js';
+import { paced } from '../../plan/pacing.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { ViewOf } from '../../plan/table.js';
 import { ClockTimes } from '../../plan/unknowns/clock-times.js';
@@ -49,8 +50,13 @@ export abstract class RunTransaction {
   }
 
   /** The net effect of the handler's writes so far. */
-  changes(): ChangeSet[] {
-    return netChanges(this.journal.writes, this.viewOf);
+  changes(): Promise<ChangeSet[]> {
+    return paced(netChanges(this.journal.writes, this.viewOf));
+  }
+
+  /** Lets go of the rows, once the work is done. A timer or a promise of the app's may keep the run itself for long. */
+  forgetRows(): void {
+    this.journal.writes.length = 0;
   }
 
   /** Throws `plan_stale` unless every read still gives what it gave. */

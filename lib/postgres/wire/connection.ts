@@ -1,4 +1,6 @@
 import type { ClientBase } from 'pg';
+import type { MemoryMeter } from '../../plan/capacity.js';
+import { PlanError } from '../../plan/problem.js';
 import { ConnectionLost, sqlState } from './errors.js';
 import { Pipeline, type Parameter, type Result, type Sql } from './pipeline.js';
 
@@ -13,6 +15,8 @@ interface Queued {
 
 /** One database connection. Statements issued together, as in `Promise.all`, share a round trip. */
 export class Connection {
+  /** Is told of the rows that arrive, if this is a run's connection. */
+  meter: MemoryMeter | undefined;
   #queue: Queued[] = [];
   #busy = false;
   #closed = false;
@@ -49,11 +53,18 @@ export class Connection {
     if (!this.#busy) return;
     const batch = this.#queue.splice(0, this.#queue.findLastIndex(({ resolve }) => resolve) + 1);
     const statements = batch.map(({ sql }) => sql);
-    const pipeline = new Pipeline(statements, (error, results) => {
-      const failure = error && sqlState(error) === undefined ? new ConnectionLost(error) : error;
-      batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
-      queueMicrotask(() => this.#flush());
-    });
+    const pipeline = new Pipeline(
+      statements,
+      (error, results) => {
+        const failure =
+          error && sqlState(error) === undefined && !(error instanceof PlanError)
+            ? new ConnectionLost(error)
+            : error;
+        batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
+        queueMicrotask(() => this.#flush());
+      },
+      this.meter,
+    );
     this.client.query(pipeline);
   }
 }

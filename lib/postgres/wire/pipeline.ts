@@ -1,4 +1,6 @@
 import type { Connection as Socket, Submittable } from 'pg';
+import type { MemoryMeter } from '../../plan/capacity.js';
+import { nextTurn } from '../../plan/pacing.js';
 import type { Cell, Row } from '../../plan/table.js';
 
 export type Parameter = string | Buffer | null;
@@ -32,6 +34,12 @@ export interface Result {
   readonly truncated?: boolean;
 }
 
+/** Roughly what a run keeps in the heap for each row and each cell that it is sent, beside their text. */
+const [ROW_BYTES, CELL_BYTES] = [400, 48];
+
+/** After about this many of those bytes, the socket is left unread for a turn of the event loop. */
+const BYTES_PER_TURN = 256 * 1024;
+
 /** Sends several statements in one round trip and keeps their rows as text. One failure fails them all. */
 export class Pipeline implements Submittable {
   readonly #results: Result[] = [];
@@ -40,11 +48,17 @@ export class Pipeline implements Submittable {
   #bytes = 0;
   #parameterTypes: readonly number[] = [];
   #detach = (): void => {};
+  #stream: Socket['stream'] | undefined;
+  #unmetered = 0;
+  #pause: Promise<void> | undefined;
+  /** Why the rest of the rows are being dropped. */
+  #refusal: Error | undefined;
 
   constructor(
     private readonly statements: readonly Sql[],
     /** pg wraps this property when the client has a `query_timeout`. */
     public callback: (error: Error | null, results?: Result[]) => void,
+    private readonly meter?: MemoryMeter,
   ) {}
 
   submit(socket: Socket): void {
@@ -56,6 +70,7 @@ export class Pipeline implements Submittable {
     socket.on('parameterDescription', onParameters).on('closeComplete', onClose);
     this.#detach = () => void socket.off('parameterDescription', onParameters).off('closeComplete', onClose);
 
+    this.#stream = socket.stream;
     socket.stream.cork();
     for (const { text, values = [], types = [], describeOnly, unread } of this.statements) {
       socket.parse({ name: '', text, types: types as unknown as string[] }, true);
@@ -78,7 +93,9 @@ export class Pipeline implements Submittable {
 
   handleDataRow({ fields, length }: { fields: Cell[]; length: number }): void {
     this.#bytes += length;
-    if (!this.#truncated) this.#rows.push(fields);
+    if (!this.#truncated && !this.#refusal) this.#rows.push(fields);
+    this.#unmetered += length + ROW_BYTES + CELL_BYTES * fields.length;
+    if (this.#unmetered >= BYTES_PER_TURN) this.#pause ??= this.#holdBack();
   }
 
   handleCommandComplete({ text }: { text: string }): void {
@@ -96,13 +113,40 @@ export class Pipeline implements Submittable {
   }
 
   handleError(error: Error): void {
-    this.#detach();
-    this.callback(error);
+    this.#finish(error);
   }
 
   handleReadyForQuery(): void {
+    if (this.#unmetered > 0 && this.meter) this.#pause ??= this.#charge();
+    this.#finish(undefined);
+  }
+
+  /** Stops reading until the run may have more memory, and other requests have had a turn. */
+  async #holdBack(): Promise<void> {
+    this.#stream!.pause();
+    await this.#charge();
+    await nextTurn();
+    this.#pause = undefined;
+    this.#stream!.resume();
+  }
+
+  #charge(): Promise<void> | undefined {
+    const bytes = this.#truncated || this.#refusal ? 0 : this.#unmetered;
+    this.#unmetered = 0;
+    return this.meter?.(bytes)?.catch((refusal: Error) => void (this.#refusal = refusal));
+  }
+
+  /** The socket must be flowing again before its client has another user. */
+  #finish(error: Error | undefined): void {
+    if (this.#pause) return void this.#pause.then(() => this.#report(error));
+    this.#report(error);
+  }
+
+  #report(error: Error | undefined): void {
     this.#detach();
-    this.callback(null, this.#results);
+    const failure = error ?? this.#refusal;
+    if (failure) this.callback(failure);
+    else this.callback(null, this.#results);
   }
 
   get #truncated(): boolean {

@@ -2,6 +2,7 @@ import type { ClientBase } from 'pg';
 import { Findings } from '../../../lib/plan/issue.js';
 import { Budget, DEFAULT_LIMITS } from '../../../lib/plan/limits.js';
 import { netChanges } from '../../../lib/plan/net-changes.js';
+import { atOnce } from '../../../lib/plan/pacing.js';
 import { Catalog, type CatalogCache } from '../../../lib/postgres/catalog/catalog.js';
 import { Connection } from '../../../lib/postgres/wire/connection.js';
 import { Journal } from '../../../lib/postgres/session/journal.js';
@@ -125,7 +126,7 @@ export async function throughLibrary(
       sequence,
     );
     if (session.fatalError) throw session.fatalError;
-    const changes = netChanges(journal.writes, (table) => ({ ...table, unlisted: null }));
+    const changes = atOnce(netChanges(journal.writes, (table) => ({ ...table, unlisted: null })));
     return { refusal: run.findings.refusal, result: { outcomes, contents: applied(changes, before) } };
   } finally {
     await connection.rollback();

@@ -1,3 +1,4 @@
+import { paced } from '../../../plan/pacing.js';
 import type { DeferredChecks } from '../constraints/deferred-checks.js';
 import { lateChecksOf, runLateChecks, type LateCheck } from '../constraints/late-constraints.js';
 import { movesPartition } from '../constraints/routing.js';
@@ -22,7 +23,7 @@ export async function addPending(
   deferredChecks: DeferredChecks | undefined,
 ): Promise<void> {
   if (deferredChecks) await checkRows(prediction, batch);
-  prediction.journal.record(batch);
+  await paced(prediction.journal.record(batch));
   prediction.overlay.add(batch.table, batch.rows);
 }
 

@@ -1,4 +1,5 @@
 import type { Node } from 'libpg-query';
+import { mapInSteps, paced } from '../../../plan/pacing.js';
 import { positionsWhere } from '../../../plan/table.js';
 import { inUtc, type Column } from '../../catalog/table.js';
 import { yieldsVaryingValue } from '../../catalog/volatility.js';
@@ -62,19 +63,23 @@ export async function predictInsert(write: WriteStatement): Promise<DirectChange
   const unknowns = anyUnknown ? origins.map(unknownIn) : [];
   const inserted = positionsWhere(table, (_column, at) => origins.some((row) => !takesDefault(row, at)));
   return {
-    returned: node.onConflictClause ? [] : rows.map((row) => write.returned(row, returning && row.at(-1)!)),
+    returned: node.onConflictClause
+      ? []
+      : await paced(mapInSteps(rows, (row) => write.returned(row, returning && row.at(-1)!))),
     batch: {
       table,
       cause: { type: 'direct' },
       ordered: true,
       inserted,
       fromSequence: positionsWhere(table, ({ serial }, at) => serial && !inserted.includes(at)),
-      rows: rows.map((row, at) => ({
-        id: prediction.overlay.newId(),
-        before: null,
-        after: inUtc(table, returning ? row.slice(0, -1) : row),
-        unknown: unknowns[at] ?? unknowns[0],
-      })),
+      rows: await paced(
+        mapInSteps(rows, (row, at) => ({
+          id: prediction.overlay.newId(),
+          before: null,
+          after: inUtc(table, returning ? row.slice(0, -1) : row),
+          unknown: unknowns[at] ?? unknowns[0],
+        })),
+      ),
     },
   };
 }

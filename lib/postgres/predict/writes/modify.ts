@@ -1,4 +1,5 @@
 import { unsupported } from '../../../plan/issue.js';
+import { mapInSteps, paced } from '../../../plan/pacing.js';
 import type { Row } from '../../../plan/table.js';
 import { partitionRootOf } from '../../catalog/partitions.js';
 import { columnList, inUtc } from '../../catalog/table.js';
@@ -25,7 +26,7 @@ export async function predictModify(write: WriteStatement): Promise<DirectChange
   const result = await write.select(rewriter, `SELECT ${[columns, id, ...outputs].join(', ')} ${source}`);
 
   const width = table.columns.length;
-  const oldRows = result.rows.map((row) => row.slice(0, width));
+  const oldRows = await paced(mapInSteps(result.rows, (row) => row.slice(0, width)));
   const varies = callsAny(prediction.catalog, write.call.parts, 'random', 'user volatile', 'nextval');
   if (!rewriter.sawPending && !varies) {
     const sql = rewriter.query.toSql(`${rewriter.render(clauses.with)} SELECT ${columns} ${source}`);
@@ -34,20 +35,22 @@ export async function predictModify(write: WriteStatement): Promise<DirectChange
   }
 
   const whole = partitionRootOf(prediction.catalog, table);
-  const matches = result.rows.map((row, at): MatchedRow => {
-    const [before, rowId] = [oldRows[at]!, row[width]!];
-    const { after, returned } = evaluation
-      ? evaluation.read(before, row, width + 1)
-      : { after: null, returned: row[width + 1] ?? undefined };
-    return {
-      id: rowId,
-      before: inUtc(table, before),
-      after: after && inUtc(table, after),
-      wasPending: rewriter.sawPending && prediction.overlay.get(whole, rowId) !== undefined,
-      unknown: set?.unknown,
-      returned: write.returned(after ?? before, returned),
-    };
-  });
+  const matches = await paced(
+    mapInSteps(result.rows, (row, at): MatchedRow => {
+      const [before, rowId] = [oldRows[at]!, row[width]!];
+      const { after, returned } = evaluation
+        ? evaluation.read(before, row, width + 1)
+        : { after: null, returned: row[width + 1] ?? undefined };
+      return {
+        id: rowId,
+        before: inUtc(table, before),
+        after: after && inUtc(table, after),
+        wasPending: rewriter.sawPending && prediction.overlay.get(whole, rowId) !== undefined,
+        unknown: set?.unknown,
+        returned: write.returned(after ?? before, returned),
+      };
+    }),
+  );
   const rows = others ? distinct(matches, table.name) : matches;
   return {
     batch: { table, cause: { type: 'direct' }, rows, updated: set?.updated, sources: set?.sources },

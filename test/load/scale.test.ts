@@ -1,7 +1,6 @@
 import { hasServer } from '../support/database.js';
 import { blockers, startScriptedApp, type Lab } from '../support/scripted-app.js';
 
-// `npm run test:scale` runs this file under a 512 MB heap.
 (hasServer ? describe : describe.skip)('at the default limits (needs a server)', () => {
   let lab: Lab;
   beforeAll(async () => {
