@@ -17,7 +17,7 @@ export { Source, type SourceOptions } from './nest/decorators/source.js';
 export { Plannable } from './nest/decorators/plannable.js';
 export { Planner, type CallerOptions } from './nest/providers/planner.js';
 export type { ProviderEffect } from './nest/effects/provider-effects.js';
-export type { DeliveryOptions } from './outbox/outbox-worker.js';
+export type { DeliveryOptions } from './outbox/delivery-options.js';
 export type { Assumption, Issue, IssueInput, Severity } from './plan/issue.js';
 export { when, type ApprovalRule } from './plan/approval-rules.js';
 export type { Isolation, OperationInput } from './plan/isolation.js';

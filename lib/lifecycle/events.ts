@@ -1,4 +1,5 @@
 import { inspect } from 'node:util';
+import type { EffectEventMap } from '../outbox/effect-events.js';
 import type { Execution, Plan } from '../plan/plan.js';
 import type { Conflict, Problem } from '../plan/problem.js';
 import { outsideScope } from '../scope/context.js';
@@ -7,7 +8,7 @@ import { logger } from '../scope/logger.js';
 type About<Details> = Readonly<{ caller: string } & Details>;
 
 /** Everything in an event is redacted, as in a response. Only `plan.executed` means that anything was written. */
-export interface PlanEventMap {
+export interface PlanEventMap extends EffectEventMap {
   'plan.previewed': About<{ plan: Plan }>;
   'plan.approval_requested': About<{ plan: Plan }>;
   /** `caller` is the proposer. The approver is in `plan.approval`. */
@@ -17,8 +18,6 @@ export interface PlanEventMap {
   'plan.refused': About<{ planId: string; operation: string; problem: Problem }>;
   'plan.revoked': About<{ plan: Plan }>;
   'decision.aborted': About<{ decisionId: string; conflicts: readonly Conflict[] }>;
-  'effect.delivered': Readonly<{ id: string; planId: string; type: string; attempts: number }>;
-  'effect.dead': Readonly<{ id: string; planId: string; type: string; attempts: number }>;
 }
 
 export type PlanEventListener<Type extends keyof PlanEventMap> = (event: PlanEventMap[Type]) => unknown;

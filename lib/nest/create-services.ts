@@ -6,7 +6,8 @@ import { InFlightRequests } from '../lifecycle/in-flight-requests.js';
 import { DEFAULT_POLICY } from '../lifecycle/policy.js';
 import type { Services } from '../lifecycle/services.js';
 import { DEFAULT_RETENTION } from '../lifecycle/stored-plans/sweeper.js';
-import { DEFAULT_DELIVERY, OutboxWorker } from '../outbox/outbox-worker.js';
+import { DEFAULT_DELIVERY } from '../outbox/delivery-options.js';
+import { OutboxWorker } from '../outbox/outbox-worker.js';
 import { Capacity, DEFAULT_CAPACITY } from '../plan/capacity.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
 import { DEFAULT_QUOTA } from '../plan/quota.js';
@@ -55,9 +56,7 @@ export async function createServices(
       prepare: options.prepare as App['prepare'],
     },
     database,
-    outboxWorker: new OutboxWorker(database, targets, delivery, (state, effect) =>
-      events.emit(`effect.${state}`, effect),
-    ),
+    outboxWorker: new OutboxWorker(database, targets, delivery, events),
     events,
     inFlight: new InFlightRequests(),
     capacity,

@@ -4,7 +4,7 @@ import type { EntityManager } from 'typeorm';
 import type { CallerId } from '../lifecycle/caller.js';
 import type { Policy } from '../lifecycle/policy.js';
 import type { RetentionOptions } from '../lifecycle/stored-plans/sweeper.js';
-import type { DeliveryOptions } from '../outbox/outbox-worker.js';
+import type { DeliveryOptions } from '../outbox/delivery-options.js';
 import type { CapacityOptions } from '../plan/capacity.js';
 import type { Limits } from '../plan/limits.js';
 import type { Plan } from '../plan/plan.js';

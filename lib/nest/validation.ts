@@ -1,7 +1,7 @@
 import type { PlannableOptions } from '../lifecycle/operation.js';
 import { ISOLATION_FORMS } from '../lifecycle/policy.js';
 import { DEFAULT_RETENTION } from '../lifecycle/stored-plans/sweeper.js';
-import { DEFAULT_DELIVERY } from '../outbox/outbox-worker.js';
+import { DEFAULT_DELIVERY } from '../outbox/delivery-options.js';
 import { DEFAULT_CAPACITY } from '../plan/capacity.js';
 import { isIsolation } from '../plan/isolation.js';
 import { isRecord } from '../plan/json.js';

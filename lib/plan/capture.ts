@@ -53,6 +53,8 @@ export interface EffectCall {
   readonly type: string;
   readonly target: string;
   readonly args: Json;
+  /** False if it neither waits for the plan's other effects nor holds them back. */
+  readonly ordered: boolean;
 }
 
 /** A call to an inline effect, whose result the handler used. In a plan, `leaves` come from its placeholder. */

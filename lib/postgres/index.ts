@@ -6,10 +6,21 @@ export type { LiveRead } from './reads/live-reads.js';
 export type { SharedSession } from './session/shared-session.js';
 export type { TriggerDeclaration, TriggerDeclarations } from './session/triggers.js';
 export type { StoredDecision } from './store/decisions.js';
+export type { EffectRoute } from './store/effect-route.js';
 export { FORMAT, type ExecutionInputs, type RecordedReads } from './store/execution-inputs.js';
 export type { Compensation } from './store/intents.js';
 export { migrationSql } from './store/migrations.js';
-export { idempotencyKeyOf, type DeadLetter, type DeliveryState, type Lease } from './store/outbox.js';
+export {
+  idempotencyKeyOf,
+  type DeadLetter,
+  type DeliveryState,
+  type Lease,
+  type Outbox,
+  type QueuedEffect,
+  type TryResult,
+  type UnorderedRange,
+  type WaitingEffects,
+} from './store/outbox.js';
 export { AlreadyDecided, type ExecutedOutcome } from './store/outcomes.js';
 export type { StoredPlan } from './store/plans.js';
 export { withoutLiterals } from './syntax/statement.js';

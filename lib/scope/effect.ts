@@ -21,6 +21,10 @@ export interface EffectDefinition {
   readonly irreversible: boolean;
   /** False if this process makes the call itself after the commit, and the outbox never has it. */
   readonly durable?: boolean | undefined;
+  /** False if its deliveries neither wait for the plan's other effects nor hold them back. */
+  readonly ordered?: boolean | undefined;
+  /** True if the library chose `type` for a kind of provider, so that unrelated providers have it too. */
+  readonly hasGenericType?: boolean;
   readonly describe?: ((...args: unknown[]) => unknown) | undefined;
   readonly stillValid?: string | undefined;
   readonly inline?:
@@ -117,13 +121,20 @@ class CapturedCall {
 
   #addToOutbox(): void {
     const { scope, instance, definition } = this;
-    const { type, method, irreversible } = definition;
+    const { type, method, irreversible, ordered = true } = definition;
     const [{ targets }, { request }] = [scope.app, scope.call];
     const target = this.#targetOf(method);
     const receiver = { serializes: definition.serializes, source: String(instance.constructor) };
     const args = this.#encodeOrBlock(() => targets.codec.encode(this.args, receiver));
     const resume = AsyncResource.bind((work: () => Promise<boolean>) => work());
-    const call = { type, target, args: targets.withContext(args, instance, request), instance, resume };
+    const call = {
+      type,
+      target,
+      ordered,
+      args: targets.withContext(args, instance, request),
+      instance,
+      resume,
+    };
     scope.effects.defer(call, irreversible, this.#item());
   }
 

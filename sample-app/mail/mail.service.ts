@@ -6,12 +6,14 @@ import type { Project } from '../projects/project.entity.js';
 import type { User } from '../users/user.entity.js';
 import { Mailer } from './mailer.js';
 
+/** Mails are unordered, so that one address that fails holds back no other mail. */
 @Injectable()
 export class MailService {
   constructor(private readonly mailer: Mailer) {}
 
   @Effect({
     type: 'invitation_queued',
+    ordered: false,
     describe: (user: User, project: Project, { role }: ProjectMembership) => ({
       to: user.email,
       project: project.name,
@@ -28,6 +30,7 @@ export class MailService {
 
   @Effect({
     type: 'notification_queued',
+    ordered: false,
     describe: (user: User, group: Group) => ({ to: user.email, name: user.name, group: group.name }),
   })
   async notifyRemoval(user: User, group: Group, keptThrough?: Group): Promise<void> {

@@ -14,7 +14,10 @@ export interface InlineOptions<Args extends unknown[] = never[]> {
 }
 
 export interface EffectOptions<Args extends unknown[] = never[]> {
-  /** Its name in plans. By default it is made from the class and method names. */
+  /**
+   * Its name in plans, and what pending calls find the method by after a rename. By default it is made from the class
+   * and method names.
+   */
   readonly type?: string;
   /** Default true, unless it has `compensate`. */
   readonly irreversible?: boolean;
@@ -23,6 +26,11 @@ export interface EffectOptions<Args extends unknown[] = never[]> {
    * arguments. A crash at that moment loses it. For cache refreshes, socket pushes and whatever takes a live object.
    */
   readonly durable?: boolean;
+  /**
+   * Default true: a plan's effects are delivered one by one, in the order of the calls. If false, these calls are
+   * delivered side by side, and neither wait for the plan's other effects nor hold them back.
+   */
+  readonly ordered?: boolean;
   /** What the plan shows and compares, as JSON. Without it the arguments are compared, and nothing is shown. */
   readonly describe?: (...args: Args) => unknown;
   /** A method of the same provider, given the same arguments just before delivery. False skips the effect. */

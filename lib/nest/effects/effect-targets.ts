@@ -1,13 +1,15 @@
+import { fromEvent, isObservable, takeUntil } from 'rxjs';
 import { isRecord, type Json } from '../../plan/json.js';
 import type { ArgumentCodec } from '../../scope/arguments/argument-codec.js';
 import { inContext } from '../../scope/context.js';
 import { awaitResult, type EffectDefinition } from '../../scope/effect.js';
 import { versionOf } from '../../scope/source.js';
-import type { EffectTargets } from '../../scope/targets.js';
+import { compensationType, type EffectTargets } from '../../scope/targets.js';
 import { effectMethods } from '../decorators/effect.js';
 import { sourceMethods } from '../decorators/source.js';
 import type { Component } from '../discovery/components.js';
 import { CallContexts, type CallContext } from './call-context.js';
+import { findMethod, type DeliverableMethod } from './method-lookup.js';
 
 /** A deferred call as the outbox holds it. A compensation, or a call in format 1, is its arguments alone. */
 type StoredCall = Readonly<{ args: Json; context?: CallContext }>;
@@ -47,11 +49,12 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
     }));
   });
   const byName = new Map(targets.map((target) => [target.name, target]));
+  const deliverable = targets.flatMap(deliverableMethodsOf);
   const contexts = new CallContexts(components, codec);
 
   return {
     codec,
-    names: [...byName.keys()],
+    delivers: deliverable.length > 0,
     compensates: targets.some(({ definition }) => definition?.inline?.compensate),
     nameOf: (instance, method) => {
       const candidates = targets.filter(
@@ -71,10 +74,9 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
       const result = await component.call(method!, codec.decode(args) as unknown[], request);
       return versionOf(definition, await awaitResult(result));
     },
-    deliver: async (name, stored, idempotencyKey, liveInstance) => {
-      const target = byName.get(name);
-      if (!target) throw new Error(`This app has no @Effect method ${name}.`);
-      const { component, method, definition } = target;
+    methodFor: (call) => findMethod(deliverable, call),
+    deliver: async (name, stored, { idempotencyKey, instance: liveInstance, signal }) => {
+      const { component, method, definition } = byName.get(name)!;
       const storedCall = isRecord(stored) ? stored : { args: stored };
       const { args: encoded, context = { stores: {} } } = storedCall as unknown as StoredCall;
       const args = codec.decode(encoded) as unknown[];
@@ -82,7 +84,9 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
         (await component.instance(contexts.standInRequest(context)))) as Callable;
       const call = async (): Promise<boolean> => {
         if (definition?.stillValid && !(await instance[definition.stillValid]!(...args))) return false;
-        await awaitResult(instance[method]!(...args));
+        signal.throwIfAborted();
+        const result = instance[method]!(...args);
+        await awaitResult(isObservable(result) ? result.pipe(takeUntil(fromEvent(signal, 'abort'))) : result);
         return true;
       };
       return inContext({ idempotencyKey, delivering: definition }, () =>
@@ -92,10 +96,21 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
   };
 }
 
-/** An effect's method and its `compensate`, if any. Throws for options that name no method or lack a placeholder. */
+/** The calls that the outbox may hold for a method: its own as an effect, and those of each effect that it undoes. */
+function deliverableMethodsOf({ name, component, method, definition }: Target): DeliverableMethod[] {
+  const undone = [...effectMethods.of(component.holder).values()].filter(
+    ({ inline }) => inline?.compensate === method,
+  );
+  const compensations = undone.map(({ type }) => ({ name, type: compensationType(type) }));
+  if (!definition) return compensations;
+  const type = definition.hasGenericType || definition.inline ? undefined : definition.type;
+  return [{ name, type }, ...compensations];
+}
+
+/** An effect's method and its `compensate`, if any. Throws for options that are wrong or do not go together. */
 function methodsOf(
   { holder, name }: Component,
-  { method, stillValid, inline, durable }: EffectDefinition,
+  { method, stillValid, inline, durable, ordered }: EffectDefinition,
 ): string[] {
   const place = `The effect ${name}.${method}`;
   for (const [option, value] of Object.entries({ stillValid, compensate: inline?.compensate })) {
@@ -106,5 +121,9 @@ function methodsOf(
     throw new Error(`${place} is inline, so it needs placeholder: () => ({ ... }).`);
   if (inline && durable === false)
     throw new Error(`${place} is inline, so it is called before the commit. Remove durable: false.`);
+  if (ordered !== undefined && typeof ordered !== 'boolean')
+    throw new Error(`${place} has ordered: ${JSON.stringify(ordered)}. Use true or false.`);
+  if (ordered === false && (inline || durable === false))
+    throw new Error(`${place} does not go through the outbox, so it keeps its order. Remove ordered: false.`);
   return inline?.compensate ? [method, inline.compensate] : [method];
 }

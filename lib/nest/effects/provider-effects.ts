@@ -68,6 +68,7 @@ function install(holder: Holder, method: string, options: EffectOptions): void {
     ...definition,
     ...defaults,
     serializes,
+    hasGenericType: defaults !== undefined && options.type === undefined,
     mayHaveResult: !serializes,
     type: definition.type,
   });
