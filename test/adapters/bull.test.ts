@@ -1,9 +1,12 @@
+import { once } from 'node:events';
+import { jest } from '@jest/globals';
 import { BullModule, getQueueToken } from '@nestjs/bull';
 import * as mq from '@nestjs/bullmq';
 import { Inject, Injectable } from '@nestjs/common';
 import Bull from 'bull';
-import { Queue } from 'bullmq';
+import { Queue, Worker } from 'bullmq';
 import { Effect } from 'nestjs-plannable';
+import { HTTP_RUNTIME } from '../../lib/http/http-runtime.js';
 import { hasRedis, startRedis } from '../support/redis.js';
 import { blockers, startScriptedApp, type Lab } from '../support/scripted-app.js';
 import { until } from '../support/until.js';
@@ -67,6 +70,52 @@ class Jobs {
       ['mine', 'named', 1],
       [`${plan.plan_id}-3-0`, '__default__', 1],
     ]);
+  });
+
+  it.each<[string, (queue) => unknown, object]>([
+    ["a job's", (queue) => queue.add('job', {}, { removeOnComplete: true }), {}],
+    [
+      "a bulk job's",
+      (queue) => queue.addBulk([{ name: 'job', data: {}, opts: { removeOnComplete: true } }]),
+      {},
+    ],
+    ["a worker's", (queue) => queue.add('job', {}, { jobId: 'mine' }), { removeOnComplete: { count: 0 } }],
+  ])(
+    'runs a BullMQ job once when it is delivered again after %s removeOnComplete',
+    async (_name, add, options) => {
+      const plan = await lab.preview(async () => void (await add(queues.mq)));
+      const { outbox } = (await lab.app.get(HTTP_RUNTIME).start()).services.database;
+      jest
+        .spyOn(outbox, 'recordOrdered')
+        .mockRejectedValueOnce(new Error('The result of the delivery was lost.'));
+      await lab.execute(plan).expect(200);
+      await until(() => queues.mq.count());
+      const worker = new Worker('mq', async () => {}, {
+        connection: { host: '127.0.0.1', port: redis.port },
+        ...options,
+      });
+      await once(worker, 'completed');
+      await worker.close();
+
+      const mine = [plan.plan_id];
+      await lab.dataSource.query('UPDATE plannable.outbox SET due_at = now() WHERE plan_id = $1', mine);
+      const delivered = `SELECT attempts FROM plannable.outbox WHERE plan_id = $1 AND state = 'delivered'`;
+      await until(async () => (await lab.dataSource.query(delivered, mine)).length > 0);
+      expect([await lab.dataSource.query(delivered, mine), await queues.mq.count()]).toEqual([
+        [{ attempts: 2 }],
+        0,
+      ]);
+    },
+  );
+
+  it("leaves a BullMQ job's own deduplication as it is, and gives none to a job with a parent", async () => {
+    const parent = await queues.mq.add('parent', {});
+    const { plan } = await lab.run(async () => {
+      await queues.mq.add('own', {}, { deduplication: { id: 'own' } });
+      await queues.mq.add('child', {}, { parent: { id: parent.id, queue: queues.mq.qualifiedName } });
+    });
+    await until(() => queues.mq.getJob(`${plan.plan_id}-1`));
+    expect((await queues.mq.getJob(`${plan.plan_id}-0`)).deduplicationId).toBe('own');
   });
 
   it('defers upsertJobScheduler and FlowProducer.addBulk', async () => {

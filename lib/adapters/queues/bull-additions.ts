@@ -4,6 +4,9 @@ import { defines } from '../adapter.js';
 
 type Fields = Record<string, unknown>;
 
+/** Milliseconds for which BullMQ remembers a delivery. The outbox's default retries span about two hours. */
+const DEDUPLICATION_TIME = 86_400_000;
+
 /** A method that adds jobs. `withKey` gives them ids, and a queue ignores an id that it has, so a repeat is harmless. */
 export interface Addition {
   readonly type: string;
@@ -23,18 +26,27 @@ export function additionsOf(queue: object): Readonly<Record<string, Addition>> {
   if (!isBull && !prototypes.some(isBullMqQueue)) return {};
 
   const name = String((queue as Fields).name);
+  const defaults = (queue as Fields).defaultJobOptions;
   // Bull takes a job's id and its repetition from the queue's defaults too.
-  const defaults = isBull ? (queue as Fields).defaultJobOptions : undefined;
+  const keyed = (options: unknown, key: string): object =>
+    isBull ? withJobId(options, key, defaults) : withDeduplication(withJobId(options, key), key, defaults);
   return {
     add: {
       type: `job_queued:${name}`,
       // In Bull the job's name is optional.
       withKey: (args, key) =>
         isBull && typeof args[0] !== 'string'
-          ? [args[0], withJobId(args[1], key, defaults)]
-          : [args[0], args[1], withJobId(args[2], key, defaults)],
+          ? [args[0], keyed(args[1], key)]
+          : [args[0], args[1], keyed(args[2], key)],
     },
-    addBulk: { type: `jobs_queued:${name}`, withKey: ([jobs], key) => [allWithIds(jobs, key)] },
+    addBulk: {
+      type: `jobs_queued:${name}`,
+      withKey: ([jobs], key) => [
+        isBull
+          ? allWithIds(jobs, key)
+          : (jobs as Fields[]).map((job, at) => ({ ...job, opts: keyed(job.opts, `${key}-${at}`) })),
+      ],
+    },
     ...(!isBull && { upsertJobScheduler: { type: `job_scheduled:${name}`, withKey: (args) => args } }),
   };
 }
@@ -57,4 +69,18 @@ function withJobId(options: unknown, key: string, defaults?: unknown): object {
   const given = isRecord(options) ? options : {};
   const { repeat, jobId } = { ...(isRecord(defaults) ? defaults : {}), ...given };
   return repeat ? given : { ...given, jobId: jobId ?? key };
+}
+
+/**
+ * A job's id is free again once the job is removed, as by a queue's or a worker's `removeOnComplete`. A deduplication
+ * key with a time to live outlasts the job, and BullMQ sets it in the same script that adds the job. A job can have
+ * only one such key, and one that has a parent can have none.
+ */
+function withDeduplication(options: object, key: string, defaults: unknown): object {
+  const { deduplication, debounce, parent, repeat }: Fields = {
+    ...(isRecord(defaults) ? defaults : {}),
+    ...options,
+  };
+  if (deduplication || debounce || parent || repeat) return options;
+  return { ...options, deduplication: { id: key, ttl: DEDUPLICATION_TIME } };
 }
