@@ -1,7 +1,7 @@
 import type { SourceRead } from '../plan/capture.js';
 import { isAtLeast, type ResolvedIsolation } from '../plan/isolation.js';
 import { Blocker, type IssueInput } from '../plan/issue.js';
-import { busy, PlanError, problem, type Conflict } from '../plan/problem.js';
+import { PlanError, problem, type Conflict } from '../plan/problem.js';
 import type { RecordedReads } from '../postgres/index.js';
 import type { HeldRequest } from './operation.js';
 import { dryRun, prepare } from './run-handler.js';
@@ -40,7 +40,10 @@ export function agedInputs({ reads, sources }: RecordedReads, { maxAge }: Resolv
   }));
 }
 
-/** Finds the sources that have a new version. They are read as in a preview, so nothing they write or send is real. */
+/**
+ * Finds the sources that have a new version. They are read as in a preview, so nothing they write or send is real.
+ * Throws `busy` if they fail, or take more than `limits.duration`.
+ */
 export async function changedSources(
   { app, database }: Services,
   held: HeldRequest,
@@ -51,8 +54,7 @@ export async function changedSources(
   if (versioned.length === 0) return [];
   const readAgain = async (read: SourceRead): Promise<SourceRead> => {
     const version = await app.targets.currentVersion(read, held.request).catch((cause: unknown) => {
-      const detail = `The source ${read.name} could not be read again. Nothing was committed.`;
-      throw new PlanError(problem('busy', detail, 'Try again in a moment.'), { cause });
+      throw unreadable(`The source ${read.name} could not be read again.`, cause);
     });
     return { ...read, version };
   };
@@ -61,7 +63,7 @@ export async function changedSources(
     return prepare(run)
       .then(() => dryRun(run, () => Promise.all(versioned.map(readAgain))))
       .catch((error: unknown) => {
-        throw error instanceof Blocker ? busy('Its sources took too long to answer.') : error;
+        throw error instanceof Blocker ? unreadable('Its sources took too long to answer.', error) : error;
       })
       .finally(() => transaction.rollback());
   });
@@ -79,6 +81,12 @@ export function changedVersions(earlier: readonly SourceRead[], later: readonly 
     reason: 'changed',
     message: `The source ${name} has a new version.`,
   }));
+}
+
+function unreadable(reason: string, cause: unknown): PlanError {
+  return new PlanError(problem('busy', `${reason} Nothing was committed.`, 'Try again in a moment.'), {
+    cause,
+  });
 }
 
 function callOf({ target, args }: SourceRead): string {

@@ -4,6 +4,7 @@ import type { ExecutionContext } from '@nestjs/common';
 import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
 import type { HandlerAnswer, HeldRequest, Operation } from '../../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../../lifecycle/request-issues.js';
+import type { Services } from '../../lifecycle/services.js';
 import type { OperationInput } from '../../plan/isolation.js';
 import type { Reply } from '../../plan/plan.js';
 import { inContext } from '../../scope/context.js';
@@ -21,6 +22,7 @@ import { PassedThrough, toReply, type RawResponse } from '../responses.js';
 import { notPlannable } from '../routes.js';
 import { BufferedResponse } from './buffered-response.js';
 import { checkpoint } from './checkpoint.js';
+import { ReplayDeadline } from './deadline.js';
 import { fieldErrorsOf } from './field-errors.js';
 import type { Exchange, Loopback } from './loopback.js';
 import { PendingReplay, type Arrival } from './pending-replay.js';
@@ -31,6 +33,7 @@ import { replayHeaders, type StoredRequest } from './stored-request.js';
 const MIDDLEWARE_WAIT = 10_000;
 
 export interface ReplayOptions {
+  readonly services: Pick<Services, 'limits'>;
   readonly loopback: Loopback;
   /** The headers that are stored with a plan. */
   readonly storedHeaders: readonly string[];
@@ -41,7 +44,10 @@ export interface ReplayOptions {
   readonly isEntity: (instance: object) => boolean;
 }
 
-/** Sends a request through the app's own middleware and guards, and holds it just short of its handler. */
+/**
+ * Sends a request through the app's own middleware and guards, and holds it just short of its handler. Throws `busy` if
+ * that takes more than `limits.duration`.
+ */
 export async function replay(
   options: ReplayOptions,
   stored: StoredRequest,
@@ -55,19 +61,24 @@ export async function replay(
   );
   pending.attach(exchange.socket);
 
-  const arrival = await Promise.race([pending.arrival, exchange.response.then(rejectEarlyAnswer)]).catch(
-    (error: unknown) => {
-      exchange.close();
-      throw error;
-    },
-  );
-  const held = new HeldHttpRequest(options, pending, exchange, arrival);
+  const hold = (arrival: Arrival): HeldHttpRequest =>
+    new HeldHttpRequest(options, pending, exchange, arrival);
+  const deadline = new ReplayDeadline(options.services.limits.duration);
+  let held: HeldHttpRequest | undefined;
   try {
-    await held.identify();
+    held = hold(await deadline.race(pending.arrival, exchange.response.then(rejectEarlyAnswer)));
+    await deadline.race(held.identify());
     return held;
   } catch (error) {
-    await held.close();
+    if (held) await held.close();
+    else {
+      // To middleware this is a client that hung up. If the guards pass after all, the request ends short of its handler.
+      exchange.close();
+      pending.arrival.then((late) => hold(late).close()).catch(() => undefined);
+    }
     throw error;
+  } finally {
+    deadline.cancel();
   }
 }
 
