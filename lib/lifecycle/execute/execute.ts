@@ -3,7 +3,7 @@ import { Blocker } from '../../plan/issue.js';
 import type { Json } from '../../plan/json.js';
 import type { Execution } from '../../plan/plan.js';
 import { busy, PlanError, refusal } from '../../plan/problem.js';
-import { AlreadyDecided, isTransient, type StoredPlan } from '../../postgres/index.js';
+import { AlreadyDecided, isTimeout, isTransient, type StoredPlan } from '../../postgres/index.js';
 import { traced } from '../../scope/tracing.js';
 import { findOpenDecision } from '../decisions/decisions.js';
 import type { HeldRequest, Operation } from '../operation.js';
@@ -113,7 +113,7 @@ function asDivergence(operation: Operation): (error: unknown) => never {
 }
 
 function asBusy(error: unknown): never {
-  if (!isTransient(error)) throw error;
+  if (!isTransient(error) && !isTimeout(error)) throw error;
   const repair = 'Execute the same plan again. It is never done twice.';
-  throw refusal('busy', 'The database could not be reached, so the outcome is unknown.', repair);
+  throw refusal('busy', 'The database did not answer, so the outcome is unknown.', repair);
 }

@@ -34,7 +34,11 @@ export async function handleFailure(
   const { id, plan, caller } = stored;
   // This includes a commit whose answer was lost. The next attempt's claim waits for it, and so learns its fate.
   if (isTransient(error)) return sleep(Math.random() * Math.min(10 * 2 ** tries, 500));
-  if (isTimeout(error)) throw busy('The execution ran out of time.');
+  if (isTimeout(error)) {
+    // What timed out may be a COMMIT that still goes through, or the wait for another request's.
+    if (await services.database.outcomes.isDecided(id)) return;
+    throw busy('The execution ran out of time.');
+  }
   if (error instanceof PlanError && (error.code === 'plan_stale' || error.code === 'plan_diverged')) {
     const problem =
       decisionId && error.code === 'plan_stale' ? { ...error.problem, repair: START_ANEW } : error.problem;

@@ -3,7 +3,7 @@ import type { MemoryMeter } from '../../plan/capacity.js';
 import { isAtLeast } from '../../plan/isolation.js';
 import type { Plan } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
-import { isTransient, type Database } from '../../postgres/index.js';
+import { isTimeout, isTransient, type Database } from '../../postgres/index.js';
 import { traced } from '../../scope/tracing.js';
 import { abortDecision, findOpenDecision } from '../decisions/decisions.js';
 import { agedInputs, changedSources } from '../freshness.js';
@@ -104,5 +104,7 @@ async function predictInDecision(
 
 function asBusy(error: unknown): never {
   const detail = 'The database interrupted the preview. Nothing was written.';
-  throw isTransient(error) ? refusal('busy', detail, 'Preview again in a moment.') : error;
+  throw isTransient(error) || isTimeout(error)
+    ? refusal('busy', detail, 'Preview again in a moment.')
+    : error;
 }

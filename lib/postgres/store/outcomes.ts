@@ -40,6 +40,20 @@ export class Outcomes {
     if (rowCount === 0) throw new AlreadyDecided();
   }
 
+  /** Whether the plan has an outcome, once any execution that has claimed it has ended. Throws if that takes long. */
+  isDecided(id: string): Promise<boolean> {
+    const insert = `INSERT INTO plannable.outcome (plan_id, status) VALUES ($1, 'failed') ON CONFLICT DO NOTHING`;
+    return this.pool.use(async (connection) => {
+      connection.defer('BEGIN ISOLATION LEVEL READ COMMITTED');
+      connection.defer(`SET LOCAL lock_timeout = '2s'`);
+      const [{ rowCount }] = await Promise.all([
+        connection.query(insert, [id]),
+        connection.query('ROLLBACK'),
+      ]);
+      return rowCount === 0;
+    });
+  }
+
   complete(connection: Connection, executed: ExecutedOutcome): void {
     const values = this.keyring.sealPart(executed.execution.plan_id, 'execution', executed);
     connection.defer('INSERT INTO plannable.execution VALUES ($1, $2)', values);

@@ -1,6 +1,6 @@
 import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
-import { isTransient } from '../wire/errors.js';
+import { isTimeout, isTransient } from '../wire/errors.js';
 
 /** A replica's lag in milliseconds. It is 0 once it has replayed the primary's position in `$1`, however long ago. */
 const LAG = `
@@ -25,7 +25,7 @@ export async function tryReplica<T>(
     });
   } catch (error) {
     // Work that has begun runs a handler, which must not run a second time on the primary.
-    if (hasRun || !isTransient(error)) throw error;
+    if (hasRun || !(isTransient(error) || isTimeout(error))) throw error;
     return undefined;
   }
 }

@@ -40,6 +40,7 @@ export class ConnectionPool {
       throw error;
     } finally {
       connection.close();
+      broken ??= connection.timedOut;
       if (!broken) client.off('error', markBroken);
       release(broken);
     }

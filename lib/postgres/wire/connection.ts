@@ -1,7 +1,7 @@
 import type { ClientBase } from 'pg';
 import type { MemoryMeter } from '../../plan/capacity.js';
 import { PlanError } from '../../plan/problem.js';
-import { ConnectionLost, sqlState } from './errors.js';
+import { classified, QueryTimeout } from './errors.js';
 import { Pipeline, type Parameter, type Result, type Sql } from './pipeline.js';
 
 export type TypeParsers = Pick<ClientBase, 'getTypeParser'>;
@@ -17,6 +17,8 @@ interface Queued {
 export class Connection {
   /** Is told of the rows that arrive, if this is a run's connection. */
   meter: MemoryMeter | undefined;
+  /** Set once the driver has stopped waiting for an answer. Nothing more is sent, and the client must be discarded. */
+  timedOut: QueryTimeout | undefined;
   #queue: Queued[] = [];
   #busy = false;
   #closed = false;
@@ -52,14 +54,16 @@ export class Connection {
     this.#busy = this.#queue.some(({ resolve }) => resolve);
     if (!this.#busy) return;
     const batch = this.#queue.splice(0, this.#queue.findLastIndex(({ resolve }) => resolve) + 1);
+    if (this.timedOut) {
+      for (const { reject } of batch) reject?.(this.timedOut);
+      return this.#flush();
+    }
     const statements = batch.map(({ sql }) => sql);
     const pipeline = new Pipeline(
       statements,
       (error, results) => {
-        const failure =
-          error && sqlState(error) === undefined && !(error instanceof PlanError)
-            ? new ConnectionLost(error)
-            : error;
+        const failure = !error || error instanceof PlanError ? error : classified(error);
+        if (failure instanceof QueryTimeout) this.timedOut = failure;
         batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
         queueMicrotask(() => this.#flush());
       },

@@ -50,13 +50,30 @@ export class ConnectionLost extends Error {
   }
 }
 
+/** pg's `query_timeout` has passed. The server may still be running the statements, and may even commit them. */
+export class QueryTimeout extends Error {
+  override readonly name = 'QueryTimeout';
+
+  constructor(cause: Error) {
+    super("The database did not answer within the driver's query_timeout.", { cause });
+  }
+}
+
+/** Tells the driver's own failures apart. An error from the server is returned as it is. */
+export function classified(error: Error): Error {
+  if (sqlState(error) !== undefined) return error;
+  // pg gives this error no code or class.
+  return error.message === 'Query read timeout' ? new QueryTimeout(error) : new ConnectionLost(error);
+}
+
 /** Whether the same transaction may succeed if it is tried again. */
 export function isTransient(error: unknown): boolean {
   return error instanceof ConnectionLost || /^(40001|40P01|55P03|08(?!P01)|57P)/.test(sqlState(error) ?? '');
 }
 
+/** Whether the server or the driver gave up on a statement. Trying again would most likely take as long. */
 export function isTimeout(error: unknown): boolean {
-  return sqlState(error) === '57014';
+  return error instanceof QueryTimeout || sqlState(error) === '57014';
 }
 
 /** Describes a constraint violation or data error without quoting any value. Undefined for any other error. */
