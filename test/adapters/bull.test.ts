@@ -83,7 +83,9 @@ class Jobs {
   ])(
     'runs a BullMQ job once when it is delivered again after %s removeOnComplete',
     async (_name, add, options) => {
-      const plan = await lab.preview(async () => void (await add(queues.mq)));
+      const plan = await lab.preview(async () => {
+        await add(queues.mq);
+      });
       const { outbox } = (await lab.app.get(HTTP_RUNTIME).start()).services.database;
       jest
         .spyOn(outbox, 'recordOrdered')

@@ -73,7 +73,8 @@ it('instances share what another has left, side by side, and make each call once
   await held.reached(32);
   held.open();
   await apps[0].settled(plan);
-  expect(apps.flatMap(({ calls }) => calls).toSorted()).toEqual(mails(200).toSorted());
+  const made: string[] = apps.flatMap(({ calls }) => calls);
+  expect(made.toSorted()).toEqual(mails(200).toSorted());
 });
 
 it('finishes the calls under way at shutdown, and leaves the rest untried', async () => {
@@ -116,6 +117,7 @@ it("is an option of the module's effects too", async () => {
   app.onCall = (to) => to === 'bad' && down();
   const plan = await app.send(['Vendor.push(bad)', 'Vendor.push(good)']);
   await until(async () => (await app.states(plan)).join() === 'pending,delivered');
+  expect(app.calls).toEqual(['Vendor.push(bad)', 'Vendor.push(good)']);
 });
 
 it.each([
