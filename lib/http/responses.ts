@@ -1,10 +1,18 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders, ServerResponse } from 'node:http';
+import { finished } from 'node:stream';
+import { keepingDeepAsText } from '../plan/nesting.js';
 import type { Reply } from '../plan/plan.js';
 import { PlanError, problem, type Problem, type ProblemCode } from '../plan/problem.js';
 import { logger } from '../scope/logger.js';
+import { announcesBody } from './platform.js';
 
 /** Headers that describe one connection or one body, and so are not copied to another response. */
 const MESSAGE_HEADERS = /^(connection|keep-alive|transfer-encoding|date|content-length)$/;
+
+/** Milliseconds for which a client that has been answered may go on sending its body. */
+const LINGER = 5000;
+
+type Parse = (json: string) => unknown;
 
 export interface RawResponse {
   readonly status: number;
@@ -21,13 +29,14 @@ export class PassedThrough extends Error {
   }
 }
 
-export function toReply({ status, headers, body }: RawResponse): Reply {
+/** By default, JSON that is too deep to be stored and shown stays text. */
+export function toReply({ status, headers, body }: RawResponse, parse: Parse = keepingDeepAsText): Reply {
   const type = headers['content-type'] ?? '';
   const { 'set-cookie': _cookies, ...shown } = withoutMessageHeaders(headers);
   return {
     status,
     headers: shown as Reply['headers'],
-    body: body.length === 0 ? null : decodeBody(type, body),
+    body: body.length === 0 ? null : decodeBody(type, body, parse),
   };
 }
 
@@ -78,17 +87,28 @@ function send(response: ServerResponse, status: number, headers: OutgoingHttpHea
     if (value !== undefined) response.setHeader(name, value);
   response.setHeader('cache-control', 'no-store').setHeader('content-length', body.length);
   response.statusCode = status;
-  response.end(body);
+  if (announcesBody(response.req) && !response.req.complete) endAfterUpload(response, body);
+  else response.end(body);
+}
+
+/** Ending a response may close its connection, and a client that is still sending would then lose the answer. */
+function endAfterUpload(response: ServerResponse, body: Buffer): void {
+  response.write(body);
+  const timer = setTimeout(() => response.end(), LINGER).unref();
+  finished(response.req.resume(), () => {
+    clearTimeout(timer);
+    response.end();
+  });
 }
 
 function withoutMessageHeaders(headers: IncomingHttpHeaders): IncomingHttpHeaders {
   return Object.fromEntries(Object.entries(headers).filter(([name]) => !MESSAGE_HEADERS.test(name)));
 }
 
-function decodeBody(type: string, body: Buffer): unknown {
+function decodeBody(type: string, body: Buffer, parse: Parse): unknown {
   if (!/^text\/|json|xml/.test(type) && type !== '') return { $base64: body.toString('base64') };
   try {
-    return type.includes('json') ? JSON.parse(body.toString()) : body.toString();
+    return type.includes('json') ? parse(body.toString()) : body.toString();
   } catch {
     return body.toString();
   }

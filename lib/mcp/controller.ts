@@ -6,6 +6,7 @@ import { knownCaller } from '../http/http-runtime.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../http/platform.js';
 import { sendFailure } from '../http/responses.js';
 import { identifyCaller } from '../lifecycle/caller.js';
+import { bodyTooDeep, isDeeper, MAX_DEPTH } from '../plan/nesting.js';
 import { refusal } from '../plan/problem.js';
 import { McpGuard } from './guard.js';
 import { MCP_OPTIONS, type PlannableMcpOptions } from './options.js';
@@ -31,6 +32,8 @@ export class McpController {
     try {
       this.#assertOriginAllowed(incoming.headers.origin);
       identifyCaller(await knownCaller(this.registry.http!, request));
+      // A tool refuses deep arguments itself, but the SDK would overflow the stack on these before it got them.
+      if (isDeeper(request.body, 2 * MAX_DEPTH)) throw bodyTooDeep(this.registry.http!.services.limits);
     } catch (error) {
       return sendFailure(outgoing, error, 'preview_failed');
     }

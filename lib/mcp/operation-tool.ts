@@ -1,13 +1,16 @@
 import type { HttpRuntime } from '../http/http-runtime.js';
 import type { AppOperation } from '../nest/discovery/operations.js';
 import { isRecord } from '../plan/json.js';
+import { assertShallowBody } from '../plan/nesting.js';
 import type { Plan } from '../plan/plan.js';
 import { refusal, type PlanError } from '../plan/problem.js';
 import { inputSchema } from './input-schema.js';
 import type { RoutePath } from './route-path.js';
 import { send } from './send.js';
 import { planText } from './text.js';
-import { assertOnly, objectAt, type Tool } from './tool.js';
+import { assertOnly, invalidArgument, objectAt, type Tool } from './tool.js';
+
+const LONGEST_QUERY = 100_000;
 
 /** The tool `plan_<operation>`, which previews by sending `VERB <route>/plan`. */
 export function operationTool(
@@ -28,11 +31,10 @@ export function operationTool(
     inputSchema: inputSchema(operation, parameters),
     async call(input, request) {
       assertOnly(input, ['params', 'query', 'body']);
+      for (const part of Object.values(input)) assertShallowBody(part, runtime.services.limits);
       const params = objectAt(input, 'params');
       assertOnly(params, parameterNames, ['params']);
-      const query = new URLSearchParams(
-        Object.entries(objectAt(input, 'query')).flatMap(([name, value]) => queryPairs(name, value)),
-      ).toString();
+      const query = queryString(objectAt(input, 'query'));
       const url = `${route.fill(params, request, ['params']).replace(/\/$/, '')}/plan${query && `?${query}`}`;
       // If the app did not recognise this URL as a preview, it would run the request as a real call.
       if (!('url' in (runtime.routes.planRequestOf(method, url) ?? {}))) throw misrouted(operation);
@@ -42,6 +44,14 @@ export function operationTool(
       return { data: plan, text: planText(plan) };
     },
   };
+}
+
+/** The length is checked before the pairs are joined, since a list repeats its name for each item. */
+function queryString(query: object): string {
+  const pairs = Object.entries(query).flatMap(([name, value]) => queryPairs(name, value));
+  if (pairs.reduce((length, [name, value]) => length + name.length + value.length, 0) > LONGEST_QUERY)
+    throw invalidArgument(['query'], `It must come to at most ${LONGEST_QUERY} characters.`);
+  return new URLSearchParams(pairs).toString();
 }
 
 /** Encodes a query value. A list repeats its name (`a=1&a=2`), and an object has its keys in brackets (`a[b]=1`). */

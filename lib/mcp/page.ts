@@ -9,7 +9,7 @@ export function truncatePage(page: ToolPage, path: string, cursor: string, limit
   const long = PAGED.filter((key) => Array.isArray(page[key]) && page[key].length > limit);
   if (long.length === 0) return page;
   // Every cursor ends in its offset.
-  const next = (cursor || '0').replace(/\d+$/, (offset) => String(Number(offset) + limit));
+  const next = (cursor || '0').replace(/(?<!\d)\d+$/, (offset) => String(Number(offset) + limit));
   return {
     ...page,
     ...Object.fromEntries(long.map((key) => [key, (page[key] as unknown[]).slice(0, limit)])),

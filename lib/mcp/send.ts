@@ -36,10 +36,10 @@ export async function send<Answer>(
     ...given,
   };
   const dropped = Object.keys(live.headers).filter((name) => MCP_MESSAGE_HEADERS.test(name));
-  const headers = replayHeaders({ method, url, headers: own, body: '' }, live, dropped, bytes.length);
+  const headers = replayHeaders({ method, url, headers: own }, live, dropped, bytes.length);
   const exchange = loopback.send({ method, path: url, headers }, bytes, live);
   try {
-    const reply = toReply(await exchange.response);
+    const reply = toReply(await exchange.response, JSON.parse);
     if (reply.status === 200 && isRecord(reply.body)) return reply.body as Answer;
     throw new ToolRefusal(problemOf(reply));
   } finally {

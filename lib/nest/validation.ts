@@ -6,6 +6,7 @@ import { DEFAULT_CAPACITY } from '../plan/capacity.js';
 import { isIsolation } from '../plan/isolation.js';
 import { isRecord } from '../plan/json.js';
 import { DEFAULT_LIMITS } from '../plan/limits.js';
+import { MAX_DEPTH } from '../plan/nesting.js';
 import { DEFAULT_QUOTA } from '../plan/quota.js';
 import type { PlannableModuleOptions } from './options.js';
 
@@ -89,6 +90,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
     for (const [key, value] of Object.entries(options[name] ?? {}))
       assertPositive(`${name}.${key}`, value, /bytes|memory|After/.test(key) ? Infinity : LONGEST_TIMER);
   }
+  assertPositive('limits.depth', options.limits?.depth, MAX_DEPTH);
 }
 
 export function validateOperationOptions(options: PlannableOptions): void {

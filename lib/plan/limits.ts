@@ -12,6 +12,8 @@ export interface Limits {
   readonly duration: number;
   /** Bytes in the body of a request to be previewed. Default 16 MB. */
   readonly body: number;
+  /** Levels of objects and arrays in a request's body, or in what a plan shows of an effect. Default 200, at most 256. */
+  readonly depth: number;
 }
 
 export const DEFAULT_LIMITS: Limits = {
@@ -20,6 +22,7 @@ export const DEFAULT_LIMITS: Limits = {
   bytes: 64 * 2 ** 20,
   duration: 30_000,
   body: 16 * 2 ** 20,
+  depth: 200,
 };
 
 const EXCESS: Record<keyof Limits, (limit: string) => string> = {
@@ -28,13 +31,16 @@ const EXCESS: Record<keyof Limits, (limit: string) => string> = {
   bytes: (limit) => `captures more than ${limit} bytes`,
   duration: (limit) => `takes more than ${limit} ms`,
   body: (limit) => `has a body of more than ${limit} bytes`,
+  depth: (limit) => `has data that is nested more than ${limit} levels deep`,
 };
 
 export function limitExceeded(limits: Limits, name: keyof Limits): Blocker {
   return new Blocker(
     'limit_exceeded',
     `This request ${EXCESS[name](limits[name].toLocaleString('en-US'))}.`,
-    `Narrow the request, or raise limits.${name} in PlannableModule's options.`,
+    name === 'depth'
+      ? 'Flatten the data, or pass its deep part as a string.'
+      : `Narrow the request, or raise limits.${name} in PlannableModule's options.`,
   );
 }
 

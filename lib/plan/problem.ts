@@ -10,6 +10,7 @@ export interface Conflict {
 
 const STATUS = {
   unexpected_body: 400,
+  body_too_deep: 400,
   misplaced_plan: 400,
   invalid_cursor: 400,
   invalid_decision: 400,

@@ -1,7 +1,8 @@
 import type { EffectCall, EffectItem, EffectSet } from '../plan/capture.js';
-import { canonicalJson, type Json } from '../plan/json.js';
-import type { Budget } from '../plan/limits.js';
+import { canonicalJson, jsonText, type Json } from '../plan/json.js';
+import { limitExceeded, type Budget } from '../plan/limits.js';
 import { entryOf } from '../plan/multimap.js';
+import { isDeeper, isDeeperText, MAX_ENCODED_DEPTH } from '../plan/nesting.js';
 
 /** A call as it was made. A delivery by this process goes to this very instance, in the request's async context. */
 export interface LiveCall extends EffectCall {
@@ -9,9 +10,12 @@ export interface LiveCall extends EffectCall {
   readonly resume: (work: () => Promise<boolean>) => Promise<boolean>;
 }
 
+/** The levels that a description may add around a body that is at the limit, as in `{ body }`. */
+const WRAPPING = 8;
+
 export function itemOf(args: Json, description: Json | undefined): EffectItem {
   return description === undefined
-    ? { compared: JSON.stringify(args), shown: false }
+    ? { compared: jsonText(args), shown: false }
     : { compared: canonicalJson(description), shown: true };
 }
 
@@ -31,6 +35,7 @@ export class EffectLog {
   }
 
   defer(call: LiveCall, irreversible: boolean, item: EffectItem): void {
+    if (isDeeper(call.args, MAX_ENCODED_DEPTH)) throw limitExceeded(this.budget.limits, 'depth');
     this.budget.spend('bytes', JSON.stringify(call.args).length);
     this.add({ type: call.type, kind: 'deferred', cause: null, irreversible }, item);
     this.calls.push(call);
@@ -43,6 +48,9 @@ export class EffectLog {
   }
 
   add(kind: Omit<EffectSet, 'items'>, item: EffectItem): void {
+    const { limits } = this.budget;
+    if (isDeeperText(item.compared, item.shown ? limits.depth + WRAPPING : MAX_ENCODED_DEPTH))
+      throw limitExceeded(limits, 'depth');
     this.budget.spend('effects', 1);
     this.budget.spend('bytes', item.compared.length);
     const key = JSON.stringify([kind.kind, kind.type, kind.cause, kind.unchecked]);

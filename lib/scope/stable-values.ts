@@ -1,5 +1,6 @@
 import { Blocker } from '../plan/issue.js';
 import type { Json } from '../plan/json.js';
+import { isDeeper, MAX_DEPTH } from '../plan/nesting.js';
 import { decode, encode } from '../plan/plain-data.js';
 
 /** Values that a preview computes and its execution reuses. Both runs get them as plain data. */
@@ -25,6 +26,7 @@ export class StableValues {
     }
     if (this.#producing.has(key)) return this.#producing.get(key);
     const keep = (value: unknown, promised: boolean): unknown => {
+      if (isDeeper(value, MAX_DEPTH)) throw tooDeep();
       this.#values.set(key, encode({ value, promised }));
       return this.#read(key);
     };
@@ -39,6 +41,11 @@ export class StableValues {
     const { value, promised } = decode(this.#values.get(key)!) as { value: unknown; promised: boolean };
     return promised ? Promise.resolve(value) : value;
   }
+}
+
+function tooDeep(): Blocker {
+  const message = `A stable value is nested more than ${MAX_DEPTH} levels deep.`;
+  return new Blocker('limit_exceeded', message, 'Flatten the value, or keep it as a string.');
 }
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {

@@ -174,7 +174,7 @@ export const execution = namedObject<Execution>('Execution', {
     status: count,
     headers: dictionary(either(text, list(text))),
     body: anything(
-      'The handler\'s answer. `{ "$base64": text }` if binary, `{ "$erased": true }` once erased.',
+      'The handler\'s answer. `{ "$base64": text }` if binary, `{ "$json": text }` if very deep, `{ "$erased": true }` once erased.',
     ),
   }),
   changes: list(changeGroup),

@@ -25,7 +25,7 @@ function normalize(value: Json): Json {
   if (isRecord(value))
     return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, normalize(item)]));
   if (typeof value !== 'string' && typeof value !== 'number') return value;
-  const text = String(value).replaceAll(/eyJ[\w-]+\.[\w-]+\.[\w-]*/g, '(token)');
+  const text = String(value).replaceAll(/(?<![\w-])eyJ[\w-]+\.[\w-]+\.[\w-]*/g, '(token)');
   const isGenerated = (token: string): boolean =>
     isDistinctive(token) || instantOf(token, Date.now()) !== undefined;
   const masked = tokenize(text)

@@ -21,7 +21,7 @@ export class Endpoint {
     const http = this.holder.http!;
     try {
       const body = await work(http, identifyCaller(await http.callerOf(request)));
-      if (!rawResponse(response).writableEnded)
+      if (!rawResponse(response).headersSent)
         sendJson(rawResponse(response), 200, body, response.getHeaders());
     } catch (error) {
       sendFailure(rawResponse(response), error, 'execution_failed', response.getHeaders());

@@ -59,7 +59,7 @@ export class PlansController extends Endpoint {
       let cookies = (): string[] => [];
       const execution = await execute(http.services, request.params.planId, caller, async (_name, input) => {
         const stored = asStoredRequest(input);
-        const held = await replay(http, stored, rawRequest(request));
+        const held = await replay(http, stored, Buffer.from(stored.body, 'base64'), rawRequest(request));
         leaveSessionUnsaved(request);
         cookies = () => held.cookies.map((cookie) => withDefaultPath(cookie, stored.url));
         return held;

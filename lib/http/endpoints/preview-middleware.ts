@@ -1,12 +1,14 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { preview } from '../../lifecycle/preview/preview.js';
+import { assertShallowBody } from '../../plan/nesting.js';
 import { inContext } from '../../scope/context.js';
 import { RequestConnections } from '../../scope/request-connections.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
 import { announcesBody, headerOf } from '../platform.js';
+import { LiveBody } from '../replay/live-body.js';
 import { PendingReplay } from '../replay/pending-replay.js';
 import { replayForPreview } from '../replay/replay.js';
-import { storeRequest, toPreviewRequest } from '../replay/stored-request.js';
+import { requestHead, toPreviewRequest } from '../replay/stored-request.js';
 import { sendFailure, sendJson } from '../responses.js';
 import { requestContexts } from './decision-reads.js';
 import { withLinksFor } from './links.js';
@@ -53,15 +55,25 @@ async function answer(
   url: string,
 ): Promise<void> {
   let headers: OutgoingHttpHeaders = {};
+  let body: LiveBody | undefined;
   try {
-    const stored = await storeRequest(request, url, http.storedHeaders, http.services.limits);
+    const head = requestHead(request, url, http.storedHeaders);
+    body = await LiveBody.of(request, http.services.limits);
     const receivedAt = Date.now();
-    const held = await replayForPreview(http, stored, request);
+    const held = await replayForPreview(http, head, body, request);
     headers = Object.fromEntries(
       Object.entries(held.headers).filter(([name]) => !HANDLER_HEADERS.test(name)),
     );
+    let chunks: readonly Buffer[];
+    try {
+      assertShallowBody(held.request.body, http.services.limits);
+      chunks = await body.whole();
+    } catch (error) {
+      await held.close();
+      throw error;
+    }
     const services = withLinksFor(http.services, held.input.params);
-    const previewed = { ...toPreviewRequest(stored, held.request), receivedAt };
+    const previewed = toPreviewRequest(head, chunks, held.request, receivedAt);
     const plan = await preview(services, held, previewed, {
       decisionId: headerOf(request, 'decision-id'),
       idempotencyKey: headerOf(request, 'idempotency-key'),
@@ -71,5 +83,7 @@ async function answer(
     // A client that hangs up while it sends its body is no failure of the app.
     if (error === request.errored) return;
     sendFailure(response, error, 'preview_failed', headers);
+  } finally {
+    body?.close();
   }
 }

@@ -1,6 +1,6 @@
 import { createServer, request, type IncomingMessage, type RequestOptions, type Server } from 'node:http';
 import type { Socket } from 'node:net';
-import { duplexPair } from 'node:stream';
+import { duplexPair, type Writable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import type { RawResponse } from '../responses.js';
 
@@ -15,6 +15,14 @@ const SOCKET_FACTS = [
   'authorized',
 ] as const;
 
+/** A body that is written while the app reads it. */
+export interface StreamedBody {
+  /** In bytes, if it is known. */
+  readonly length: number | undefined;
+  /** `isDiscarded` tells whether the app is throwing away what it is sent, as Express does before it answers 413. */
+  writeTo(request: Writable, isDiscarded: () => boolean): void;
+}
+
 export interface Exchange {
   /** The server's end of the connection, which is the request's `socket`. */
   readonly socket: object;
@@ -26,15 +34,21 @@ export interface Exchange {
 export class Loopback {
   /** Only parses HTTP for the app, whose own server may speak TLS or HTTP/2, and need not be listening. */
   readonly #parser: Server;
+  /** The app's side of each exchange, by its socket. */
+  readonly #received = new WeakMap<object, IncomingMessage>();
 
   constructor(app: Pick<Server, 'emit'>) {
-    this.#parser = createServer({ maxHeaderSize: 2 ** 20, requireHostHeader: false }, (incoming, outgoing) =>
-      app.emit('request', incoming, outgoing),
+    this.#parser = createServer(
+      { maxHeaderSize: 2 ** 20, requireHostHeader: false },
+      (incoming, outgoing) => {
+        this.#received.set(incoming.socket, incoming);
+        app.emit('request', incoming, outgoing);
+      },
     );
   }
 
   /** The request appears to come from where `origin` did. */
-  send(options: RequestOptions, body: Buffer, origin: IncomingMessage): Exchange {
+  send(options: RequestOptions, body: Buffer | StreamedBody, origin: IncomingMessage): Exchange {
     const [client, server] = duplexPair();
     const real = origin.socket as Socket &
       Record<(typeof SOCKET_FACTS)[number], unknown> & { getPeerCertificate?: () => unknown };
@@ -54,10 +68,16 @@ export class Loopback {
         buffer(answer).then((bytes) => resolve({ status: statusCode!, headers, body: bytes }), reject);
       };
       const overPair = { setHost: false, maxHeaderSize: 2 ** 20, createConnection: () => client as Socket };
-      request({ ...options, ...overPair }, onAnswer)
-        .on('error', reject)
-        .end(body);
+      const outgoing = request({ ...options, ...overPair }, onAnswer).on('error', reject);
+      if (Buffer.isBuffer(body)) return void outgoing.end(body);
+      // Middleware may refuse the request before any of its body has come.
+      outgoing.flushHeaders();
+      body.writeTo(outgoing, () => isDiscarding(this.#received.get(server)));
     });
     return { socket: server, response, close: () => [client, server].forEach((end) => end.destroy()) };
   }
+}
+
+function isDiscarding(incoming: IncomingMessage | undefined): boolean {
+  return incoming?.readableFlowing === true && incoming.listenerCount('data') === 0;
 }

@@ -24,10 +24,10 @@ import { BufferedResponse } from './buffered-response.js';
 import { checkpoint } from './checkpoint.js';
 import { ReplayDeadline } from './deadline.js';
 import { fieldErrorsOf } from './field-errors.js';
-import type { Exchange, Loopback } from './loopback.js';
+import type { Exchange, Loopback, StreamedBody } from './loopback.js';
 import { PendingReplay, type Arrival } from './pending-replay.js';
 import { redispatch } from './redispatch.js';
-import { replayHeaders, type StoredRequest } from './stored-request.js';
+import { replayHeaders, type RequestHead } from './stored-request.js';
 
 /** How long middleware gets to send an answer on, as when it saves a session first. */
 const MIDDLEWARE_WAIT = 10_000;
@@ -50,11 +50,11 @@ export interface ReplayOptions {
  */
 export async function replay(
   options: ReplayOptions,
-  stored: StoredRequest,
+  stored: RequestHead,
+  body: Buffer | StreamedBody,
   live: IncomingMessage,
 ): Promise<HeldHttpRequest> {
   const pending = new PendingReplay();
-  const body = Buffer.from(stored.body, 'base64');
   const headers = replayHeaders(stored, live, options.storedHeaders, body.length);
   const exchange = inContext(pending.context, () =>
     options.loopback.send({ method: stored.method, path: stored.url, headers }, body, live),
@@ -88,14 +88,15 @@ export async function replay(
  */
 export async function replayForPreview(
   options: ReplayOptions,
-  stored: StoredRequest,
+  stored: RequestHead,
+  body: StreamedBody,
   live: IncomingMessage,
 ): Promise<HeldHttpRequest> {
   const key = stored.headers['idempotency-key'];
-  if (typeof key !== 'string' || !key) return replay(options, stored, live);
+  if (typeof key !== 'string' || !key) return replay(options, stored, body, live);
   const throwaway = randomUUID();
   const headers = { ...stored.headers, 'idempotency-key': throwaway };
-  const held = await replay(options, { ...stored, headers }, live);
+  const held = await replay(options, { ...stored, headers }, body, live);
   held.replaceText(throwaway, key);
   return held;
 }

@@ -1,8 +1,6 @@
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { PreviewRequest } from '../../lifecycle/preview/preview-result.js';
 import { searchableText } from '../../plan/json.js';
-import { limitExceeded, type Limits } from '../../plan/limits.js';
-import { refusal } from '../../plan/problem.js';
 import type { PlatformRequest } from '../platform.js';
 
 /** A request without its credentials. */
@@ -13,6 +11,8 @@ export type StoredRequest = Readonly<{
   /** In base64, as it was sent. */
   body: string;
 }>;
+
+export type RequestHead = Omit<StoredRequest, 'body'>;
 
 /** The headers that are stored with a plan. They say what is being asked, and not who is asking. */
 export const REQUEST_HEADERS = [
@@ -33,16 +33,7 @@ export const REQUEST_HEADERS = [
 const NOT_REPLAYED =
   /^(:.*|connection|keep-alive|upgrade|te|expect|transfer-encoding|content-length|accept-encoding|x-(http-)?method(-override)?)$/;
 
-export async function storeRequest(
-  request: IncomingMessage,
-  url: string,
-  names: readonly string[],
-  limits: Limits,
-): Promise<StoredRequest> {
-  if (/^\s*multipart\//i.test(request.headers['content-type'] ?? '')) {
-    const repair = 'Upload the file first, then plan a request that refers to it.';
-    throw refusal('unsupported_body', 'A multipart body cannot be previewed.', repair);
-  }
+export function requestHead(request: IncomingMessage, url: string, names: readonly string[]): RequestHead {
   const headers: IncomingHttpHeaders = {
     host: request.headers[':authority'] as string | undefined,
     ...request.headers,
@@ -53,49 +44,44 @@ export async function storeRequest(
     headers: Object.fromEntries(
       names.flatMap((name) => (headers[name] === undefined ? [] : [[name, headers[name]]])),
     ),
-    body: (await readBody(request, limits)).toString('base64'),
   };
 }
 
+/** The copies of the body are made only when they are used, since a preview may have to wait for its turn. */
 export function toPreviewRequest(
-  request: StoredRequest,
+  head: RequestHead,
+  chunks: readonly Buffer[],
   { query, body, user }: PlatformRequest,
+  receivedAt: number,
 ): PreviewRequest {
-  const { 'idempotency-key': _key, ...headers } = request.headers;
+  const { 'idempotency-key': _key, ...headers } = head.headers;
+  const withBody = (rest: RequestHead): StoredRequest => ({
+    ...rest,
+    get body(): string {
+      return Buffer.concat(chunks).toString('base64');
+    },
+  });
+  let text: string | undefined;
   return {
-    input: request,
-    identity: { ...request, headers },
-    text: searchableText([request.url, request.headers, query, body, user]),
+    input: withBody(head),
+    identity: withBody({ ...head, headers }),
+    get text(): string {
+      return (text ??= searchableText([head.url, head.headers, query, body, user]));
+    },
+    receivedAt,
   };
 }
 
 /** What was asked comes from the stored request, and who is asking from the live one. */
 export function replayHeaders(
-  stored: StoredRequest,
+  stored: RequestHead,
   live: IncomingMessage,
   names: readonly string[],
-  length: number,
+  length: number | undefined,
 ): OutgoingHttpHeaders {
   const credentials = Object.entries(live.headers).filter(
     ([name]) => !names.includes(name) && !NOT_REPLAYED.test(name),
   );
-  return { ...Object.fromEntries(credentials), ...stored.headers, 'content-length': length };
-}
-
-async function readBody(request: IncomingMessage, limits: Limits): Promise<Buffer> {
-  if (request.readableDidRead) {
-    const repair = 'Remove the body parser that stands in front of the Nest app, or add it with app.use().';
-    throw refusal('unsupported_body', 'The body was read before it reached Nest.', repair);
-  }
-  const chunks: Buffer[] = [];
-  let size = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    size += chunk.length;
-    if (size > limits.body) {
-      const { message, repair } = limitExceeded(limits, 'body');
-      throw refusal('body_too_large', message, repair);
-    }
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
+  const framing = length === undefined ? { 'transfer-encoding': 'chunked' } : { 'content-length': length };
+  return { ...Object.fromEntries(credentials), ...stored.headers, ...framing };
 }

@@ -10,16 +10,15 @@ export type Group = ChangeGroup | DeliveredGroup;
 
 type Cells = readonly (readonly [column: string, content: Content])[];
 
+const MOST_EMPTY_CELLS = 10_000;
+
 export function titleOf(group: Group): string {
   return 'rows' in group ? changeTitle(group) : effectTitle(group);
 }
 
 /** One page of a group, and a link to the next. `offset` is how many items come before it. */
 export function tableOf(group: Group, offset = 0): Html {
-  const rows =
-    'rows' in group
-      ? group.rows.map(rowCells)
-      : group.items.map((item, at) => itemCells(item, group.states?.[at]));
+  const rows = 'rows' in group ? group.rows.map(rowCells) : effectRows(group);
   const byColumn = rows.map((cells) => new Map(cells));
   const columns = [...new Set(byColumn.flatMap((row) => [...row.keys()]))];
   const [from, to, count] = [offset + 1, offset + rows.length, group.count].map(formatCount);
@@ -57,9 +56,14 @@ function rowCells({ key, before, after }: ChangedRow): Cells {
   return [...cellsOf(key), ...Object.keys(after).map((column) => [column, change(column)] as const)];
 }
 
-function itemCells(item: Value, state: string | undefined): Cells {
-  const cells: Cells = isFields(item) ? cellsOf(item) : [['detail', valueHtml(item)]];
-  return state ? [...cells, ['(delivery)', state]] : cells;
+/** Items that have few keys in common get one column, since a column for each key would be empty in most rows. */
+function effectRows({ items, states }: Exclude<Group, ChangeGroup>): Cells[] {
+  const keys = items.flatMap((item) => (isFields(item) ? Object.keys(item) : []));
+  const isSparse = new Set(keys).size * items.length > keys.length + MOST_EMPTY_CELLS;
+  return items.map((item, at) => {
+    const cells: Cells = isFields(item) && !isSparse ? cellsOf(item) : [['detail', valueHtml(item)]];
+    return states?.[at] ? [...cells, ['(delivery)', states[at]]] : cells;
+  });
 }
 
 function cellsOf(values: Values): Cells {

@@ -1,7 +1,8 @@
 import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
 import type { HandlerAnswer, HeldRequest } from '../../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../../lifecycle/request-issues.js';
-import { isRecord, toJson, type Json } from '../../plan/json.js';
+import { isRecord, jsonText, type Json } from '../../plan/json.js';
+import { keepingDeepAsText } from '../../plan/nesting.js';
 import { decode } from '../../plan/plain-data.js';
 import { refusal } from '../../plan/problem.js';
 import { awaitResult } from '../../scope/effect.js';
@@ -40,7 +41,7 @@ export function holdCall(operations: Operations, name: string, args: Json, calle
 
 /** What the method returns, as JSON. */
 export async function callMethod({ component, method }: AppOperation, args: unknown[]): Promise<Json> {
-  return toJson(withoutNoResult(await awaitResult(await component.call(method, args))));
+  return keepingDeepAsText(jsonText(withoutNoResult(await awaitResult(await component.call(method, args)))));
 }
 
 function answerOfFailure(failure: unknown): HandlerAnswer {

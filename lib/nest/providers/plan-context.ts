@@ -1,6 +1,7 @@
+import { types } from 'node:util';
 import { HttpException, Injectable } from '@nestjs/common';
 import { getMetadataArgsStorage } from 'typeorm';
-import type { Assumption, IssueInput } from '../../plan/issue.js';
+import { Blocker, type Assumption, type IssueInput } from '../../plan/issue.js';
 import { toJson } from '../../plan/json.js';
 import { currentContext, currentScope } from '../../scope/context.js';
 
@@ -50,7 +51,12 @@ export class PlanContext {
   /** Computes a value in the preview and reuses it in the execution, as plain data. `produce` may be async. */
   stable<T>(key: string, produce: () => T): T {
     const scope = currentScope();
-    return scope ? (scope.refusing(() => scope.call.stable.get(key, produce)) as T) : produce();
+    if (!scope) return produce();
+    const value = scope.refusing(() => scope.call.stable.get(key, produce));
+    if (!types.isPromise(value)) return value as T;
+    return value.catch((error: unknown) => {
+      throw error instanceof Blocker ? scope.findings.refuse(error) : error;
+    }) as T;
   }
 
   /**

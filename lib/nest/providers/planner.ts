@@ -7,6 +7,7 @@ import type { Services } from '../../lifecycle/services.js';
 import { pageOfChanges, pageOfEffects, type DeliveredGroup } from '../../lifecycle/stored-plans/listings.js';
 import { currentPlan, findPlan, revoke } from '../../lifecycle/stored-plans/status.js';
 import { Blocker } from '../../plan/issue.js';
+import { assertShallowBody } from '../../plan/nesting.js';
 import { encode } from '../../plan/plain-data.js';
 import type { ChangeGroup, Execution, Plan } from '../../plan/plan.js';
 import type { StoredPlan } from '../../postgres/index.js';
@@ -28,6 +29,7 @@ export class Planner {
     const { services, operations } = await this.#started();
     if (!Array.isArray(args))
       throw new TypeError("Planner.preview takes the method's arguments as an array.");
+    for (const argument of args) assertShallowBody(argument, services.limits);
     const input = encode(args);
     const held = holdCall(operations, operation, input, options?.caller);
     return preview(services, held, { input, text: JSON.stringify(input) });

@@ -1,5 +1,6 @@
 import { namesCredential, snakeCase } from '../column-names.js';
-import { isRecord, type Json } from '../json.js';
+import { isRecord, withoutEscapedQuotes, type Json } from '../json.js';
+import { MAX_DEPTH } from '../nesting.js';
 import { credentialsInText } from './credential-shapes.js';
 import { isSecretValue, looksOrdinary } from './secret-values.js';
 
@@ -7,14 +8,12 @@ export const HIDDEN = { $hidden: true } as const;
 
 /** A key in the text of JSON or of an hstore. */
 const KEY = /"([\w .-]{1,64})\\?"\s*(?::|=>)/g;
-const QUOTED = /("[^"\\]*(?:\\.[^"\\]*)*"?)(=>)?|NULL/gs;
+const HSTORE_PART = /("[^"]*"?)(=>)?|NULL/g;
 const NAME_FIELD = /(^|_)(name|key|header|field|setting|option|param|parameter|property|variable)$/;
 const VALUE_FIELD = /(^|_)(values?|val)(_|$)|^(data|content)$/;
 
 /** How many name fields of an object are checked, so that a huge object stays cheap. A real pair has one. */
 const MAX_NAMES = 8;
-/** A document that is nested deeper is hidden unread, since reading it could overflow the stack. */
-const MAX_DEPTH = 256;
 /** Text inside a document can hold another document, which is parsed anew. That counts as this many levels. */
 const LEVELS_PER_PARSE = 32;
 
@@ -23,7 +22,7 @@ export type Mask = (text: string) => string;
 
 /**
  * The value with the marker in place of each credential. Text that holds one is hidden whole.
- * A value that holds none comes back as the same object.
+ * A value that holds none comes back as the same object. What lies deeper than `MAX_DEPTH` is hidden unread.
  */
 export function hideCredentials(value: Json, mask: Mask, depth = 0): Json {
   if (typeof value === 'string') return holdsCredential(value, mask, depth) ? HIDDEN : value;
@@ -95,11 +94,21 @@ function hasCredentialShape(text: string, mask: Mask): boolean {
 
 /** Parses a text as JSON or as an hstore. Null if it is neither. */
 function parseDocument(text: string): Json {
-  const asJson = (): string =>
-    `{${text.replaceAll(QUOTED, (_part, quoted?: string, arrow?: string) =>
-      quoted ? JSON.stringify(quoted.slice(1, -1).replaceAll(/\\(.)/gs, '$1')) + (arrow ? ':' : '') : 'null',
-    )}}`;
-  return parse(text) ?? (text.includes('"=>') ? parse(asJson()) : null);
+  return parse(text) ?? (text.includes('"=>') ? parse(hstoreAsJson(text)) : null);
+}
+
+function hstoreAsJson(text: string): string {
+  const toJsonPart = (
+    _part: string,
+    quoted: string | undefined,
+    arrow: string | undefined,
+    at: number,
+  ): string => {
+    if (!quoted) return 'null';
+    const content = text.slice(at + 1, at + quoted.length - 1).replaceAll(/\\(.)/gs, '$1');
+    return JSON.stringify(content) + (arrow ? ':' : '');
+  };
+  return `{${withoutEscapedQuotes(text).replaceAll(HSTORE_PART, toJsonPart)}}`;
 }
 
 function parse(text: string): Json {

@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import { parse as parseArray } from 'postgres-array';
-import type { Json } from '../json.js';
+import { withoutEscapedQuotes, type Json } from '../json.js';
 import { MARKER } from '../markers.js';
+import { isDeeperText, MAX_DEPTH } from '../nesting.js';
 import type { Value } from '../plan.js';
 import type { Cell, ColumnView, Row, TableView } from '../table.js';
 import { toIsoTimestamp } from '../unknowns/tokens.js';
@@ -15,7 +16,7 @@ import {
   type Mask,
 } from './credentials.js';
 
-const JSON_SCALAR = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+const JSON_SCALAR = /"[^"]*"|-?\d[\d.eE+-]*/g;
 
 const unmasked: Mask = (text) => text;
 
@@ -58,7 +59,8 @@ function toScalar({ kind, named }: ColumnForm, text: string, mask: Mask): Value 
     case 'json': {
       if (!isPlainJson(text)) return !named && holdsCredential(text, mask) ? HIDDEN : { $json: text };
       const document = JSON.parse(text) as Json;
-      return named ? document : hideCredentials(document, mask);
+      if (!named) return hideCredentials(document, mask);
+      return isDeeperText(text, MAX_DEPTH) ? { $json: text } : document;
     }
     case 'timestamp':
       return toIsoTimestamp(text);
@@ -71,7 +73,7 @@ function toScalar({ kind, named }: ColumnForm, text: string, mask: Mask): Value 
 function isPlainJson(text: string): boolean {
   const survives = (scalar: string): boolean =>
     scalar[0] === '"' ? !MARKER.test(JSON.parse(scalar) as string) : survivesAsNumber(scalar);
-  return text.trim() !== 'null' && (text.match(JSON_SCALAR) ?? []).every(survives);
+  return text.trim() !== 'null' && (withoutEscapedQuotes(text).match(JSON_SCALAR) ?? []).every(survives);
 }
 
 function survivesAsNumber(text: string): boolean {

@@ -5,7 +5,7 @@ const TIME_NAME =
   /(^|_)(at|ts|ms|millis|time|timestamp|date|datetime|epoch|unix|exp|iat|nbf|expires?|expiry|expiration|deadline|until|since|created|updated|modified|issued|ttl)(_|$)|^(t|due|start|end|now|when|not_(before|after))$/;
 
 /** The key just ahead of a number, in JSON or in a query string. */
-const KEY = /([\w-]+)\\*"?\s*[:=]\s*\\*"?$/;
+const KEY = /(?<![\w-])([\w-]+)\\*"?\s*[:=]\s*\\*"?$/;
 
 /** How long before the run a middleware may have looked at the clock. */
 const LEAD = 60_000;

@@ -1,6 +1,7 @@
 const UUID = String.raw`[\da-f]{8}-[\da-f]{4}-[\da-f]{4}-[\da-f]{4}-[\da-f]{12}`;
 const PASSWORD_HASH = String.raw`\$(?:2[abxy]|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]*)\$[\w$./+=,-]+`;
-const RANDOM = String.raw`${UUID}|${PASSWORD_HASH}|[\da-f]{32,}`;
+/** With `{32,}`, a few megabytes of hexadecimal digits would overflow the pattern's stack. */
+const RANDOM = String.raw`${UUID}|${PASSWORD_HASH}|[\da-f]{32}[\da-f]*`;
 const TIMESTAMP = String.raw`(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d+))?(Z|[+-]\d\d(?::\d\d)?)?`;
 
 const TOKEN = new RegExp(`(${RANDOM}|${TIMESTAMP.replaceAll(/\((?!\?)/g, '(?:')}|\\d+)`, 'i');

@@ -21,7 +21,7 @@ const STATE = String.raw`
   ), names(name) AS (
     SELECT lower(name) FROM pg_settings WHERE source IN ('client', 'session') AND name !~ '^transaction_'
     UNION SELECT unnest($1::text[] || '{role,search_path,timezone}')
-    UNION SELECT lower(found[1]) FROM definitions, regexp_matches(text, '''([a-z_]\w*(?:\.[a-z_]\w*)+)''', 'gi') found)
+    UNION SELECT lower(found[1]) FROM definitions, regexp_matches(text, '''([a-z_]\w*(?:\.[a-z_]\w*){1,16})''', 'gi') found)
   SELECT ${IDENTITY}, session_user, EXISTS (SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()),
     json_object_agg(name, coalesce(current_setting(name, true), ''))
   FROM names WHERE name !~ '^plannable\.'`;

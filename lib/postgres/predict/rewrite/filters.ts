@@ -37,7 +37,7 @@ export function filtersOf(
     const text = constantOf(node, values);
     if (kind === 'AEXPR_OP' || text === undefined) return [text];
     // Only the form that the driver writes is read: a bare element could carry white space or be NULL.
-    return /^\{"[^"\\]*"(,"[^"\\]*")*\}$/.test(text)
+    return /^\{"[^"\\]*"\}$/.test(text.slice(0, 2) + text.slice(2).replaceAll('","', ''))
       ? [toValue({ kind: 'text', array: true, named: true }, text)].flat()
       : [undefined];
   };
