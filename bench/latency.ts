@@ -26,7 +26,7 @@ export const latencyBesideLargePlans: Comparison = {
     const side =
       (path: string): Side =>
       async () => {
-        await app.nest.get(DataSource).query('VACUUM (TRUNCATE false) wide');
+        await app.nest.get(DataSource).query('VACUUM (ANALYZE, TRUNCATE false)');
         return () => Promise.all(Array.from({ length: CALLERS }, () => instance.client.send('POST', path)));
       };
     try {

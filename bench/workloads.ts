@@ -107,18 +107,23 @@ export function cascade(rows: number): Workload {
   };
 }
 
-/** One statement that updates 100,000 rows of 30 columns. */
+const WIDE_TABLES = ['wide_a', 'wide_b', 'wide_c', 'wide_d'];
+let wideCalls = 0;
+
+/** One statement that updates 100,000 rows of 30 columns. Calls take turns among four tables, so that none waits. */
 export const wideStatement: Workload = {
   seed: [
     ...smallHandler.seed,
-    'DROP TABLE IF EXISTS wide',
-    `CREATE TABLE wide AS
-     SELECT n AS id, 0 AS quantity, ${Array.from({ length: 28 }, (_, at) => `'v' || (n + ${at}) AS c${at}`).join(', ')}
-     FROM generate_series(1, 100000) n`,
-    'ALTER TABLE wide ADD PRIMARY KEY (id)',
-    'VACUUM ANALYZE wide',
+    ...WIDE_TABLES.flatMap((table) => [
+      `DROP TABLE IF EXISTS ${table}`,
+      `CREATE TABLE ${table} AS
+       SELECT n AS id, 0 AS quantity, ${Array.from({ length: 28 }, (_, at) => `'v' || (n + ${at}) AS c${at}`).join(', ')}
+       FROM generate_series(1, 100000) n`,
+      `ALTER TABLE ${table} ADD PRIMARY KEY (id)`,
+    ]),
   ],
-  handle: (manager) => manager.query('UPDATE wide SET quantity = quantity + 1'),
-  reach: { wide: 'true' },
+  handle: (manager) =>
+    manager.query(`UPDATE ${WIDE_TABLES[wideCalls++ % WIDE_TABLES.length]} SET quantity = quantity + 1`),
+  reach: {},
   changedRows: 100_000,
 };

@@ -62,7 +62,7 @@ export function* filterInSteps<Item>(
   test: (item: Item, at: number) => unknown,
 ): Steps<Item[]> {
   const kept: Item[] = [];
-  yield* forEachInSteps(items, (item, at) => void (test(item, at) && kept.push(item)));
+  yield* forEachInSteps(items, (item, at) => test(item, at) && kept.push(item));
   return kept;
 }
 

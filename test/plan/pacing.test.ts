@@ -8,7 +8,9 @@ it('sortInSteps gives the order of toSorted, on which stored digests depend', ()
     size: 'max',
   });
   fc.assert(
-    fc.property(texts, (given) => void expect(atOnce(sortInSteps(given))).toEqual(given.toSorted())),
+    fc.property(texts, (given) => {
+      expect(atOnce(sortInSteps(given))).toEqual(given.toSorted());
+    }),
     { seed: 14, numRuns: 10 },
   );
 });
