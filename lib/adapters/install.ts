@@ -22,7 +22,7 @@ const ADAPTERS: readonly Adapter[] = [
   ...QUEUE_ADAPTERS,
 ];
 
-/** An app may load a package at any time, so the modules are read again before a run, at most this often. */
+/** An app may load a package or a lazy module at any time, so it is looked at again before a run, at most this often. */
 const RESCAN_INTERVAL = 5000;
 
 /** The long-lived objects in which an app keeps state. */
@@ -43,20 +43,25 @@ export interface AppObjects {
  */
 export function installAdapters(findObjects: () => AppObjects): () => Promise<void> {
   const candidates = new Candidates();
-  let scannedAt: number | undefined;
+  const handled = new WeakSet<object>();
+  let scannedAt = -Infinity;
   adapt(candidates.fromModules());
   adapt(candidates.fromProviders(findObjects().all));
+
+  // Providers are left until a run needs them. By then, start-up hooks have made their clients and filled their fields.
+  const scan = (): void => {
+    const { all, shared, guarded, services } = findObjects();
+    const isNew = (instance: object): boolean => !handled.has(instance);
+    adapt(candidates.fromModules());
+    adapt(candidates.fromProviders(all.filter(isNew)));
+    services.filter(isNew).forEach(deferBatchingWriter);
+    protectFields(guarded.filter(isNew), new Set(all), new Set(shared));
+    for (const instance of all) handled.add(instance);
+  };
   return async () => {
     guardNode();
-    // By the first run, start-up hooks have made their clients and filled their fields.
-    if (scannedAt === undefined) {
-      const { all, shared, guarded, services } = findObjects();
-      adapt(candidates.fromProviders(all));
-      services.forEach(deferBatchingWriter);
-      protectFields(guarded, new Set(all), new Set(shared));
-    }
-    if (performance.now() - (scannedAt ?? -Infinity) > RESCAN_INTERVAL) {
-      adapt(candidates.fromModules());
+    if (performance.now() - scannedAt > RESCAN_INTERVAL) {
+      scan();
       scannedAt = performance.now();
     }
     await holdCommitHooks();

@@ -3,7 +3,9 @@ import { Inject, Injectable } from '@nestjs/common';
 import { Effect } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
 import { Note, stored } from '../adapters/note-entity.js';
+import { startProxy } from '../soak/proxy.js';
 import { startApp } from '../support/app.js';
+import { hasServer } from '../support/database.js';
 import { startScriptedApp, type Lab } from '../support/scripted-app.js';
 
 const calls = [];
@@ -82,4 +84,32 @@ it('cannot be inline', async () => {
     @Effect({ durable: false, inline: { placeholder: () => 1 } }) charge() {}
   }
   await expect(startApp({ providers: [Both] })).rejects.toThrow('Remove durable: false');
+});
+
+(hasServer ? describe : describe.skip)('when the answer to COMMIT is lost (needs a server)', () => {
+  it('is called once the outcome is known', async () => {
+    const cuts = [];
+    // With this draw, the proxy cuts at a COMMIT and nowhere else, and lets the COMMIT arrive.
+    const proxy = await startProxy(lab.database.options.url, () => 0.01, {
+      add: (cut) => (proxy.faulty = cuts.push(cut) === 0),
+    });
+    const flaky = await startScriptedApp({
+      entities: [Note],
+      providers: [Cache],
+      database: lab.database,
+      orm: { url: proxy.url },
+    });
+    try {
+      const plan = await flaky.preview(async (db, { mode }) => {
+        await db.manager.insert(Note, { id: 'a' });
+        await flaky.app.get(Cache).refresh();
+        proxy.faulty = mode === 'execute';
+      });
+      await flaky.execute(plan).expect(200);
+      expect([cuts, calls]).toEqual([["cut after an execution's COMMIT"], [{ args: [], rows: 'a' }]]);
+    } finally {
+      await flaky.close();
+      proxy.close();
+    }
+  });
 });
