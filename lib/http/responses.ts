@@ -85,7 +85,8 @@ export function problemHeaders({ code, retry_after }: Problem): Record<string, s
 function send(response: ServerResponse, status: number, headers: OutgoingHttpHeaders, body: Buffer): void {
   for (const [name, value] of Object.entries(headers))
     if (value !== undefined) response.setHeader(name, value);
-  response.setHeader('cache-control', 'no-store').setHeader('content-length', body.length);
+  response.setHeader('cache-control', 'no-store');
+  response.setHeader('content-length', body.length);
   response.statusCode = status;
   if (announcesBody(response.req) && !response.req.complete) endAfterUpload(response, body);
   else response.end(body);

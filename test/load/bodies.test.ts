@@ -1,5 +1,7 @@
 import { request, type ClientRequest, type IncomingMessage } from 'node:http';
+import { connect } from 'node:http2';
 import { buffer, json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { gzipSync } from 'node:zlib';
@@ -156,4 +158,43 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     await until(() => received[0].destroyed);
     expect(await plans()).toEqual(before);
   });
+});
+
+it("does not count a slow upload against the time of the app's middleware", async () => {
+  const app = await startApp({ controllers: [UploadsController], options: { limits: { duration: 1000 } } });
+  const upload = request(`${app.url}/echo/plan`, {
+    method: 'POST',
+    headers: { ...ADA, ...JSON_TYPE },
+    agent: false,
+  });
+  const answer = new Promise<IncomingMessage>((resolve) => upload.on('response', resolve));
+  for (const character of '{"slow":"body"}') {
+    upload.write(character);
+    await sleep(100);
+  }
+  upload.end();
+  expect(await json(await answer).finally(app.close)).toMatchObject({ status: 'ready' });
+});
+
+it('previews, refuses and executes over HTTP/2, where a body need not be announced', async () => {
+  const app = await startApp({
+    platform: 'fastify',
+    fastify: { http2: true },
+    controllers: [UploadsController],
+  });
+  const session = connect(app.url, { maxSessionMemory: 100 });
+  const post = async (path: string, headers = {}, body?: string | Buffer) =>
+    Object(await json(session.request({ ':method': 'POST', ':path': path, ...ADA, ...headers }).end(body)));
+  try {
+    const plan = await post('/echo/plan', JSON_TYPE, '{"a":1}');
+    expect((await post(plan.links.execute)).result.body).toEqual({ a: 1 });
+    expect((await post('/echo/plan')).status).toBe('ready');
+    expect((await post('/echo/plan', JSON_TYPE, LARGE)).statusCode).toBe(413);
+    const tooLarge = Buffer.concat([LARGE, LARGE]);
+    const stated = { ...JSON_TYPE, 'content-length': tooLarge.length };
+    expect((await post('/echo/plan', stated, tooLarge)).code).toBe('body_too_large');
+  } finally {
+    session.destroy();
+    await app.close();
+  }
 });

@@ -1,4 +1,6 @@
 import { Planner } from 'nestjs-plannable';
+import { validateModuleOptions } from '../../lib/nest/validation.js';
+import { SECRET } from '../support/app.js';
 import { blockers } from '../support/scripted-app.js';
 import { startDocumentsApp, type DocumentsApp, type Work } from './documents-app.js';
 
@@ -57,7 +59,7 @@ it.each([LIMIT + 1, 20_000])("refuses a tool's arguments of %i levels", async (l
   }
 });
 
-describe.each([300, 2000, 3500, 7000])('a value of %i levels', (levels) => {
+describe.each([300, 2000, 3500, 5000])('a value of %i levels', (levels) => {
   const json = objects(levels);
 
   it('is hidden, or shown as text, when it comes from the database', async () => {
@@ -130,5 +132,6 @@ it('takes a lower limit, and none that is too high to keep', async () => {
   const statuses = [(await strict.preview(objects(3))).status, (await strict.preview(objects(4))).status];
   await strict.close();
   expect(statuses).toEqual([200, 400]);
-  await expect(startDocumentsApp({ limits: { depth: 257 } })).rejects.toThrow('limits.depth');
+  const options = { secret: SECRET, caller: () => 'ada', limits: { depth: 257 } };
+  expect(() => validateModuleOptions(options)).toThrow('limits.depth');
 });

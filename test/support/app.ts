@@ -31,6 +31,8 @@ export interface AppSetup {
   /** For `TypeOrmModule.forRoot`. */
   orm?;
   platform?: 'express' | 'fastify';
+  /** For `FastifyAdapter`. */
+  fastify?;
   /** Runs before `app.init()`, as `main.ts` would. */
   configure?;
   /** A database to share with another app. By default the app gets one of its own. */
@@ -73,7 +75,7 @@ export async function startApp(setup: AppSetup) {
     }).compile();
     app =
       setup.platform === 'fastify'
-        ? module.createNestApplication(new FastifyAdapter(), { logger })
+        ? module.createNestApplication(new FastifyAdapter(setup.fastify), { logger })
         : module.createNestApplication({ logger });
     await setup.configure?.(app);
     await app.listen(0, '127.0.0.1');

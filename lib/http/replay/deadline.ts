@@ -19,7 +19,13 @@ export class ReplayDeadline {
     return Promise.race([...steps, this.#passed]);
   }
 
+  /** Starts the time anew, unless it has been cancelled. */
+  restart(): void {
+    this.#timer?.refresh();
+  }
+
   cancel(): void {
     clearTimeout(this.#timer);
+    this.#timer = undefined;
   }
 }

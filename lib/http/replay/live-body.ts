@@ -9,6 +9,7 @@ import type { StreamedBody } from './loopback.js';
  * limit and refusals act as they do in a direct call. What the app reads is kept, to be stored with the plan.
  */
 export class LiveBody implements StreamedBody {
+  onChunk?: () => void;
   /** `following` the app's reads, `gathering` the rest without waiting for the app, or `dropping` the rest. */
   #mode: 'following' | 'gathering' | 'dropping' = 'following';
   #kept: Buffer[] = [];
@@ -67,6 +68,7 @@ export class LiveBody implements StreamedBody {
         await this.chunks.return?.();
         throw tooLarge(this.limits);
       }
+      this.onChunk?.();
       keeps &&= !isDiscarded();
       if (keeps) this.#kept.push(next.value);
       if (!replayed.write(next.value) && this.#mode === 'following')

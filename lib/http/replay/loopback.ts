@@ -19,6 +19,8 @@ const SOCKET_FACTS = [
 export interface StreamedBody {
   /** In bytes, if it is known. */
   readonly length: number | undefined;
+  /** Called whenever more of the body has been written. */
+  onChunk?: () => void;
   /** `isDiscarded` tells whether the app is throwing away what it is sent, as Express does before it answers 413. */
   writeTo(request: Writable, isDiscarded: () => boolean): void;
 }

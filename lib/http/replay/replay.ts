@@ -64,6 +64,8 @@ export async function replay(
   const hold = (arrival: Arrival): HeldHttpRequest =>
     new HeldHttpRequest(options, pending, exchange, arrival);
   const deadline = new ReplayDeadline(options.services.limits.duration);
+  // The time that a slow client takes to send its body is not the app's.
+  if (!Buffer.isBuffer(body)) body.onChunk = () => deadline.restart();
   let held: HeldHttpRequest | undefined;
   try {
     held = hold(await deadline.race(pending.arrival, exchange.response.then(rejectEarlyAnswer)));

@@ -83,6 +83,11 @@ describe.each(readdirSync(FOLDER).filter((name) => name.startsWith('stored-')))(
     expect([await office.count(batch), sentFor(batch).length]).toEqual([count, count]);
   });
 
+  it('charges a new plan to its caller in the upgraded schema', async () => {
+    await office.preview('new');
+    expect(await office.dataSource.query('SELECT plans FROM plannable.usage')).toEqual([{ plans: 1 }]);
+  });
+
   it('replays the executed plan, delivers its pending effects, and retries its dead letter', async () => {
     const plan = plans.executed;
     expect((await office.execute(plan).expect(200)).body).toMatchObject({
