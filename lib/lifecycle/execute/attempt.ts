@@ -66,6 +66,7 @@ export async function attempt(
       if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
       await transaction.claim();
       await ready.inDoubt?.scope.discard();
+      ready.inDoubt = undefined;
       await prepare(run);
       await transaction.takeHandlerLocks(inputs.capture);
       if (operation.options.authorize) await log.check('authorization', () => authorize(run));

@@ -13,9 +13,7 @@ import { afterCommit } from './after-commit.js';
 import { divergence } from './as-planned.js';
 import { AttemptLog } from './attempt-log.js';
 import { attempt, type ReadyPlan } from './attempt.js';
-import { earlierOutcome, handleFailure } from './outcome.js';
-
-const ATTEMPTS = 15;
+import { ATTEMPTS, earlierOutcome, handleFailure } from './outcome.js';
 
 /** Takes the stored request through the app's guards again, with the executing caller's credentials. */
 export type HoldRequest = (operation: string, input: Json) => Promise<HeldRequest>;

@@ -7,6 +7,8 @@ import type { Services } from '../services.js';
 import { isExpired, planExpired } from '../stored-plans/status.js';
 import type { ReadyPlan } from './attempt.js';
 
+export const ATTEMPTS = 15;
+
 /** The plan's execution, if it has had one. Throws if the plan cannot be executed now, and is undefined if it can. */
 export function earlierOutcome({ outcome, plan, approval }: StoredPlan): Execution | undefined {
   if (outcome?.status === 'executed') {
@@ -27,12 +29,17 @@ export function earlierOutcome({ outcome, plan, approval }: StoredPlan): Executi
 /** Deals with a failed attempt. Throws, unless the caller should read the plan's outcome and perhaps try again. */
 export async function handleFailure(
   services: Services,
-  { stored, inputs: { decisionId } }: ReadyPlan,
+  { stored, inputs: { decisionId }, inDoubt }: ReadyPlan,
   error: unknown,
   tries: number,
 ): Promise<void> {
   const { id, plan, caller } = stored;
-  // This includes a commit whose answer was lost. The next attempt's claim waits for it, and so learns its fate.
+  // Nobody may be told that nothing was committed while a COMMIT whose answer was lost can still go through.
+  const isLast = isTransient(error)
+    ? tries === ATTEMPTS - 1
+    : error instanceof PlanError && error.code === 'busy';
+  if (inDoubt && isLast && (await services.database.outcomes.isDecided(id))) return;
+  // The next attempt's claim waits for such a commit, and so learns its fate.
   if (isTransient(error)) return sleep(Math.random() * Math.min(10 * 2 ** tries, 500));
   if (isTimeout(error)) {
     // What timed out may be a COMMIT that still goes through, or the wait for another request's.
