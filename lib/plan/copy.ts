@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { prototypesOf, tagOf } from './plain-data.js';
+import { isPlain, prototypesOf, tagOf } from './plain-data.js';
 
 /**
  * Returns a function that makes deep copies and keeps classes. An object that two values share is copied once.
@@ -15,18 +15,18 @@ export function copier(
   const unfilled: [original: object, clone: object][] = [];
   const copyOf = (value: unknown): unknown => {
     if (typeof value === 'function') return leftAs(value);
-    if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return value;
+    if (typeof value !== 'object' || value === null) return value;
     if (copies.has(value)) return copies.get(value);
+    if (isConstant(value)) return value;
     const clone = emptyCopyOf(value, isCopied);
     if (!clone) return leftAs(value);
     copies.set(value, clone);
     unfilled.push([value, clone]);
     return clone;
   };
-  const keep = (key: unknown): unknown => (Object(key) === key ? leftAs(key as object) : key);
   return <T>(value: T): T => {
     const clone = copyOf(value) as T;
-    for (let next; (next = unfilled.pop());) fill(...next, copyOf, keep);
+    for (let next; (next = unfilled.pop());) fill(...next, copyOf);
     return clone;
   };
 }
@@ -48,24 +48,51 @@ function emptyCopyOf(value: object, isCopied: (instance: object) => boolean): ob
   return empty && (Object.setPrototypeOf(empty, prototype) as object);
 }
 
-/** A map's keys and a set's members are not copied, since they are looked up by identity. */
-function fill(
-  original: object,
-  clone: object,
-  copyOf: (value: unknown) => unknown,
-  keep: typeof copyOf,
-): void {
+function fill(original: object, clone: object, copyOf: (value: unknown) => unknown): void {
   if (Array.isArray(original))
     return original.forEach((item, at) => ((clone as unknown[])[at] = copyOf(item)));
-  if (types.isMap(original))
-    Map.prototype.forEach.call(original, (item, key) =>
-      Map.prototype.set.call(clone, keep(key), copyOf(item)),
-    );
-  if (types.isSet(original))
-    Set.prototype.forEach.call(original, (member) => Set.prototype.add.call(clone, keep(member)));
+  if (types.isMap(original) || types.isSet(original))
+    fillCollection(original, clone as typeof original, copyOf);
   for (const key of Reflect.ownKeys(original)) {
     const descriptor = Object.getOwnPropertyDescriptor(original, key)!;
     if ('value' in descriptor) descriptor.value = copyOf(descriptor.value);
     Object.defineProperty(clone, key, descriptor);
   }
+}
+
+/** A key that is an object is copied too. The copy then answers to the original key as well, which code may still hold. */
+function fillCollection(
+  original: Map<unknown, unknown> | Set<unknown>,
+  clone: Map<unknown, unknown> | Set<unknown>,
+  copyOf: (value: unknown) => unknown,
+): void {
+  const { prototype } = types.isMap(original) ? Map : Set;
+  const put = Reflect.get(prototype, types.isMap(original) ? 'set' : 'add') as (
+    key: unknown,
+    value: unknown,
+  ) => void;
+  const ownKeys = new Map<unknown, unknown>();
+  Reflect.apply(Reflect.get(prototype, 'forEach') as () => void, original, [
+    (value: unknown, key: unknown) => {
+      const own = copyOf(key);
+      if (typeof own === 'object' && own !== key) ownKeys.set(key, own);
+      put.call(clone, own, copyOf(value));
+    },
+  ]);
+  for (const name of ownKeys.size > 0 ? ['has', 'get', 'set', 'add', 'delete'] : []) {
+    const method = Reflect.get(clone, name) as ((...args: unknown[]) => unknown) | undefined;
+    const value = (key: unknown, ...rest: unknown[]): unknown =>
+      method!.call(clone, ownKeys.get(key) ?? key, ...rest);
+    if (method) Object.defineProperty(clone, name, { value, configurable: true, writable: true });
+  }
+}
+
+/** A frozen object of simple values needs no copy, and code may compare it by identity. */
+function isConstant(value: object): boolean {
+  return (
+    !types.isProxy(value) &&
+    Object.isFrozen(value) &&
+    isPlain(value) &&
+    Object.values(value).every((item) => Object(item) !== item)
+  );
 }

@@ -1,32 +1,42 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { types } from 'node:util';
 import { copier } from '../plan/copy.js';
 import { entryOf } from '../plan/multimap.js';
-import { prototypesOf } from '../plan/plain-data.js';
+import { prototypesOf, tagOf } from '../plan/plain-data.js';
 import type { App } from './scope.js';
 
-/** Code that changes a collection or a counter of its own object. */
-const KEEPS_DATA = /this\.[\w$]+(\.(set|add|push|delete)\(|\[[^\]]+\]\s*=[^=]|\s*(\+\+|[-+]=))/;
+/** Code that waits or calls back, and so may be in the middle of something. */
+const IS_ASYNC = /\b(async|await|__awaiter|Promise|callback|setTimeout|setInterval)\b|\.then\(/;
 
-/** Code that waits, calls back, or has state that cannot be read from outside. */
-const IS_LIVE =
-  /\b(async|await|Promise|callback|setTimeout|setInterval)\b|\.then\(|this\.#|Private(Field)?Get|__privateGet|\[native code]/;
-
-const isDataStructure = new WeakMap<object, boolean>();
+/** Code whose state is not in its object's properties. */
+const HIDES_STATE = /this\.#|Private(Field)?Get|__privateGet|\.get\(this\)|\[native code]/;
 
 /**
- * Whether a copy of an instance would act as it does: an entity, an instance with no methods, or a plain data structure
- * such as a hand-written cache. A client, a lock or an emitter must stay the one object that it is.
+ * What a class's instances are: `data` that can be copied, a `helper` of the app's whose fields can be protected where
+ * they are, or `opaque`, as a client, an emitter or a package's own object is.
  */
+type Kind = 'data' | 'helper' | 'opaque';
+
+const kinds = new WeakMap<object, Kind>();
+const packagePrototypes = new WeakSet<object>();
+
+export function notePackageClass(prototype: object): void {
+  packagePrototypes.add(prototype);
+}
+
+/** Whether a copy of an instance would act as it does. An enumeration's member, which is compared by identity, would not. */
 export function isCopyable(instance: object, app?: Pick<App, 'dataSource'>): boolean {
-  if (typeof instance.constructor === 'function' && app?.dataSource.hasMetadata(instance.constructor))
-    return true;
-  return entryOf(isDataStructure, Object.getPrototypeOf(instance) as object, () => {
-    const source = classSourceOf(instance);
-    if (IS_LIVE.test(source) || isLive(instance)) return false;
-    const hasBoundMethods = Object.values(Object.getOwnPropertyDescriptors(instance)).some(
-      ({ value }) => typeof value === 'function',
-    );
-    return !hasBoundMethods && (isData(instance) || KEEPS_DATA.test(source));
-  });
+  const type: unknown = instance.constructor;
+  if (typeof type === 'function' && app?.dataSource.hasMetadata(type)) return true;
+  return (
+    kindOf(instance) === 'data' && !(typeof type === 'function' && Object.values(type).includes(instance))
+  );
+}
+
+export function isHelper(value: unknown): value is object {
+  if (typeof value !== 'object' || value === null || types.isProxy(value) || tagOf(value) !== 'Object')
+    return false;
+  return prototypesOf(value).length > 0 && Object.isExtensible(value) && kindOf(value) === 'helper';
 }
 
 /** Makes deep copies of data, and leaves everything else shared. */
@@ -50,12 +60,21 @@ export function classSourceOf(instance: object): string {
     .join('\n');
 }
 
-/** Whether an instance only holds values: its classes have no methods, or only those that describe it. */
-function isData(instance: object): boolean {
-  return prototypesOf(instance).every((prototype) =>
-    Object.entries(Object.getOwnPropertyDescriptors(prototype)).every(
-      ([name, { value }]) =>
-        typeof value !== 'function' || /^(constructor|toJSON|toString|valueOf)$/.test(name),
-    ),
+function kindOf(instance: object): Kind {
+  return entryOf(kinds, Object.getPrototypeOf(instance) as object, () => {
+    const [source, prototypes] = [classSourceOf(instance), prototypesOf(instance)];
+    if (isLive(instance) || instance instanceof AsyncLocalStorage || '_onTimeout' in instance)
+      return 'opaque';
+    if (prototypes.some((prototype) => packagePrototypes.has(prototype) && hasFunctions(prototype)))
+      return 'opaque';
+    if (source.includes('[native code]')) return 'opaque';
+    // An arrow function in a field would go on using the original.
+    return IS_ASYNC.test(source) || HIDES_STATE.test(source) || hasFunctions(instance) ? 'helper' : 'data';
+  });
+}
+
+function hasFunctions(holder: object): boolean {
+  return Object.entries(Object.getOwnPropertyDescriptors(holder)).some(
+    ([name, { value }]) => typeof value === 'function' && name !== 'constructor',
   );
 }

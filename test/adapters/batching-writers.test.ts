@@ -118,6 +118,49 @@ class WithSubject {
   }
 }
 
+@Injectable()
+class WithLoop {
+  private rows = [];
+  private isDraining = false;
+  constructor(@Inject(DataSource) private readonly db: DataSource) {}
+
+  add(id) {
+    this.rows.push(id);
+    void this.drain();
+  }
+
+  async drain() {
+    if (this.isDraining) return;
+    this.isDraining = true;
+    while (this.rows.length > 0) await store(this.db, [this.rows.shift()]);
+    this.isDraining = false;
+  }
+}
+
+class Batcher {
+  private rows = [];
+  timer;
+  constructor(private readonly sink) {}
+
+  add(id) {
+    this.rows.push(id);
+    this.timer ??= setTimeout(() => {
+      this.timer = undefined;
+      this.sink(this.rows.splice(0));
+    }, 20);
+  }
+}
+
+@Injectable()
+class WithHelper {
+  private readonly batcher = new Batcher((ids) => store(this.db, ids));
+  constructor(@Inject(DataSource) private readonly db: DataSource) {}
+
+  add(id) {
+    this.batcher.add(id);
+  }
+}
+
 /** Not recognised as a batching writer, so only its private copy and its timer's field protect it. */
 @Injectable()
 class WithSet {
@@ -135,7 +178,7 @@ class WithSet {
   }
 }
 
-const RECOGNISED = [WithTimer, WithFlagAndSize, WithInterval, Awaited, WithSubject];
+const RECOGNISED = [WithTimer, WithFlagAndSize, WithInterval, Awaited, WithSubject, WithLoop, WithHelper];
 const WRITERS = [...RECOGNISED, WithSet];
 const limit = pLimit(2);
 let app: TestApp, writer;

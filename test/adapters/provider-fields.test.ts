@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { BadRequestException, Injectable, Scope, Inject } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
+import { Mutex } from 'async-mutex';
 import { Source } from 'nestjs-plannable';
-import { of, tap } from 'rxjs';
+import { BehaviorSubject, debounceTime, of, tap } from 'rxjs';
 import { hasServer } from '../support/database.js';
 import { startApp } from '../support/app.js';
 import { startScriptedApp, type Lab } from '../support/scripted-app.js';
@@ -15,6 +16,31 @@ class Tally {
   counts = {};
   add(name) {
     this.counts[name] = (this.counts[name] ?? 0) + 1;
+  }
+}
+
+class Account {
+  balance = 100;
+  debit(amount) {
+    this.balance = this.balance - amount;
+  }
+}
+
+class LoadingCache {
+  entries = new Map();
+  async load(key, produce) {
+    if (!this.entries.has(key)) this.entries.set(key, await produce());
+  }
+}
+
+class Status {
+  static OPEN = new Status();
+}
+
+@Injectable()
+class Prices extends Map {
+  set(key, value) {
+    return super.set(key.toLowerCase(), value);
   }
 }
 
@@ -34,17 +60,30 @@ class Rates {
   settings = { rounding: { digits: 2 } };
   note = Object.assign(new Note(), { id: 'kept' });
   tally = new Tally();
+  account = new Account();
+  loading = new LoadingCache();
+  current = new BehaviorSubject(1);
+  members = new Set([this.history[0], { rate: 0 }]);
+  ready = Promise.resolve(new Map());
+  bytes = Buffer.alloc(1);
+  round = (amount) => amount;
+  allowed = [Status.OPEN];
   mode = MODES;
   token;
   timer;
 
   constructor(
     @Inject(Memo) readonly memo: Memo,
+    @Inject(Prices) readonly prices: Prices,
     @Inject('RECENT') readonly recent: string[],
   ) {}
 
   remember(value) {
     this.latest = value;
+  }
+
+  roundWith(round) {
+    this.round = round;
   }
 
   forget() {
@@ -56,10 +95,21 @@ class Rates {
     this.token = 'refreshed';
   }
 
-  snapshot() {
+  async snapshot() {
+    const more = [
+      this.account,
+      [...this.loading.entries],
+      this.current.value,
+      [...this.members],
+      [...(await this.ready)],
+      this.bytes,
+      this.round(1.5),
+      [...this.prices],
+    ];
     const { rate, byCountry, large, exempt, history, settings, note, tally, latest, memo, recent } = this;
     const sample = [large.size, large.get(1), large.has(2), [...large].at(-1)];
     return JSON.stringify([
+      more,
       rate,
       [...byCountry],
       sample,
@@ -141,6 +191,78 @@ class KeyedLock {
   }
 }
 
+/** Looks somewhat like a batching writer, and is none. */
+@Injectable()
+class Quota {
+  used = [];
+  rate = new BehaviorSubject(10);
+  settled = this.rate.pipe(debounceTime(10));
+
+  onModuleInit() {
+    setInterval(() => (this.used = []), 60_000).unref();
+  }
+
+  consume(name) {
+    this.check();
+    this.used.push(name);
+  }
+
+  check() {
+    if (this.used.length > 0) throw new BadRequestException();
+  }
+
+  drain() {
+    return this.used.splice(0);
+  }
+
+  setRate(rate) {
+    this.rate.next(rate);
+  }
+}
+
+@Injectable()
+class InlineLock {
+  waiting = [];
+  isBusy = false;
+  results = new Map();
+
+  async run(job) {
+    if (this.isBusy) await new Promise((resolve) => this.waiting.push(resolve));
+    this.isBusy = true;
+    try {
+      this.results.set('latest', await job());
+    } finally {
+      if (this.waiting.length > 0) this.waiting.shift()();
+      else this.isBusy = false;
+    }
+  }
+}
+
+@Injectable()
+class Locks {
+  queue = new JobQueue();
+  mutexes = new Map();
+  waitingByKey = new Map();
+
+  async byKey(job) {
+    const waiting = this.waitingByKey.get('key');
+    if (waiting) await new Promise((resolve) => waiting.push(resolve));
+    else this.waitingByKey.set('key', []);
+    try {
+      await job();
+    } finally {
+      const next = this.waitingByKey.get('key').shift();
+      if (next) next();
+      else this.waitingByKey.delete('key');
+    }
+  }
+
+  byMutex(job) {
+    if (!this.mutexes.has('key')) this.mutexes.set('key', new Mutex());
+    return this.mutexes.get('key').runExclusive(job);
+  }
+}
+
 let lab: Lab, rates: Rates;
 
 beforeAll(async () => {
@@ -149,6 +271,10 @@ beforeAll(async () => {
     providers: [
       Rates,
       Memo,
+      Prices,
+      Quota,
+      InlineLock,
+      Locks,
       Metrics,
       Semaphore,
       JobQueue,
@@ -176,21 +302,29 @@ it.each([
   ['a field that did not exist yet', () => rates.remember('first')],
   ['a field that was deleted', () => [rates.forget(), rates.remember('second')], () => rates.forget()],
   ["a transient provider's field", () => (rates.memo.last = 'changed')],
+  ['an instance with methods', () => rates.account.debit(30)],
+  ['a helper with async methods', () => rates.loading.load('de', () => 19)],
+  ['a BehaviorSubject', () => rates.current.next(2)],
+  ['an object in a set', () => [...rates.members].at(-1).rate++],
+  ["a promise's result", async () => (await rates.ready).set('de', 19)],
+  ['a buffer', () => rates.bytes[0]++],
+  ['a function', () => rates.roundWith(Math.floor)],
+  ['a provider that extends Map', () => rates.prices.set('DE', 19)],
   ['an injected array', () => rates.recent.push('de')],
 ])(
   'a preview changes its own copy of %s, and the execute the real one',
   async (_name, ...[change, arrange]) => {
     arrange?.();
-    const before = rates.snapshot();
+    const before = await rates.snapshot();
     let seen;
-    const plan = await lab.preview(() => {
-      change();
-      seen = rates.snapshot();
+    const plan = await lab.preview(async () => {
+      await change();
+      seen = await rates.snapshot();
     });
     const previewed = seen;
-    expect([previewed === before, rates.snapshot()]).toEqual([false, before]);
+    expect([previewed === before, await rates.snapshot()]).toEqual([false, before]);
     await lab.execute(plan).expect(200);
-    expect(rates.snapshot()).toBe(previewed);
+    expect(await rates.snapshot()).toBe(previewed);
   },
 );
 
@@ -201,12 +335,14 @@ it('an order after a preview is stored at the real rate', async () => {
   expect(await stored(lab.dataSource)).toBe(String(rate));
 });
 
-it('dependencies and frozen constants keep their identity', async () => {
+it('dependencies, constants and a set’s members keep their identity', async () => {
   const memo = rates.memo;
   const { plan } = await lab.run((db) =>
-    db.manager.insert(Note, { id: `${rates.memo === memo} ${rates.mode === MODES}` }),
+    db.manager.insert(Note, {
+      id: `${rates.memo === memo} ${rates.mode === MODES} ${rates.allowed.includes(Status.OPEN)} ${rates.members.has(rates.history[0])}`,
+    }),
   );
-  expect(plan.changes[0].rows[0].after).toEqual({ id: 'true true' });
+  expect(plan.changes[0].rows[0].after).toEqual({ id: 'true true true true' });
 });
 
 it("an interceptor does not keep a preview's answer for the direct call", async () => {
@@ -222,6 +358,24 @@ it('a provider in sharedState, and what a source keeps, are real in a preview', 
   const metrics = lab.app.get(Metrics);
   await lab.preview(() => [metrics.calls++, rates.refreshToken()]);
   expect([metrics.calls, rates.token]).toEqual([1, 'refreshed']);
+});
+
+it('a method that checks, returns or is read back is not taken for a batching writer’s', async () => {
+  const quota = lab.app.get(Quota);
+  const { plan, returned } = await lab.run(() => {
+    quota.consume('a');
+    quota.setRate(20);
+    return [quota.drain(), quota.rate.value];
+  });
+  expect([plan.effects, returned]).toEqual([[], [['a'], 20]]);
+  const refused = await lab.preview(() => [quota.consume('a'), quota.consume('b')]);
+  expect(refused.status).toBe('blocked');
+});
+
+it("a lock's other fields stay private", async () => {
+  const lock = lab.app.get(InlineLock);
+  await lab.preview(() => lock.run(() => 'previewed'));
+  expect(lock.results.get('latest')).not.toBe('previewed');
 });
 
 it('sharedState must name providers', async () => {
@@ -258,30 +412,34 @@ it('a change followed by a refusal counts as a guess, and a read as none', async
 });
 
 (hasServer ? describe : describe.skip)('a hand-written lock (needs a server)', () => {
-  it.each([Semaphore, JobQueue, KeyedLock])(
-    '%p lets a preview wait behind a direct call, and keeps their rows apart',
-    async (type) => {
-      const lock = lab.app.get(type);
-      let [arrived, isOpen] = [0, false];
-      lab.use(async (db, { mode }) => {
-        const id = `${mode[0]}${++arrived}`;
-        await lock.run(async () => {
-          await until(() => isOpen);
-          await sleep(1);
-          await db.manager.insert(Note, { id });
-        });
+  it.each([
+    ...[Semaphore, JobQueue, KeyedLock, InlineLock].map((type) => [
+      type.name,
+      (job) => lab.app.get(type).run(job),
+    ]),
+    ['a queue in a field', (job) => lab.app.get(Locks).queue.run(job)],
+    ['waiting lists by key', (job) => lab.app.get(Locks).byKey(job)],
+    ["a package's mutex in a map", (job) => lab.app.get(Locks).byMutex(job)],
+  ])('%s lets a preview wait behind a direct call, and keeps their rows apart', async (_name, withLock) => {
+    let [arrived, isOpen] = [0, false];
+    lab.use(async (db, { mode }) => {
+      const id = `${mode[0]}${++arrived}`;
+      await withLock(async () => {
+        await until(() => isOpen);
+        await sleep(1);
+        await db.manager.insert(Note, { id });
       });
-      const answers = [];
-      for (const path of ['/run', '/run/plan', '/run']) {
-        answers.push(lab.http.post(path).then());
-        await until(() => arrived === answers.length);
-      }
-      isOpen = true;
-      const [, { body: plan }] = await Promise.all(answers);
-      expect([plan.changes[0].rows.map(({ key }) => key.id), await stored(lab.dataSource)]).toEqual([
-        ['p2'],
-        'd1d3',
-      ]);
-    },
-  );
+    });
+    const answers = [];
+    for (const path of ['/run', '/run', '/run/plan', '/run']) {
+      answers.push(lab.http.post(path).then());
+      await until(() => arrived === answers.length);
+    }
+    isOpen = true;
+    const [, , { body: plan }] = await Promise.all(answers);
+    expect([plan.changes[0].rows.map(({ key }) => key.id), await stored(lab.dataSource)]).toEqual([
+      ['p3'],
+      'd1d2d4',
+    ]);
+  });
 });

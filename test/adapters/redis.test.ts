@@ -348,14 +348,25 @@ async function arrange() {
     expect(await admin.get('count')).toBe('5');
   });
 
-  it('lets a preview be the first to open the client that a provider keeps', async () => {
+  it('closes a client that only a preview kept, and leaves the provider to open its own', async () => {
     const [lazy, made] = [lab.app.get(Lazy), []];
     const handler = async () =>
       (await lazy.open(() => made[made.push(createClient({ socket: tcp() })) - 1])).get('name');
     for (let round = 0; round < 2; round++) expect(blockers(await lab.preview(handler))).toEqual([]);
     await lab.direct(handler).expect(201, { returned: 'old' });
-    expect(made).toHaveLength(1);
-    made[0].destroy();
+    expect(made.map(({ isOpen }) => isOpen)).toEqual([false, false, true]);
+    made[2].destroy();
+  });
+
+  it('lets a preview be the first to connect the client that a provider has', async () => {
+    const lazy = Object.assign(lab.app.get(Lazy), {
+      client: createClient({ socket: tcp() }),
+      connected: false,
+    });
+    const handler = async () => (await lazy.open()).get('name');
+    for (let round = 0; round < 2; round++) expect(blockers(await lab.preview(handler))).toEqual([]);
+    await lab.direct(handler).expect(201, { returned: 'old' });
+    lazy.client.destroy();
   });
 
   it("stops node-redis's subscribe", async () => {

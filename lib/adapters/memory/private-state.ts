@@ -1,9 +1,11 @@
 import { isDeepStrictEqual, types } from 'node:util';
 import { copier } from '../../plan/copy.js';
 import { isRecord } from '../../plan/json.js';
-import { isPlain, prototypesOf } from '../../plan/plain-data.js';
+import { entryOf } from '../../plan/multimap.js';
+import { prototypesOf } from '../../plan/plain-data.js';
 import { isCopyable, isLive } from '../../scope/copyable.js';
 import type { Scope } from '../../scope/scope.js';
+import { follower } from './follower.js';
 import { MapOverlay } from './map-overlay.js';
 import { inertIfTimer, isTimer } from './provider-timers.js';
 
@@ -11,32 +13,67 @@ import { inertIfTimer, isTimer } from './provider-timers.js';
 export interface Field {
   /** What every request but a preview sees. */
   value: unknown;
-  isShared: boolean;
+}
+
+/** What a preview does not copy. */
+export interface Sharing {
+  isDependency(instance: object): boolean;
+  /** Is told of each object that the preview is about to see as it is. */
+  onUncopied(instance: object): void;
 }
 
 /** A map with more entries is not copied, but overlaid. */
 const MOST_COPIED = 1000;
 
-/** In a collection with no more entries, other requests' removals are followed. */
-const MOST_FOLLOWED = 100;
-
-type Collection = Map<unknown, unknown> | Set<unknown> | Record<string, unknown>;
+/** How many fields deep a client is looked for. */
+const CLIENT_DEPTH = 3;
 
 interface Copy {
   readonly original: unknown;
   readonly value: unknown;
-  /** The entries that the original had when it was copied, and still has. */
-  readonly followed?: Set<unknown>;
+  readonly refresh?: (() => void) | undefined;
 }
+
+const states = new WeakMap<Scope, PrivateState>();
 
 /** One preview's own version of the providers' fields. */
 export class PrivateState {
   readonly #copies = new Map<Field, Copy>();
   readonly #copy: <T>(value: T) => T;
+  /** What stands for each object that the copier leaves, such as a promise. */
+  readonly #substitutes = new Map<unknown, unknown>();
+  /** What the promises that the preview assigned have given. */
+  readonly #results: unknown[] = [];
 
-  constructor(scope: Scope, isProvider: (instance: object) => boolean) {
-    this.#copy = copier((instance) => !isProvider(instance) && isCopyable(instance, scope.app), inertIfTimer);
+  private constructor(
+    scope: Scope,
+    private readonly sharing: Sharing,
+  ) {
+    this.#copy = copier(
+      (instance) => !sharing.isDependency(instance) && isCopyable(instance, scope.app),
+      (instance) => entryOf(this.#substitutes, instance, () => this.#substituteFor(instance)),
+    );
     scope.changeChecks.add(() => this.#hasChanged());
+  }
+
+  static of(scope: Scope, sharing: Sharing): PrivateState {
+    return entryOf(states, scope, () => new PrivateState(scope, sharing));
+  }
+
+  /** Whether a preview has put an object in a field, where no other request will find it. */
+  static keepsToItself(scope: Scope, object: object): boolean {
+    const state = states.get(scope);
+    if (!state) return false;
+    const copies = [...state.#copies.values()];
+    const isOwn = holds([...copies.map(({ value }) => value), ...state.#results], object, CLIENT_DEPTH);
+    return (
+      isOwn &&
+      !holds(
+        copies.map(({ original }) => original),
+        object,
+        CLIENT_DEPTH,
+      )
+    );
   }
 
   has(field: Field): boolean {
@@ -45,31 +82,44 @@ export class PrivateState {
 
   read(field: Field): unknown {
     const known = this.#copies.get(field);
-    if (known?.followed) followRemovals(known);
+    known?.refresh?.();
     if (known) return known.value;
     const original = field.value;
     const isLarge =
       types.isMap(original) && original.size > MOST_COPIED && prototypesOf(original).length === 0;
-    const value = isLarge
-      ? new MapOverlay(original, this.#copy)
-      : isConstant(original)
-        ? original
-        : this.#copy(original);
-    // What needs no copy is read anew each time, so that a preview that waits for a flag sees it change.
-    if (value !== original)
-      this.#copies.set(field, { original, value, followed: keysToFollow(original as object) });
+    const value = isLarge ? new MapOverlay(original, this.#copy) : this.#copy(original);
+    // A flag or a promise is read anew each time, so that a preview that waits for it sees it change.
+    if (value !== original && !types.isPromise(original))
+      this.#copies.set(field, {
+        original,
+        value,
+        refresh: follower(original as object, value as object, this.#copy),
+      });
     return value;
   }
 
   write(field: Field, value: unknown): void {
-    // A client that is opened on first use is for everyone. Else each preview would open one, and never close it.
-    const keepIfClient = (client: unknown): unknown => isLive(client) && (field.value ??= value);
-    if (types.isPromise(value) && !field.value) value.then(keepIfClient, () => {});
-    keepIfClient(value);
+    if (types.isPromise(value))
+      value.then(
+        (result) => this.#results.push(result),
+        () => {},
+      );
     this.#copies.set(field, {
       original: (this.#copies.get(field) ?? { original: field.value }).original,
       value,
     });
+  }
+
+  #substituteFor(instance: object): unknown {
+    if (types.isPromise(instance)) {
+      const copied = instance.then((result) => this.#copy(result));
+      copied.catch(() => {});
+      return copied;
+    }
+    if (types.isUint8Array(instance)) return Uint8Array.prototype.slice.call(instance);
+    if (instance instanceof URL) return new URL(instance);
+    this.sharing.onUncopied(instance);
+    return inertIfTimer(instance);
   }
 
   #hasChanged(): boolean {
@@ -80,31 +130,18 @@ export class PrivateState {
   }
 }
 
-/** A frozen object of simple values, which code may compare by identity. */
-function isConstant(value: unknown): boolean {
-  return (
-    Object.isFrozen(value) &&
-    isRecord(value) &&
-    isPlain(value) &&
-    Object.values(value).every((item) => Object(item) !== item)
+function holds(values: readonly unknown[], object: object, depth: number): boolean {
+  const contentsOf = (value: object): unknown[] =>
+    types.isMap(value) || types.isSet(value)
+      ? [...value.values()]
+      : Object.values(Object.getOwnPropertyDescriptors(value)).map(({ value: held }): unknown => held);
+  return values.some(
+    (value) =>
+      value === object ||
+      (depth > 0 &&
+        isRecord(value) &&
+        !isLive(value) &&
+        !ArrayBuffer.isView(value) &&
+        holds(contentsOf(value), object, depth - 1)),
   );
-}
-
-function keysToFollow(original: object): Set<unknown> | undefined {
-  const keys =
-    types.isMap(original) || types.isSet(original)
-      ? original.size <= MOST_FOLLOWED && [...original.keys()]
-      : isPlain(original) && Object.keys(original);
-  return keys && keys.length > 0 && keys.length <= MOST_FOLLOWED ? new Set(keys) : undefined;
-}
-
-/** A handler may wait until another request has taken its key out of a set of locks. */
-function followRemovals({ original, value, followed }: Copy): void {
-  const [real, own] = [original, value] as [Collection, Collection];
-  for (const key of followed!) {
-    if (types.isMap(real) || types.isSet(real) ? real.has(key) : (key as string) in real) continue;
-    followed!.delete(key);
-    if (types.isMap(own) || types.isSet(own)) own.delete(key);
-    else delete own[key as string];
-  }
 }

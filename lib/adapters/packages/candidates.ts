@@ -1,5 +1,6 @@
 import { types } from 'node:util';
 import { prototypeChain } from '../../plan/plain-data.js';
+import { notePackageClass } from '../../scope/copyable.js';
 import { nodeRequire } from '../../scope/node-require.js';
 import { functionFieldsOf } from './function-field.js';
 import optionalPackages from './optional-packages.cjs';
@@ -23,6 +24,7 @@ export class Candidates {
         yield* functionFieldsOf(exports, WIDTH);
         for (const value of [exports, ...fieldsOf(exports)]) {
           const prototype: unknown = typeof value === 'function' && value.prototype;
+          if (isInspectable(prototype) && name.includes('node_modules')) notePackageClass(prototype);
           yield* this.#withPrototypes(isInspectable(prototype) ? prototype : value);
         }
       }

@@ -1,5 +1,6 @@
 import { outsideScope } from '../../scope/context.js';
 import type { Scope } from '../../scope/scope.js';
+import { PrivateState } from '../memory/private-state.js';
 import { guardingScope } from '../network/exemptions.js';
 import { isAllowed, type Peer } from '../network/peer.js';
 import { patch } from '../patch.js';
@@ -31,7 +32,10 @@ export function guardConnections(prototype: object): void {
     if (!scope) return connect.apply(this, args);
     openers.set(this, scope);
     scope.cleanUps.push(() => openers.delete(this));
-    if (scope.mode === 'preview') leftOpenByPreviews.add(this);
+    if (scope.mode === 'preview') {
+      leftOpenByPreviews.add(this);
+      scope.cleanUps.push(() => PrivateState.keepsToItself(scope, this) && isOpen(this) && closeAtOnce(this));
+    }
     return outsideScope(() => connect.apply(this, args));
   });
 
@@ -51,4 +55,9 @@ export function guardConnections(prototype: object): void {
 
 function isOpen(client: Readonly<{ isOpen?: boolean; status?: string }>): boolean {
   return client.isOpen ?? /^(connect|connecting|ready)$/.test(client.status ?? '');
+}
+
+function closeAtOnce(client: object): unknown {
+  const { destroy, disconnect } = client as Partial<Record<'destroy' | 'disconnect', () => unknown>>;
+  return (destroy ?? disconnect)!.call(client);
 }

@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import type { InjectionToken } from '@nestjs/common';
 import { ModuleRef, type ApplicationConfig, type ModulesContainer } from '@nestjs/core';
 import { DataSource, EntityManager } from 'typeorm';
-import type { AppObjects } from '../../adapters/install.js';
+import type { AppObjects } from '../../adapters/memory/provider-fields.js';
 import { ScopeInterceptor } from '../../http/replay/scope-interceptor.js';
 import { tagOf } from '../../plan/plain-data.js';
 import { isLive } from '../../scope/copyable.js';
@@ -66,7 +66,8 @@ export function appObjects(
 
 /** False for a client or another live object, whose fields follow a connection that all requests use. */
 function keepsOwnState(instance: object): boolean {
-  if (types.isProxy(instance) || tagOf(instance) !== 'Object' || !Object.isExtensible(instance)) return false;
+  if (types.isProxy(instance) || !/^(Object|Map)$/.test(tagOf(instance)) || !Object.isExtensible(instance))
+    return false;
   if ([ModuleRef, DataSource, EntityManager, ScopeInterceptor].some((type) => instance instanceof type))
     return false;
   if (!isLive(instance)) return true;

@@ -24,8 +24,9 @@ export function comparable(
 
 /** An effect that is not durable may be given anything. What is not data, such as a socket, is compared by its class. */
 function withoutLiveObjects(args: readonly unknown[]): unknown {
-  return copier(
-    isCopyable,
-    (live) => `(${String((live.constructor as { name?: string } | undefined)?.name)})`,
+  return copier(isCopyable, (live) =>
+    ArrayBuffer.isView(live)
+      ? live
+      : `(${String((live.constructor as { name?: string } | undefined)?.name)})`,
   )(args);
 }
