@@ -15,7 +15,7 @@ for (const key of Reflect.ownKeys(Map.prototype)) {
   const method = get ?? value;
   if (typeof method !== 'function' || key === 'constructor') continue;
   const forward: MapMethod = function (...args) {
-    const view = views.get(this as object)?.() ?? this;
+    const view = (views.get(this as object)?.() ?? this) as object;
     const result: unknown =
       view === this
         ? method.apply(this, args)
