@@ -378,6 +378,13 @@ it("a lock's other fields stay private", async () => {
   expect(lock.results.get('latest')).not.toBe('previewed');
 });
 
+it('a preview does not wake a request that is waiting in a field', async () => {
+  const waiting = new Promise((resolve) => rates.remember({ resolve }));
+  await lab.preview(() => rates.latest.resolve('previewed'));
+  rates.latest.resolve('real');
+  expect(await waiting).toBe('real');
+});
+
 it('sharedState must name providers', async () => {
   await expect(startApp({ options: { sharedState: ['Missing'] } })).rejects.toThrow(
     'sharedState lists Missing',

@@ -118,6 +118,8 @@ export class PrivateState {
     }
     if (types.isUint8Array(instance)) return Uint8Array.prototype.slice.call(instance);
     if (instance instanceof URL) return new URL(instance);
+    // Another request is waiting for this, and only the real field's holder may wake it.
+    if (isResolver(instance)) return () => {};
     this.sharing.onUncopied(instance);
     return inertIfTimer(instance);
   }
@@ -128,6 +130,16 @@ export class PrivateState {
       return !isLive(value) && !isTimer(value) && !isDeepStrictEqual(original, value);
     });
   }
+}
+
+/** A promise's `resolve` or `reject`: the only built-in functions that have no name. */
+function isResolver(value: object): boolean {
+  return (
+    typeof value === 'function' &&
+    !types.isProxy(value) &&
+    value.name === '' &&
+    String(value).includes('[native code]')
+  );
 }
 
 function holds(values: readonly unknown[], object: object, depth: number): boolean {
