@@ -145,6 +145,35 @@ class Jobs {
     expect(await queues[name].count()).toBe(1);
   });
 
+  it.each(['ownBull', 'ownMq', 'bull', 'mq'])('gives %s each job as it was at the call', async (name) => {
+    class Counter {
+      n = 0;
+      next() {
+        return this.n + 1;
+      }
+    }
+    const queue = queues[name];
+    const handler = async () => {
+      const [data, options] = [{ i: 0, counter: new Counter(), at: new Date(0) }, { attempts: 1 }];
+      for (; data.i < 2; data.i++, options.attempts++) {
+        await queue.add('one', data, options);
+        await queue.addBulk([{ name: 'bulk', data, opts: options }]);
+        data.counter.n = data.counter.next();
+        data.at.setTime(1000);
+      }
+    };
+    const jobs = async () => {
+      await until(async () => (await queue.count()) === 4);
+      const all = await queue.getJobs(['waiting']);
+      return all.map((job) => JSON.stringify([job.name, job.data, job.opts.attempts])).toSorted();
+    };
+    await lab.direct(handler).expect(201);
+    const direct = await jobs();
+    await queues.ownBull.client.flushall();
+    await lab.run(handler);
+    expect(await jobs()).toEqual(direct);
+  });
+
   it.each<[string, string, (queue, job) => unknown]>([
     ['mq', 'remove', (queue, job) => queue.remove(job.id)],
     ['mq', 'job.updateData', (_queue, job) => job.updateData({})],

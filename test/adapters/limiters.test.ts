@@ -209,6 +209,18 @@ function gate() {
     expect(await app.stored()).toEqual(['direct+executed']);
   });
 
+  it('adds an item to a Bottleneck batch as it was at the call', async () => {
+    const [batcher, seen] = [new Bottleneck.Batcher({ maxSize: 1 }), []];
+    batcher.on('batch', ([item]) => void seen.push(item.n));
+    await app.use(async () => {
+      for (const item = { n: 0 }; item.n < 2; item.n++) await batcher.add(item);
+    });
+    await app.direct('direct');
+    await app.execute(await app.preview('executed')).expect(200);
+    await until(() => seen.length === 4);
+    expect(seen).toEqual([0, 1, 0, 1]);
+  });
+
   it('makes a job real that starts after its execution has committed', async () => {
     const [limit, { open, opened }] = [pLimit(1), gate()];
     await app.use((name) => void limit(() => app.write(name)));

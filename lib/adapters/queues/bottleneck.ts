@@ -1,4 +1,5 @@
 import { currentScope, outsideScope } from '../../scope/context.js';
+import { dataCopier } from '../../scope/copyable.js';
 import { defines, type Adapter } from '../adapter.js';
 import { patch } from '../patch.js';
 import { SubmittedJob, type Callable } from './submitted-job.js';
@@ -37,7 +38,8 @@ export const bottleneckBatcher: Adapter = {
       if (!scope) return add.call(this, item);
       if (scope.closed) return scope.late('An item for a batch', () => add.call(this, item));
       scope.effects.noteWithheld('item_batched');
-      scope.withhold(() => void add.call(this, item));
+      const copy = dataCopier(scope.app)(item);
+      scope.withhold(() => void add.call(this, copy));
       return Promise.resolve();
     });
   },

@@ -5,6 +5,7 @@ import type { Scope } from '../../scope/scope.js';
 import { defines, type Adapter } from '../adapter.js';
 import { patch } from '../patch.js';
 import { additionsOf, isBullMqQueue, isBullQueue, isFlowProducer } from './bull-additions.js';
+import { snapshotOf } from './bull-arguments.js';
 import { SubmittedJob, type Callable } from './submitted-job.js';
 
 /** Methods that send nothing, or only hand out a client. */
@@ -57,7 +58,7 @@ function guardMethods(holder: object, label: string): void {
       if (!type) return stop(scope, `${label}.${name}()`, call);
       // A queue that is a provider has durable effects in front of these methods. The outbox cannot find any other.
       const effect = { type, method: name, irreversible: true, durable: false, serializes: true };
-      return wrapEffect(original, { ...effect, returns: 'promise' }).apply(this, args);
+      return wrapEffect(original, { ...effect, returns: 'promise' }).apply(this, snapshotOf(args));
     });
   }
 }
