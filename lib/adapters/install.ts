@@ -1,6 +1,7 @@
 import type { Adapter } from './adapter.js';
 import { cache } from './cache.js';
 import { guardNode } from './guard-node.js';
+import { loggers } from './loggers.js';
 import { ProviderFields, type AppObjects } from './memory/provider-fields.js';
 import { Candidates } from './packages/candidates.js';
 import { QUEUE_ADAPTERS } from './queues/index.js';
@@ -13,6 +14,7 @@ import { holdCommitHooks } from './typeorm-transactional.js';
 const ADAPTERS: readonly Adapter[] = [
   cache,
   ioredis,
+  loggers,
   nodeRedis,
   nodeRedis4,
   nodeRedisPool,
