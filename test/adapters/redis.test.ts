@@ -179,6 +179,49 @@ async function arrange() {
         },
       ],
       [
+        'an expiry of a new counter',
+        async () => {
+          if ((await redis.send('INCR', 'visits')) === 1) await redis.send('EXPIRE', 'visits', '60');
+        },
+      ],
+      [
+        'a buffer that is reused',
+        async () => {
+          const buffer = Buffer.alloc(1);
+          for (; buffer[0] < 2; buffer[0]++) await redis.send('SET', `byte${buffer[0]}`, buffer);
+        },
+      ],
+      [
+        'KEYS and SCAN after its own writes',
+        async () => {
+          await redis.send('DEL', 'name');
+          await redis.send('MSET', 'note', '1', 'count', '1', 'n*te', '1', 'né', '1', 'a.b', '1');
+          await redis.send('HSET', 'nest', 'a', '1');
+          const found = [];
+          for (const pattern of [
+            '*',
+            'n*',
+            'n?te',
+            'n\\*te',
+            'n[a-e]*',
+            'n[^o]*',
+            'n??',
+            '?.?',
+            '[p-a]ote',
+          ]) {
+            const scanned: string[] = [];
+            let cursor = '0';
+            do {
+              const page = await redis.send('SCAN', cursor, 'MATCH', pattern, 'COUNT', '2');
+              cursor = page[0];
+              scanned.push(...page[1]);
+            } while (cursor !== '0');
+            found.push((await redis.send('KEYS', pattern)).toSorted(), scanned.toSorted());
+          }
+          return found;
+        },
+      ],
+      [
         'a pipeline',
         async () =>
           (
@@ -236,6 +279,16 @@ async function arrange() {
         'a read that depends on a withheld write',
         'effect_result_used',
         () => redis.send('INCR', 'count').then(() => redis.send('GET', 'count')),
+      ],
+      [
+        'KEYS after a write that may have emptied a key',
+        'effect_result_used',
+        () => redis.send('SREM', 'seen', 'a').then(() => redis.send('KEYS', 's*')),
+      ],
+      [
+        'DBSIZE after a write',
+        'effect_result_used',
+        () => redis.send('DEL', 'name').then(() => redis.send('DBSIZE')),
       ],
       ['SET NX', 'undeclared_effect', () => redis.send('SET', 'lock', '1', 'NX')],
       ['a script', 'undeclared_effect', () => redis.send('EVAL', "redis.call('del', 'name')", '0')],

@@ -23,6 +23,11 @@ const COUNTED = names(`
   LINSERT SADD SREM ZADD ZREM ZINCRBY ZREMRANGEBYSCORE ZREMRANGEBYRANK ZREMRANGEBYLEX XADD XDEL XTRIM XACK PFADD GEOADD
   PUBLISH SPUBLISH JSON.DEL JSON.ARRAPPEND JSON.NUMINCRBY BF.ADD TS.ADD`);
 
+/** Writes that may leave no key, since they take members away or have a condition. */
+const MAY_LEAVE_NO_KEY = names(`
+  HDEL LREM LTRIM LINSERT SREM ZREM ZREMRANGEBYSCORE ZREMRANGEBYRANK ZREMRANGEBYLEX SETRANGE XDEL XTRIM XACK
+  JSON.DEL JSON.MERGE`);
+
 export function nameOf([name]: Command): string {
   return String(name).toUpperCase();
 }
@@ -49,6 +54,13 @@ export function isAcknowledged(command: Command): boolean {
 
 export function isExpiry(command: Command): boolean {
   return EXPIRIES.has(nameOf(command));
+}
+
+/** Whether a key to which this write gives a value is sure to exist afterwards. */
+export function leavesKey(command: Command): boolean {
+  const name = nameOf(command);
+  if (!/^(ZADD|GEOADD|XADD)$/.test(name)) return !MAY_LEAVE_NO_KEY.has(name);
+  return !command.slice(2).some((word) => /^(XX|NOMKSTREAM)$/i.test(String(word)));
 }
 
 /** The keys that a read looks at. */

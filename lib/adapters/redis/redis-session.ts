@@ -9,11 +9,13 @@ import {
   isExpiry,
   keysReadBy,
   kindOf,
+  leavesKey,
   nameOf,
   valuesWrittenBy,
   type Command,
 } from './commands.js';
 import { expectedReply } from './expected-reply.js';
+import { listKeys } from './key-listing.js';
 
 /** What the adapter of a client gives for one call. */
 export interface RedisConnection {
@@ -36,6 +38,8 @@ const sessions = new WeakMap<Scope, Map<string, RedisSession>>();
 export class RedisSession {
   /** The values that the withheld writes will leave, as `valuesWrittenBy` gives them. */
   readonly #written = new Map<string, string | Buffer | null | undefined>();
+  /** Whether each of those keys will exist. Undefined if only Redis could tell. */
+  readonly #existence = new Map<string, boolean | undefined>();
   readonly #expiring = new Set<string>();
   /** The keys that the run has asked about or been given. */
   readonly #seen = new Set<string>();
@@ -52,7 +56,9 @@ export class RedisSession {
   }
 
   /** Answers a command in Redis's place. Commands take effect in the order of the calls. */
-  async answer(command: Command, connection: RedisConnection): Promise<unknown> {
+  async answer(given: Command, connection: RedisConnection): Promise<unknown> {
+    // The caller may reuse a buffer before the commit.
+    const command = given.map((word) => (Buffer.isBuffer(word) ? Buffer.from(word) : word));
     const [name, queued] = [nameOf(command), this.#transaction];
     if (name === 'MULTI' || name === 'DISCARD') {
       this.#transaction = name === 'MULTI' ? [] : undefined;
@@ -100,16 +106,20 @@ export class RedisSession {
     const ask = async (query: Command): Promise<unknown> =>
       (await this.scope.track(() => outsideScope(() => connection.send([query]))))[0];
     if (/TTL|EXPIRETIME/.test(name) && keys.some((key) => this.#expiring.has(key))) return undefined;
+    if (written.size > 0 && /^(DBSIZE|RANDOMKEY)$/.test(name)) return undefined;
+    if (written.size > 0 && /^(KEYS|SCAN)$/.test(name))
+      return listKeys(command, this.#existence, ask, (key) => connection.text(key));
     if (!keys.some((key) => written.has(key))) return ask(command);
+    const known = name === 'EXISTS' ? this.#existence : written;
     if (
       !/^(GET|MGET|EXISTS)$/.test(name) ||
-      keys.some((key) => written.has(key) && written.get(key) === undefined)
+      keys.some((key) => known.has(key) && known.get(key) === undefined)
     )
       return undefined;
     const replies = keys.map(async (key) => {
-      const value = written.get(key);
+      const value = known.get(key);
       if (value === undefined) return ask([name === 'EXISTS' ? name : 'GET', key]);
-      return name === 'EXISTS' ? Number(value !== null) : value === null ? null : connection.text(value);
+      return typeof value === 'boolean' ? Number(value) : value === null ? null : connection.text(value);
     });
     return Promise.all(replies).then((all) =>
       name === 'EXISTS' ? all.filter(Boolean).length : name === 'GET' ? all[0] : all,
@@ -119,7 +129,10 @@ export class RedisSession {
   #write(command: Command, connection: RedisConnection): Promise<unknown> {
     const [{ scope }, name, values] = [this, nameOf(command), valuesWrittenBy(command)];
     // Whether a cache is filled or emptied depends on what it held, which may change before the execution.
-    const unchecked = values.length > 0 && values.every(([key]) => this.#seen.has(key));
+    // So does whether a key that the run has written needs an expiry, as a counter does only when it is new.
+    const isUpkeep = (key: string): boolean =>
+      this.#seen.has(key) || (isExpiry(command) && this.#written.has(key));
+    const unchecked = values.length > 0 && values.every(([key]) => isUpkeep(key));
     scope.refusing(() =>
       scope.effects.noteWithheld(`redis_${name.toLowerCase()}`, {
         unchecked,
@@ -136,7 +149,10 @@ export class RedisSession {
           );
     for (const [key, value] of values) {
       if (isExpiry(command)) this.#expiring.add(key);
-      else this.#written.set(key, value);
+      else {
+        this.#written.set(key, value);
+        this.#existence.set(key, value === null ? false : leavesKey(command) || undefined);
+      }
     }
     return reply;
   }
