@@ -1,68 +1,20 @@
-import { isRecord, searchableText } from '../plan/json.js';
+import { isRecord } from '../plan/json.js';
 import { entryOf } from '../plan/multimap.js';
-import { currentContext, outsideScope } from '../scope/context.js';
-import { dataCopier } from '../scope/copyable.js';
+import { prototypeChain } from '../plan/plain-data.js';
+import { currentContext } from '../scope/context.js';
 import type { Scope } from '../scope/scope.js';
 import { defines, type Adapter } from './adapter.js';
+import { CacheSession, type Entry, type Stored } from './cache-session.js';
 import { patch } from './patch.js';
 
 type Method = (this: object, ...args: unknown[]) => Promise<unknown>;
-type Entry = Readonly<{ key: string; value: unknown }>;
-
-const ASSUMPTION = 'What was read from the cache is not checked again.';
-
-/** What one run has written to one cache. A deleted key has the value `undefined`. */
-class CacheSession {
-  readonly #written = new Map<string, unknown>();
-  #cleared = false;
-
-  constructor(private readonly scope: Scope) {}
-
-  knows(key: string): boolean {
-    return this.#cleared || this.#written.has(key);
-  }
-
-  valueOf(key: string): unknown {
-    return this.copy(this.#written.get(key));
-  }
-
-  /** A store in memory gives the very object that it holds, which the run might change. */
-  copy<T>(value: T): T {
-    return dataCopier(this.scope.app)(value);
-  }
-
-  async read(ask: () => Promise<unknown>): Promise<unknown> {
-    const { scope } = this;
-    scope.findings.assume('cache', ASSUMPTION);
-    const value = await scope.track(() => outsideScope(ask));
-    scope.transaction.times.noteKnown(() => searchableText(value));
-    return this.copy(value);
-  }
-
-  note(entries: readonly Entry[] | 'all'): void {
-    if (entries !== 'all') return entries.forEach(({ key, value }) => this.#written.set(key, value));
-    this.#written.clear();
-    this.#cleared = true;
-  }
-}
+type Call = (...args: unknown[]) => Promise<unknown>;
 
 const sessions = new WeakMap<Scope, Map<object, CacheSession>>();
+const adaptedKeyvs = new WeakSet<object>();
 
-const removals = (keys: unknown): Entry[] =>
-  [keys as string].flat().map((key) => ({ key, value: undefined }));
-
-/** For each method that writes: the entries that it leaves. */
-const WRITES: Readonly<Record<string, (...args: unknown[]) => readonly Entry[] | 'all'>> = {
-  set: (key, value) => [{ key: key as string, value }],
-  mset: (entries) => entries as Entry[],
-  setMany: (entries) => entries as Entry[],
-  del: removals,
-  mdel: removals,
-  delete: removals,
-  deleteMany: removals,
-  clear: () => 'all',
-  reset: () => 'all',
-};
+/** True while `wrap` hands its value to the stores. Filling a cache is no change that a caller could learn from. */
+let isFilling = false;
 
 /**
  * `CACHE_MANAGER` with any store, and Keyv. Reads pass, and see the run's own writes, which are made after the commit.
@@ -75,74 +27,104 @@ export const cache: Adapter = {
 
   install(target) {
     const isManager = defines(target, 'wrap');
-    for (const name of ['get', 'mget', 'getMany', 'has', 'ttl']) {
+    if (!isManager) adaptedKeyvs.add(target);
+    for (const name of ['get', 'mget', 'getMany', 'getRaw', 'getManyRaw', 'has', 'hasMany', 'ttl']) {
       intercept(target, name, async (session, call, [keys, options]) => {
-        const list = [keys as string].flat();
-        const own = list.map((key) => session.knows(key) && { value: session.valueOf(key) });
+        const own = [keys as string].flat().map((key) => session.lookUp(key));
         const stored =
           own.length > 0 && own.every(Boolean) ? [] : await session.read(() => call(keys, options));
         if (!own.some(Boolean)) return stored;
-        const replies = own.map((entry, at) =>
-          entry ? replyOf(name, entry.value, options) : (stored as unknown[])[at],
+        const replies = await Promise.all(
+          own.map(async (entry, at) =>
+            entry ? replyOf(name, await entry, options) : (stored as unknown[])[at],
+          ),
         );
         return Array.isArray(keys) ? replies : replies[0];
       });
     }
-    for (const [name, entriesOf] of Object.entries(WRITES)) {
+    intercept(target, 'set', async (session, call, [key, value, ttl], scope) => {
+      const entry = { key: key as string, value, ttl };
+      await store(scope, session.set([entry]), ([kept]) => call(key, kept!.value, ttl));
+      return isManager ? value : true;
+    });
+    for (const name of ['mset', 'setMany']) {
+      intercept(target, name, async (session, call, [entries, ...rest], scope) => {
+        await store(scope, session.set(entries as Entry[]), (kept) => call(kept, ...rest));
+        return isManager ? entries : (entries as Entry[]).map(() => true);
+      });
+    }
+    for (const name of ['del', 'mdel', 'delete', 'deleteMany', 'clear', 'reset']) {
       intercept(target, name, async (session, call, given, scope) => {
         const args = session.copy(given);
-        session.note(entriesOf(...args));
+        session.remove(name === 'clear' || name === 'reset' ? 'all' : (args.flat() as string[]));
         scope.withhold(() => call(...args));
-        return isManager && name.endsWith('set') && name !== 'reset' ? given[name === 'set' ? 1 : 0] : true;
+        return true;
       });
     }
     // The real `wrap` would hand the run's value to other requests that are waiting for the same key.
-    intercept(target, 'wrap', async (session, _call, [key, produce, options], scope) => {
-      const { get, set } = target as Record<'get' | 'set', Method>;
+    intercept(target, 'wrap', async (_session, _call, [key, produce, options]) => {
+      const manager = target as Record<'get' | 'set', Call> & { ttl?: Call };
       const { ttl, raw } = isRecord(options) ? options : { ttl: options, raw: false };
-      let value = await get.call(target, key);
+      let value = await manager.get(key);
       if (value === undefined || value === null) {
         value = await (produce as () => unknown)();
-        const [kept, lifetime] = [
-          session.copy(value),
-          typeof ttl === 'function' ? (ttl(value) as unknown) : ttl,
-        ];
-        session.note([{ key: key as string, value: kept }]);
-        scope.afterCommit.push(() => set.call(target, key, kept, lifetime));
+        const lifetime = typeof ttl === 'function' ? (ttl(value) as unknown) : ttl;
+        await fill(() => manager.set(key, value, lifetime));
       }
-      return raw ? { value } : value;
+      return raw ? { value, expires: await manager.ttl?.(key) } : value;
     });
   },
 };
 
-function replyOf(method: string, value: unknown, options: unknown): unknown {
-  if (method === 'has') return value !== undefined;
-  if (method === 'ttl' || value === undefined) return undefined;
-  return isRecord(options) && options.raw ? { value } : value;
+function fill(set: () => Promise<unknown>): Promise<unknown> {
+  isFilling = true;
+  try {
+    return set();
+  } finally {
+    isFilling = false;
+  }
+}
+
+/** Writes entries after the commit. If the store cannot take them, the caller gets the error and nothing is written. */
+function store(scope: Scope, kept: Promise<Entry[]>, write: (entries: Entry[]) => unknown): Promise<unknown> {
+  const step = (): Promise<unknown> => kept.then(write, () => undefined);
+  if (isFilling) scope.afterCommit.push(step);
+  else scope.withhold(step);
+  return kept;
+}
+
+function replyOf(method: string, stored: Stored | undefined, options: unknown): unknown {
+  if (method.startsWith('has')) return stored !== undefined;
+  if (method === 'ttl') return stored?.expires;
+  return method.endsWith('Raw') || (isRecord(options) && options.raw) ? stored : stored?.value;
+}
+
+/**
+ * Whether a manager only passes its calls to stores that are adapted themselves. Then they answer, since each has its
+ * own way to keep a value, and only the manager's own code knows its default time to live.
+ */
+function hasAdaptedStores({ stores }: Readonly<{ stores?: unknown }>): boolean {
+  return (
+    Array.isArray(stores) &&
+    stores.every((keyv: object) => [...prototypeChain(keyv)].some((prototype) => adaptedKeyvs.has(prototype)))
+  );
 }
 
 function intercept(
   target: object,
   name: string,
-  answer: (
-    session: CacheSession,
-    call: (...args: unknown[]) => Promise<unknown>,
-    args: unknown[],
-    scope: Scope,
-  ) => Promise<unknown>,
+  answer: (session: CacheSession, call: Call, args: unknown[], scope: Scope) => Promise<unknown>,
 ): void {
   if (!defines(target, name)) return;
+  const isManager = defines(target, 'wrap');
   patch<Method>(target, name, function (original, ...args) {
     const { scope, outbound } = currentContext() ?? {};
-    const call = (...given: unknown[]): Promise<unknown> => original.apply(this, given);
+    const call: Call = (...given) => original.apply(this, given);
     if (!scope || outbound === 'inline') return call(...args);
     if (scope.closed) return scope.late('A use of the cache', () => call(...args));
+    if (isManager && name !== 'wrap' && hasAdaptedStores(target)) return call(...args);
     const byCache = entryOf(sessions, scope, () => new Map<object, CacheSession>());
-    return answer(
-      entryOf(byCache, defines(target, 'wrap') ? target : this, () => new CacheSession(scope)),
-      call,
-      args,
-      scope,
-    );
+    const create = (): CacheSession => new CacheSession(scope, isManager ? undefined : this);
+    return answer(entryOf(byCache, isManager ? target : this, create), call, args, scope);
   });
 }

@@ -15,7 +15,10 @@ describe.each(STORES)('CACHE_MANAGER in %s', (store) => {
   beforeAll(async () => {
     redis = store === 'Redis' && (await startRedis());
     const stores = redis ? [createKeyv(`redis://127.0.0.1:${redis.port}`)] : undefined;
-    lab = await startScriptedApp({ entities: [Note], imports: [CacheModule.register({ stores })] });
+    lab = await startScriptedApp({
+      entities: [Note],
+      imports: [CacheModule.register({ stores, ttl: 600_000 })],
+    });
     cache = lab.app.get(CACHE_MANAGER);
   });
   afterAll(async () => {
@@ -42,6 +45,52 @@ describe.each(STORES)('CACHE_MANAGER in %s', (store) => {
         await cache.wrap('c', () => 3),
         await cache.wrap('c', () => 4),
         await cache.wrap('b', () => 5),
+      ],
+    ],
+    [
+      'ttl after set',
+      async () => {
+        await cache.set('c', 3, 60_000);
+        await cache.mset([{ key: 'd', value: 4, ttl: 120_000 }]);
+        await cache.set('a', 1);
+        await cache.del('b');
+        const minutesLeft = async (key) => Math.round(((await cache.ttl(key)) - Date.now()) / 60_000);
+        return Promise.all(['a', 'b', 'c', 'd'].map(minutesLeft));
+      },
+    ],
+    [
+      'a date that is read back',
+      async () => {
+        await cache.set('c', { at: new Date(0) });
+        await cache.wrap('d', () => ({ at: new Date(0) }));
+        return [typeof (await cache.get('c')).at, typeof (await cache.mget(['d']))[0].at];
+      },
+    ],
+    [
+      'a change to a value that was set',
+      async () => {
+        const value = { n: 1 };
+        await cache.set('c', value);
+        value.n++;
+        return [await cache.get('c'), (await cache.get('c')) === value];
+      },
+    ],
+    [
+      'a value that cannot be serialised',
+      async () => {
+        const outcome = await cache.set('a', { n: 1n }).then(
+          () => cache.set('a', 'stored'),
+          () => 'rejected',
+        );
+        return [outcome, await cache.get('a')];
+      },
+    ],
+    [
+      "a read of the store after the manager's set",
+      async () => [
+        await cache.set('c', 3),
+        await cache.stores[0].get('c'),
+        await cache.stores[0].hasMany(['c', 'd']),
       ],
     ],
     ['an unawaited set', () => void cache.set('d', 4)],
