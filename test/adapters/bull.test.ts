@@ -4,7 +4,7 @@ import { BullModule, getQueueToken } from '@nestjs/bull';
 import * as mq from '@nestjs/bullmq';
 import { Inject, Injectable } from '@nestjs/common';
 import Bull from 'bull';
-import { Queue, Worker } from 'bullmq';
+import { FlowProducer, Queue, Worker } from 'bullmq';
 import { Effect } from 'nestjs-plannable';
 import { HTTP_RUNTIME } from '../../lib/http/http-runtime.js';
 import { hasRedis, startRedis } from '../support/redis.js';
@@ -174,7 +174,67 @@ class Jobs {
     expect(await jobs()).toEqual(direct);
   });
 
+  describe('that a handler opens and closes', () => {
+    const options = () => ({ host: '127.0.0.1', port: redis.port, connectionName: 'per-call' });
+    const isClosed = async () => !(await queues.ownBull.client.client('LIST')).includes('name=per-call');
+    const add = (queue) => queue.add('job', {});
+    const openMq = () => new Queue('ownMq', { connection: options() });
+
+    it.each<[string, string, () => object, (queue) => unknown, string]>([
+      ["BullMQ's queue", 'ownMq', openMq, add, 'close'],
+      [
+        'a queue that is ready',
+        'ownMq',
+        openMq,
+        (queue) => queue.waitUntilReady().then(() => add(queue)),
+        'close',
+      ],
+      ['a queue that is disconnected', 'ownMq', openMq, add, 'disconnect'],
+      ["Bull's queue", 'ownBull', () => new Bull('ownBull', { redis: options() }), add, 'close'],
+      [
+        'a flow producer',
+        'ownMq',
+        () => new FlowProducer({ connection: options() }),
+        (producer) => producer.add({ name: 'job', queueName: 'ownMq' }),
+        'close',
+      ],
+    ])(
+      'adds through %s after the commit, and leaves no connection',
+      async (_name, name, open, use, close) => {
+        const handler = async () => {
+          const queue = open();
+          await use(queue);
+          await queue[close]();
+        };
+        await lab.direct(handler).expect(201);
+        const direct = await keys();
+        await queues.ownBull.client.flushall();
+
+        const plan = await lab.preview(handler);
+        await until(isClosed);
+        expect([blockers(plan), plan.effects.length, await keys()]).toEqual([[], 1, []]);
+        await lab.execute(plan).expect(200);
+        await until(isClosed);
+        const withoutIds = (all) => all.map((key) => key.replace(/[\da-f-]{36}$/, 'id')).toSorted();
+        expect([await queues[name].count(), withoutIds(await keys())]).toEqual([1, withoutIds(direct)]);
+      },
+    );
+
+    it('adds nothing and leaves no connection when the execute is refused', async () => {
+      const plan = await lab.preview(async (_db, { mode }) => {
+        const queue = openMq();
+        await queue.add(mode, {});
+        await queue.close();
+      });
+      expect((await lab.execute(plan)).body.code).toBe('plan_diverged');
+      await until(isClosed);
+      expect(await keys()).toEqual([]);
+    });
+  });
+
   it.each<[string, string, (queue, job) => unknown]>([
+    ['ownMq', 'close', (queue) => queue.close()],
+    ['ownMq', 'disconnect', (queue) => queue.disconnect()],
     ['mq', 'remove', (queue, job) => queue.remove(job.id)],
     ['mq', 'job.updateData', (_queue, job) => job.updateData({})],
     ['mq', 'drain', (queue) => queue.drain()],

@@ -6,12 +6,14 @@ import { defines, type Adapter } from '../adapter.js';
 import { patch } from '../patch.js';
 import { additionsOf, isBullMqQueue, isBullQueue, isFlowProducer } from './bull-additions.js';
 import { snapshotOf } from './bull-arguments.js';
+import { connectionOpenedBy, isBackend } from './bull-connections.js';
 import { SubmittedJob, type Callable } from './submitted-job.js';
 
 /** Methods that send nothing, or only hand out a client. */
 const LOCAL =
   /^(_.*|constructor|emit|on|off|once|to[A-Z].*|asJSON.*|.*[fF]romJSON|(base64|client)Name|lockKey|multi|trace|discard|isDiscarded|isRunning|getBackend|createBackend|validateOptions)$/;
 const CONNECTS = /^(isReady|waitUntilReady)$/;
+const CLOSES = /^(close|disconnect)$/;
 const READS =
   /^(get(?!NextJob)[A-Z].*|is[A-Z].*|count|fromId|finished|waitUntilFinished|exportPrometheusMetrics)$/;
 
@@ -21,16 +23,24 @@ const REPAIR =
   "Move the call into a provider's method that has @Effect() and takes ids, not jobs, such as: " +
   '@Effect() async removeJob(id: string): Promise<void> { await (await this.queue.getJob(id))?.remove(); }';
 
-const isJob = (prototype: object): boolean => defines(prototype, 'getState', 'moveToFailed', 'promote');
+/** BullMQ's backend has methods of the same names, and a queue calls it while it is being made. */
+const isJob = (prototype: object): boolean =>
+  defines(prototype, 'getState', 'moveToFailed', 'promote') && !isBackend(prototype);
 const isGetters = (prototype: object): boolean => defines(prototype, 'getJobCounts', 'getJobs', 'getJobLogs');
+const isQueueBase = (prototype: object): boolean => defines(prototype, 'checkConnectionError', 'disconnect');
 const isWorker = (prototype: object): boolean => defines(prototype, 'getNextJob', 'processJob', 'pause');
 
 /** Bull's and BullMQ's queues, flow producers, workers and jobs. A method that is not known to be harmless is stopped. */
 export const bull: Adapter = {
   recognizes: (candidate) =>
-    [isBullQueue, isBullMqQueue, isFlowProducer, isGetters, isWorker, isJob].some((is) => is(candidate)),
+    [isBullQueue, isBullMqQueue, isFlowProducer, isQueueBase, isGetters, isWorker, isJob].some((is) =>
+      is(candidate),
+    ),
 
   install(prototype) {
+    // The other methods of BullMQ's base class send nothing, and its constructor calls some.
+    if (isQueueBase(prototype))
+      return guardMethods(prototype, 'queue', (name) => CONNECTS.test(name) || CLOSES.test(name));
     guardMethods(prototype, isJob(prototype) ? 'job' : 'queue');
     if (isJob(prototype)) return guardMethods(prototype.constructor, 'Job');
     // No provider holds a job, so in a bundle only the queue leads to its class.
@@ -39,10 +49,8 @@ export const bull: Adapter = {
   },
 };
 
-function guardMethods(holder: object, label: string): void {
-  const names = Object.getOwnPropertyNames(holder).filter(
-    (name) => defines(holder, name) && !LOCAL.test(name),
-  );
+function guardMethods(holder: object, label: string, isGuarded = (name: string) => !LOCAL.test(name)): void {
+  const names = Object.getOwnPropertyNames(holder).filter((name) => defines(holder, name) && isGuarded(name));
   for (const name of names) {
     patch<Callable<object>>(holder, name, function (original, ...args) {
       const { scope, outbound } = currentContext() ?? {};
@@ -50,6 +58,8 @@ function guardMethods(holder: object, label: string): void {
       // Bull's job.progress() is a getter when it has no argument.
       if (!scope || outbound === 'inline' || (name === 'progress' && args[0] === undefined)) return call();
       if (CONNECTS.test(name)) return read(call);
+      const own = CLOSES.test(name) && connectionOpenedBy(scope, this);
+      if (own) return own.close(call);
       if (READS.test(name)) {
         if (!outbound) scope.findings.assume('job-queue', ASSUMPTION);
         return read(call);

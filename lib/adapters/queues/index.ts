@@ -1,5 +1,6 @@
 import type { Adapter } from '../adapter.js';
 import { bottleneck, bottleneckBatcher } from './bottleneck.js';
+import { bullConnections } from './bull-connections.js';
 import { bull } from './bull.js';
 import { fastqModule, fastqQueue } from './fastq.js';
 import { asyncLock, asyncMutex } from './locks.js';
@@ -19,4 +20,5 @@ export const QUEUE_ADAPTERS: readonly Adapter[] = [
   fastqQueue,
   sagas,
   bull,
+  bullConnections,
 ];
