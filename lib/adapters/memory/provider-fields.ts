@@ -20,6 +20,10 @@ const EMITTER_FIELD = /^_(events|eventsCount|maxListeners)$/;
 
 const NO_FIELD = /^$/;
 
+interface Accessor extends PropertyDescriptor {
+  readonly get: () => unknown;
+}
+
 /** The long-lived objects in which an app keeps state. */
 export interface AppObjects {
   /** Every one of them, the framework's too. */
@@ -93,10 +97,10 @@ export class ProviderFields {
     }
     if (only) return;
     catchNewFields(holder);
-    if (types.isMap(holder)) protectEntries(holder, (field) => this.#accessorOf(field, () => false).get!);
+    if (types.isMap(holder)) protectEntries(holder, (field) => this.#accessorOf(field, () => false).get);
   }
 
-  #accessorOf(field: Field, isShared: () => boolean): PropertyDescriptor {
+  #accessorOf(field: Field, isShared: () => boolean): Accessor {
     /** A source really runs, so what it keeps for itself, such as a refreshed token, is real too. */
     const privateState = (): PrivateState | undefined => {
       const context = currentContext();
