@@ -25,7 +25,7 @@ interface Client {
 
 type CommandClass = new (name: string, args: Command) => QueuedCommand;
 
-/** ioredis and iovalkey: `Redis` and `Cluster`. Pipelines, transactions and scripts all go through `sendCommand`. */
+/** ioredis's `Redis` and `Cluster`. Pipelines, transactions and scripts all go through `sendCommand`. */
 export const ioredis: Adapter = {
   recognizes: (candidate) =>
     defines(candidate, 'sendCommand', 'connect', 'duplicate') && 'defineCommand' in candidate,
