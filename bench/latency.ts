@@ -3,7 +3,7 @@ import { DataSource } from 'typeorm';
 import type { Comparison } from './comparisons.js';
 import { startInstance } from './instance.js';
 import { stopwatch, timeInterleaved, type Meter, type Side } from './timing.js';
-import { wideStatement } from './workloads.js';
+import { WIDE_TABLES, wideStatement } from './workloads.js';
 
 const CALLERS = 4;
 
@@ -34,6 +34,7 @@ export const latencyBesideLargePlans: Comparison = {
       return await timeInterleaved(side('/work/plan'), side('/work'), { meter });
     } finally {
       await instance.stop();
+      await app.nest.get(DataSource).query(`DROP TABLE ${WIDE_TABLES.join(', ')}`);
     }
   },
 };

@@ -107,7 +107,7 @@ export function cascade(rows: number): Workload {
   };
 }
 
-const WIDE_TABLES = ['wide_a', 'wide_b', 'wide_c', 'wide_d'];
+export const WIDE_TABLES = ['wide_a', 'wide_b', 'wide_c', 'wide_d'];
 let wideCalls = 0;
 
 /** One statement that updates 100,000 rows of 30 columns. Calls take turns among four tables, so that none waits. */

@@ -8,20 +8,37 @@ export type Steps<Result = void> = Generator<void, Result, void>;
 const ITEMS_PER_STEP = 128;
 const SORTED_PER_STEP = 1024;
 
-/** Milliseconds of work in one turn of the event loop. */
-const TURN_LENGTH = 1;
+/** Milliseconds of work in one turn of the event loop, and of rest after it. */
+const [TURN_LENGTH, REST_LENGTH] = [1, 1];
 
-const { setImmediate } = globalThis;
+/** For this many milliseconds after another request has come, large plans rest between their turns. */
+const BUSY_SPELL = 20;
+
+const { setImmediate, setTimeout } = globalThis;
 
 let latestTurn = Promise.resolve();
 let turnStartedAt = 0;
+let hasNewRequest = false;
+let busyUntil = 0;
+
+export function noteOtherRequest(): void {
+  hasNewRequest = true;
+}
 
 /** Resolves in a turn of the event loop that no other large plan has, so that several hold it no longer than one. */
 export function nextTurn(): Promise<void> {
-  return (latestTurn = latestTurn.then(async () => {
-    await new Promise((resolve) => setImmediate(resolve));
-    turnStartedAt = performance.now();
-  }));
+  return (latestTurn = latestTurn.then(giveWay));
+}
+
+/** A rest leaves the processor to other requests' queries, and spreads the garbage collector's pauses out. */
+async function giveWay(): Promise<void> {
+  const now = performance.now();
+  if (hasNewRequest && now - turnStartedAt < BUSY_SPELL) busyUntil = now + BUSY_SPELL;
+  hasNewRequest = false;
+  await new Promise((resolve) =>
+    now < busyUntil ? setTimeout(resolve, REST_LENGTH) : setImmediate(resolve),
+  );
+  turnStartedAt = performance.now();
 }
 
 /** Runs steps, and lets the event loop turn between them. Small work is finished at once. */

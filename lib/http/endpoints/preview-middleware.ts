@@ -1,6 +1,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from 'node:http';
 import { preview } from '../../lifecycle/preview/preview.js';
 import { assertShallowBody } from '../../plan/nesting.js';
+import { noteOtherRequest } from '../../plan/pacing.js';
 import { inContext } from '../../scope/context.js';
 import { RequestConnections } from '../../scope/request-connections.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
@@ -34,7 +35,10 @@ export function previewMiddleware(holder: HttpRuntimeHolder): Middleware {
       if (!announcesBody(request)) delete request.headers['content-type'];
     }
     const asked = http.routes.planRequestOf(method, url);
-    if (!asked && !isOurs && !(method === 'GET' && 'decision-id' in request.headers)) return next();
+    if (!asked && !isOurs && !(method === 'GET' && 'decision-id' in request.headers)) {
+      noteOtherRequest();
+      return next();
+    }
 
     const connections = new RequestConnections(http.connectionQuota);
     response.once('close', () => connections.end());
