@@ -61,7 +61,8 @@ export function rowIdentity(table: TableShape, row: Row): string {
 }
 
 export function differsIn(positions: readonly number[], a: Row, b: Row): boolean {
-  return positions.some((position) => a[position] !== b[position]);
+  for (const position of positions) if (a[position] !== b[position]) return true;
+  return false;
 }
 
 export function positionsWhere<Column>(

@@ -84,8 +84,11 @@ describe.each(readdirSync(FOLDER).filter((name) => name.startsWith('stored-')))(
   });
 
   it('charges a new plan to its caller in the upgraded schema', async () => {
+    const charged = fixture.rows['plannable.charge']?.length ?? 0;
     await office.preview('new');
-    expect(await office.dataSource.query('SELECT plans FROM plannable.usage')).toEqual([{ plans: 1 }]);
+    expect(await office.dataSource.query('SELECT plans FROM plannable.usage')).toEqual([
+      { plans: charged + 1 },
+    ]);
   });
 
   it('replays the executed plan, delivers its pending effects, and retries its dead letter', async () => {
