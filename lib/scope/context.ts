@@ -47,6 +47,11 @@ export function inContext<T>(context: Context, work: () => T): T {
   return storage.run(context, work);
 }
 
+/** Sets the context for the rest of the callback that is running. */
+export function enterContext(context: Context): void {
+  if (storage.getStore() !== context) storage.enterWith(context);
+}
+
 /**
  * Runs code as if no plan were being previewed or executed. Its writes and effects are real, even in a preview.
  * It is for starting timers and workers that outlive the request.

@@ -1,4 +1,5 @@
 import { AsyncResource, createHook, type HookCallbacks } from 'node:async_hooks';
+import { currentContext, currentScope, enterContext, type Context } from './context.js';
 
 /** Milliseconds for which work that nobody awaits is waited for. */
 export const UNAWAITED_WAIT = 1000;
@@ -23,6 +24,12 @@ interface Work {
 const watchers = new Set<PendingWork>();
 
 /**
+ * The context in which a run started each job of a native add-on. Node 24 calls such a job's callback in no context, so
+ * what that went on to write would be real. An entry may outlive its run, and keeps the hook on until the callback.
+ */
+const addOnContexts = new Map<number, Context>();
+
+/**
  * The timers, file operations and background jobs that some code has started, and that have not finished. Sockets are
  * left out, since they outlive any one use, and so are promises, which make no progress by themselves.
  */
@@ -32,10 +39,16 @@ export class PendingWork {
     trackPromises: false,
     init(id, type, _trigger, resource) {
       if (type === 'PROMISE' || !(isTimer(type) || type === 'ZLIB' || isRequest(type, resource))) return;
+      if (/[a-z]/.test(type) && !isTimer(type) && currentScope()) addOnContexts.set(id, currentContext()!);
       for (const watcher of watchers)
         if (watcher.owns()) watcher.#started.set(id, { type, resource, startedAt: performance.now() });
     },
+    before(id) {
+      const context = addOnContexts.get(id);
+      if (context) enterContext(context);
+    },
     after(id) {
+      if (addOnContexts.delete(id)) PendingWork.#disableIfIdle();
       for (const watcher of watchers) {
         const type = watcher.#started.get(id)?.type;
         if (type && type !== 'Timeout' && type !== 'ZLIB') watcher.#started.delete(id);
@@ -76,7 +89,11 @@ export class PendingWork {
   stop(): void {
     this.#started.clear();
     this.#holds.clear();
-    if (watchers.delete(this) && watchers.size === 0) PendingWork.#hook.disable();
+    if (watchers.delete(this)) PendingWork.#disableIfIdle();
+  }
+
+  static #disableIfIdle(): void {
+    if (watchers.size + addOnContexts.size === 0) PendingWork.#hook.disable();
   }
 }
 

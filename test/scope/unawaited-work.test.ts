@@ -66,6 +66,16 @@ it.each([
   expect(sent).toEqual(['hello']);
 });
 
+it("a native add-on's callback stays in its run, and its context reaches no other request", async () => {
+  const write = (db, id) =>
+    new Promise((resolve) => bcrypt.hash('token', 6, () => resolve(db.manager.insert(Note, { id }))));
+  const plan = await lab.preview(async (db) => {
+    await write(db, 'a');
+  });
+  await lab.direct((db) => write(db, 'direct')).expect(201);
+  expect([outline(plan), await stored(lab.dataSource)]).toEqual([['insert note x1'], 'direct']);
+});
+
 it('a cleared timer, an unreferenced one and a synchronous hash leave nothing to wait for', async () => {
   const plan = await lab.preview(() => {
     clearTimeout(setTimeout(() => {}, 5000));
