@@ -8,13 +8,12 @@ export class Semaphore {
     this.#free = size;
   }
 
-  tryAcquire(): boolean {
-    return this.#free > 0 && this.#free-- > 0;
-  }
-
   /** Gives up, and resolves to false, once the queue has stood still for `patience` ms, or after `longest` ms in all. */
   acquire(patience = Infinity, longest = patience): Promise<boolean> {
-    if (this.tryAcquire()) return Promise.resolve(true);
+    if (this.#free > 0) {
+      this.#free--;
+      return Promise.resolve(true);
+    }
     const start = performance.now();
     return new Promise((resolve) => {
       let timer: NodeJS.Timeout | undefined;

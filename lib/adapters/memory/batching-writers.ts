@@ -24,9 +24,8 @@ const HANDS_ON =
  */
 export function deferBatchingWriter(writer: object, lockFields: ReadonlySet<string>): void {
   const methods = methodSourcesOf(writer);
-  const isJobQueue = (): boolean =>
-    lockFields.size > 0 &&
-    [...methods.values()].flatMap(arraysFlushedBy).some((field) => lockFields.has(field));
+  const flushed = [...methods.values()].flatMap(arraysFlushedBy);
+  const isJobQueue = (): boolean => flushed.some((field) => lockFields.has(field));
   for (const method of new Set([
     ...arrayBatchMethods(writer, methods),
     ...streamBatchMethods(writer, methods),
@@ -47,6 +46,7 @@ function arrayBatchMethods(writer: object, methods: MethodSources): string[] {
   const methodOf = (name: string): Method => Reflect.get(writer, name) as Method;
   const outsideMethods = [...methods.values()].reduce((rest, method) => rest.replace(method, ''), source);
   const batches = new Set([...methods.values(), outsideMethods].flatMap(arraysFlushedBy));
+  if (batches.size === 0) return [];
   const flushing = names.filter(
     (name) => arraysFlushedBy(methods.get(name)!).length > 0 && methodOf(name).length === 0,
   );

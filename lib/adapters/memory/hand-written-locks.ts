@@ -23,8 +23,9 @@ export function shareLocks(instance: object): ReadonlySet<string> {
   if (!prototype || prototypesOf(instance).length === 0) return new Set();
   return entryOf(lockFields, prototype, () => {
     const [shared, methods, source] = [new Set<string>(), methodSourcesOf(instance), classSourceOf(instance)];
+    const inTurn = membersIn(source, String.raw`\.shift\(`);
     for (const [name, code] of methods) {
-      const { lists, holdsResolver } = waitingListsOf(code, source);
+      const { lists, holdsResolver } = waitingListsOf(code, inTurn);
       if (lists.length === 0) continue;
       const fields = [...lists, ...countsIn([...reachedFrom(name, methods).values()].join('\n'), source)];
       const share = (): void => fields.forEach((field) => shared.add(field));
@@ -57,9 +58,8 @@ export function isJob(argument: unknown): argument is () => unknown {
 /** The fields in which a method leaves its caller's promise to be settled, or something that is later taken in turn. */
 function waitingListsOf(
   code: string,
-  classSource: string,
+  inTurn: ReadonlySet<string>,
 ): Readonly<{ lists: string[]; holdsResolver: boolean }> {
-  const inTurn = membersIn(classSource, String.raw`\.shift\(`);
   const lists = [...membersIn(code, String.raw`\.push\(`)].filter((field) => inTurn.has(field));
   let holdsResolver = false;
   for (const { inside: executor } of callsIn(code, /\bnew Promise\(/g)) {
