@@ -1,6 +1,7 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import type { CanActivate, InjectionToken, Type } from '@nestjs/common';
 import type { EntityManager } from 'typeorm';
+import type { Visibility } from '../adapters/typeorm/table-views.js';
 import type { CallerId } from '../lifecycle/caller.js';
 import type { Policy } from '../lifecycle/policy.js';
 import type { RetentionOptions } from '../lifecycle/stored-plans/sweeper.js';
@@ -19,7 +20,8 @@ export interface AuthenticatedRequest {
   readonly user?: Readonly<{ id?: string | number; sub?: string | number }>;
 }
 
-export interface PlannableModuleOptions<Request = AuthenticatedRequest> {
+/** Its `show`, `volatile` and `ignoreReads` hold for every operation, whose own lists add to them. */
+export interface PlannableModuleOptions<Request = AuthenticatedRequest> extends Visibility {
   /** At least 32 characters. It encrypts what is stored. A list rotates keys, newest first. */
   readonly secret: string | readonly string[] | undefined;
   /** Who is asking. It must be unique across tenants: only the caller who made a plan can see or execute it. */

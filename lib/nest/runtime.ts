@@ -112,7 +112,7 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
       installAdapters: installAdapters(() => appObjects(this.modules, this.config, this.options.sharedState)),
     };
     const services = await createServices(this.options, dataSource, found, this.events, plansPath);
-    const operations = new Operations(components, dataSource);
+    const operations = new Operations(components, dataSource, this.options);
     for (const operation of operations.all) forbidDirectCalls(operation, services.policy);
     const sweeper = new Sweeper(services.database, withDefaults(DEFAULT_RETENTION, this.options.retention));
     const started = { services, operations, sweeper };

@@ -14,12 +14,17 @@ const SECRET_LENGTH = 32;
 const LONGEST_TIMER = 2 ** 31 - 1;
 const CENTURY = 36_525 * 86_400_000;
 
+const VISIBILITY_LISTS = ['show', 'volatile', 'ignoreReads'] as const;
+
 type Keys<Options> = Record<keyof Options, true>;
 
 const MODULE_KEYS: Keys<PlannableModuleOptions> = {
   secret: true,
   caller: true,
   guards: true,
+  show: true,
+  volatile: true,
+  ignoreReads: true,
   effects: true,
   classes: true,
   triggers: true,
@@ -58,6 +63,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
     throw new Error('PlannableModule needs options. Pass, or return from useFactory, { secret, caller }.');
   assertSecrets([options.secret].flat());
   for (const name of [
+    ...VISIBILITY_LISTS,
     'guards',
     'effects',
     'classes',
@@ -66,7 +72,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
     'sharedState',
     'replayHeaders',
   ] as const)
-    assertList(name, options[name]);
+    assertList(name, options[name], "PlannableModule's ");
   if (typeof options.caller !== 'function') {
     throw new Error("PlannableModule's caller option is missing. Add caller: (request) => request.user?.id.");
   }
@@ -95,6 +101,7 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
 
 export function validateOperationOptions(options: PlannableOptions): void {
   assertKnown('@Plannable', options, OPERATION_KEYS);
+  for (const name of VISIBILITY_LISTS) assertList(name, options[name]);
   if (options.isolation !== undefined && !isIsolation(options.isolation))
     throw new Error(`isolation must be ${ISOLATION_FORMS}.`);
   if (options.authorize !== undefined && typeof options.authorize !== 'function')
@@ -115,11 +122,11 @@ function assertSecrets(secrets: readonly unknown[]): void {
   );
 }
 
-function assertList(name: string, list: unknown = []): void {
-  if (!Array.isArray(list)) throw new Error(`PlannableModule's ${name} must be an array: ${name}: [...].`);
+function assertList(name: string, list: unknown = [], owner = ''): void {
+  if (!Array.isArray(list)) throw new Error(`${owner}${name} must be an array: ${name}: [...].`);
   if (list.includes(undefined)) {
     throw new Error(
-      `PlannableModule's ${name}[${list.indexOf(undefined)}] is undefined. Look for a circular import, or remove it.`,
+      `${owner}${name}[${list.indexOf(undefined)}] is undefined. Look for a circular import, or remove it.`,
     );
   }
 }

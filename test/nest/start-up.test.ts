@@ -35,6 +35,22 @@ it.each([
     { options: { guards: [undefined] } },
     /guards\[0\] is undefined.*circular import/,
   ],
+  ['a show that is no list', { options: { show: 'note' } }, /PlannableModule's show must be an array/],
+  [
+    'a shared entity that is none',
+    { options: { show: [NameGuard] } },
+    /PlannableModule.*NameGuard is not an entity/,
+  ],
+  [
+    'a shared column without its entity',
+    { options: { volatile: ['slug'] } },
+    /PlannableModule.*"slug" names no column/,
+  ],
+  [
+    "an operation's volatile that is no list",
+    routes([Post(), Plannable({ volatile: 'A.b' as never })]),
+    /Routes.m0: volatile must be an array/,
+  ],
   ['a limit of zero', { options: { limits: { rows: 0 } } }, /limits.rows must be a whole number/],
   ['a stored credential', { options: { replayHeaders: ['Cookie'] } }, /Remove "Cookie"/],
   ['an unknown data source', { options: { dataSource: 'other' } }, /no data source named "other"/],

@@ -19,6 +19,15 @@ export interface Visibility {
   readonly ignoreReads?: readonly string[];
 }
 
+/** Whatever any of these lists. */
+export function joinVisibility(parts: readonly Visibility[]): Required<Visibility> {
+  return {
+    show: parts.flatMap(({ show = [] }) => show),
+    volatile: parts.flatMap(({ volatile = [] }) => volatile),
+    ignoreReads: parts.flatMap(({ ignoreReads = [] }) => ignoreReads),
+  };
+}
+
 /** A table, by its entity or else by its name, and some or all of its columns by database name. */
 interface ColumnSelection {
   readonly table: EntityMetadata | string;

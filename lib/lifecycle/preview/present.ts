@@ -74,7 +74,7 @@ function hiddenTables({ handler }: Operation, { inputs }: PreviewResult): Issue[
       issue('info', {
         code: 'values_hidden',
         message: `The values of ${name} are hidden.`,
-        repair: `To show them, add show: [${unlisted}] to @Plannable on ${handler}.`,
+        repair: `To show them, add show: [${unlisted}] to @Plannable on ${handler}, or to PlannableModule's options for every operation.`,
       }),
     );
 }

@@ -1,6 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { DataSource } from 'typeorm';
-import { tableViews } from '../../adapters/typeorm/table-views.js';
+import { joinVisibility, tableViews, type Visibility } from '../../adapters/typeorm/table-views.js';
 import type { Operation } from '../../lifecycle/operation.js';
 import { snakeCase } from '../../plan/column-names.js';
 import { plannableMethods } from '../decorators/plannable.js';
@@ -21,10 +21,11 @@ export interface AppOperation extends Operation {
 export class Operations {
   readonly #byName = new Map<string, AppOperation>();
 
-  constructor(components: readonly Component[], dataSource: DataSource) {
+  constructor(components: readonly Component[], dataSource: DataSource, shared: Visibility) {
+    assertKnownColumns(dataSource, shared);
     for (const component of components) {
       for (const method of plannableMethods.of(component.type!.prototype as object).keys()) {
-        this.#add(operationOf(component, method, dataSource));
+        this.#add(operationOf(component, method, dataSource, shared));
       }
     }
   }
@@ -59,12 +60,26 @@ export class Operations {
   }
 }
 
-function operationOf(component: Component, method: string, dataSource: DataSource): AppOperation {
+function assertKnownColumns(dataSource: DataSource, shared: Visibility): void {
+  try {
+    tableViews(dataSource, shared);
+  } catch (cause) {
+    throw new Error(`PlannableModule's options: ${(cause as Error).message}`, { cause });
+  }
+}
+
+function operationOf(
+  component: Component,
+  method: string,
+  dataSource: DataSource,
+  shared: Visibility,
+): AppOperation {
   const type = component.type!;
   const handler = `${type.name}.${method}`;
-  const options = plannableMethods.of(type.prototype as object).get(method)!;
+  const own = plannableMethods.of(type.prototype as object).get(method)!;
   try {
-    validateOperationOptions(options);
+    validateOperationOptions(own);
+    const options = { ...own, ...joinVisibility([shared, own]) };
     assertSupportedHandler(type, method, options);
     const name =
       options.operation ??
