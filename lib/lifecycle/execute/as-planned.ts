@@ -22,7 +22,7 @@ export async function assertAsPlanned(
   if (scope.findings.refusal) throw divergence(operation, scope.findings.refusal);
 
   if (reply.status >= 400) {
-    const violation = scope.session.violation;
+    const violation = scope.session.violation?.issue;
     const reasons = reply.status < 500 ? issues : violation ? [violation] : [];
     if (reasons.length === 0) {
       const detail = `The handler failed with status ${reply.status}. Nothing was committed.`;

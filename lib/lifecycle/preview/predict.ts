@@ -31,6 +31,10 @@ export function predict(
         await transaction.verifyReads(decision.reads, new Redactor({}, database.digest), viewOf);
       }
       const result = await runHandler(run, previewMode(run));
+      const hasFailed = result.answer !== undefined && result.answer.reply.status >= 500;
+      const violation = hasFailed
+        ? await transaction.explainViolation(new Redactor({}, database.digest))
+        : undefined;
       // Guesses are counted last, so that those made side by side get no more answers than those made in turn.
       const [, lockout] = await Promise.all([
         result.answer ? transaction.finish() : transaction.rollback(),
@@ -38,7 +42,7 @@ export function predict(
         result.scope.discard(),
       ]);
       rejectIfLockedOut(lockout);
-      return toPreviewResult(transaction, result, subject, database.digest);
+      return toPreviewResult(transaction, { ...result, violation }, subject, database.digest);
     },
     subject.meter,
   );

@@ -1,7 +1,7 @@
 import type { MemoryMeter } from '../../plan/capacity.js';
 import type { Capture } from '../../plan/capture.js';
 import type { ResolvedIsolation } from '../../plan/isolation.js';
-import { issue, type Assumption, type Issue } from '../../plan/issue.js';
+import { issue, type Assumption, type Issue, type IssueInput } from '../../plan/issue.js';
 import type { Json } from '../../plan/json.js';
 import { paced } from '../../plan/pacing.js';
 import { PlanError, problem } from '../../plan/problem.js';
@@ -47,9 +47,12 @@ export interface PreviewResult {
   readonly redactor: Redactor;
 }
 
+/** A run, with the database's reason if the handler failed because its data was refused. */
+type PreviewRun = HandlerResult & Readonly<{ violation: IssueInput | undefined }>;
+
 export async function toPreviewResult(
   transaction: PreviewTransaction,
-  result: HandlerResult,
+  result: PreviewRun,
   { request, caller, isolation, decision }: PreviewSubject,
   digest: Database['digest'],
 ): Promise<PreviewResult> {
@@ -96,13 +99,12 @@ async function withUnknowns(
 }
 
 /** The issues that the handler's answer amounts to, then the library's own. Throws when there can be no plan at all. */
-function issuesOf({ answer, scope }: HandlerResult): Issue[] {
+function issuesOf({ answer, scope, violation }: PreviewRun): Issue[] {
   const found = scope.findings.issues;
   if (!answer) return found;
   const { reply, issues, failure } = answer;
   if (deniesAccess(reply)) throw failure;
   if (reply.status < 500) return [...issues.map((input) => issue('error', input)), ...found];
-  const { violation } = scope.session;
   if (violation) return [issue('error', violation), ...found];
   if (found.some(({ blocks_execution }) => blocks_execution)) return found;
   const detail = `The handler failed with status ${reply.status} during the preview. Nothing was written.`;

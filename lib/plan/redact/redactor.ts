@@ -52,11 +52,15 @@ export class Redactor {
 
   /** `table/key`, or the table alone when the key is hidden. */
   resource(table: TableView, row: Row): string {
-    const shown = table.key.every(
+    return [table.name, ...(this.cells(table, row, table.key) ?? [])].join('/');
+  }
+
+  /** The text of some of a row's cells, or undefined if any of them is hidden. */
+  cells(table: TableView, row: Row, positions: readonly number[]): string[] | undefined {
+    const shown = positions.every(
       (position) => table.columns[position]!.shown && !hidesCredential(table, row, position, this.#mask),
     );
-    const key = shown ? table.key.map((position) => this.text(row[position] ?? '')) : [];
-    return [table.name, ...key].join('/');
+    return shown ? positions.map((position) => this.text(row[position] ?? '')) : undefined;
   }
 
   revision(table: TableView, row: Row): Revision {

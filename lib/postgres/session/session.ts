@@ -7,7 +7,9 @@ import type { ReadLog } from '../reads/read-log.js';
 import { targetOf, writeNode } from '../syntax/clauses.js';
 import { parse, type Statement } from '../syntax/statement.js';
 import { constantOf, unwrap, unwrapAll } from '../syntax/tree.js';
-import { databaseError, isTransient, sqlState } from '../wire/errors.js';
+import { columnValuesOf } from '../violations/column-values.js';
+import { Violation } from '../violations/violation.js';
+import { databaseError, isTransient, isViolation, sqlState } from '../wire/errors.js';
 import type { Parameter, Result } from '../wire/pipeline.js';
 import { checkStatement } from './check-statement.js';
 import type { Journal } from './journal.js';
@@ -42,6 +44,8 @@ export class Session {
   readonly #transactionSenders: ConnectionSettings[] = [];
   readonly #savepoints: Savepoints;
   #aborted = false;
+  /** The query or write that is under way, or that `lastError` came from. */
+  #lastCall: CheckedStatement | undefined;
 
   constructor(
     readonly run: Run,
@@ -60,6 +64,14 @@ export class Session {
   /** Grows with every row that is written, and shrinks with a rollback. */
   get rowsWritten(): number {
     return this.journal.rows;
+  }
+
+  /** Why the database refused the data of the last statement, if it did. */
+  get violation(): Violation | undefined {
+    const [error, call] = [this.lastError, this.#lastCall];
+    if (!isViolation(error)) return undefined;
+    // An error that names its table is about a constraint, and not about converting a value.
+    return new Violation(error, () => (call && !error.table ? columnValuesOf(this.run.catalog, call) : []));
   }
 
   /** Runs a statement in the open transaction. */
@@ -112,7 +124,7 @@ export class Session {
     if (this.fatalError) throw this.fatalError;
     try {
       const result = await work();
-      this.lastError = undefined;
+      this.lastError = this.#lastCall = undefined;
       return result;
     } catch (cause) {
       const state = sqlState(cause);
@@ -184,6 +196,7 @@ export class Session {
   }
 
   async #read(call: CheckedStatement): Promise<Result> {
+    this.#lastCall = call;
     const settings = this.settings.current;
     const result = await this.settings.change(this.sender, changesMadeBy(this.run, call), () =>
       this.runner.read(call),
@@ -193,6 +206,7 @@ export class Session {
   }
 
   async #write(call: CheckedStatement): Promise<Result> {
+    this.#lastCall = call;
     const { statement, values } = call;
     const readsRows =
       statement.references.relations.length > 0 || writeNode(statement).onConflictClause !== undefined;

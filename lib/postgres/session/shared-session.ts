@@ -1,6 +1,6 @@
 import type { WriteTrace } from '../../plan/capture.js';
-import { Blocker, unsupported, type IssueInput } from '../../plan/issue.js';
-import { violationOf } from '../wire/errors.js';
+import { Blocker, unsupported } from '../../plan/issue.js';
+import type { Violation } from '../violations/violation.js';
 import type { Parameter, Result } from '../wire/pipeline.js';
 import type { Run } from './run.js';
 import { done, type Session } from './session.js';
@@ -56,8 +56,8 @@ export class SharedSession {
   }
 
   /** Why the database refused the data of the last statement, if it did. */
-  get violation(): IssueInput | undefined {
-    return violationOf(this.session.lastError);
+  get violation(): Violation | undefined {
+    return this.session.violation;
   }
 
   /** Whether this is the session's fatal error or its violation. */

@@ -1,4 +1,4 @@
-import { unsupported } from '../../plan/issue.js';
+import { unsupported, type IssueInput } from '../../plan/issue.js';
 import { paced } from '../../plan/pacing.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { ViewOf } from '../../plan/table.js';
@@ -52,6 +52,15 @@ export class PreviewTransaction extends RunTransaction {
   /** Whether the handler sent this UUID to the database without having read it there. */
   isMadeUp(uuid: string): boolean {
     return this.#reads.origins.isMadeUp(uuid);
+  }
+
+  /** Why the database refused the handler's last statement, if it did. Call it before the transaction ends. */
+  async explainViolation(redactor: Redactor): Promise<IssueInput | undefined> {
+    const { violation, inTransaction } = this.#session!;
+    // A transaction that the handler has left open is still failed, and would refuse any query.
+    if (inTransaction) return violation?.issue;
+    const naming = { viewOf: this.viewOf, redactor, provisional: this.provisionalValues };
+    return violation?.explain(this.run.connection, naming);
   }
 
   /** What `ExecutionTransaction` will need in order to check and repeat this run. */

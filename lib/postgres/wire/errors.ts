@@ -1,23 +1,10 @@
 import pg, { type DatabaseError } from 'pg';
-import { Blocker, type IssueInput } from '../../plan/issue.js';
+import { Blocker } from '../../plan/issue.js';
 import { isRecord } from '../../plan/json.js';
 
 export type ErrorFields = Partial<
   Pick<DatabaseError, 'schema' | 'table' | 'column' | 'constraint' | 'detail'>
 >;
-
-const CONDITIONS: Readonly<Record<string, string>> = {
-  '21000': 'cardinality_violation',
-  '22001': 'string_data_right_truncation',
-  '22003': 'numeric_value_out_of_range',
-  '22P02': 'invalid_text_representation',
-  '23001': 'foreign_key_violation',
-  '23502': 'not_null_violation',
-  '23503': 'foreign_key_violation',
-  '23505': 'unique_violation',
-  '23514': 'check_violation',
-  '23P01': 'exclusion_violation',
-};
 
 const predicted = new WeakSet<object>();
 
@@ -76,28 +63,9 @@ export function isTimeout(error: unknown): boolean {
   return error instanceof QueryTimeout || sqlState(error) === '57014';
 }
 
-/** Describes a constraint violation or data error without quoting any value. Undefined for any other error. */
-export function violationOf(error: unknown): IssueInput | undefined {
-  const state = sqlState(error);
-  if (!state || !/^2[123]/.test(state)) return undefined;
-  const { table, column, constraint, detail, message } = error as DatabaseError;
-  const code = CONDITIONS[state] ?? 'data_exception';
-  // TypeORM's constraint names are hashes, so the key's columns are named too. Neither pattern captures a value.
-  const [, key] = /^Key \((.*?)\)=\(/.exec(detail ?? '') ?? [];
-  const [, type] = /^invalid input (?:value for enum|syntax for type) ([\w .]+):/.exec(message) ?? [];
-  const place = [
-    constraint,
-    table && `on ${table}${column ? `.${column}` : ''}`,
-    key && `for the key ${key}`,
-    type && `for the type ${type}`,
-  ]
-    .filter(Boolean)
-    .join(' ');
-  return {
-    code,
-    message: `The database refuses this request: ${code.replaceAll('_', ' ')}${place && ` (${place})`}.`,
-    repair: 'Change the request so that the data is valid.',
-  };
+/** Whether the server refused a statement's data: a broken constraint, or a value that does not fit. */
+export function isViolation(error: unknown): error is DatabaseError {
+  return /^2[123]/.test(sqlState(error) ?? '');
 }
 
 export function trackCountsOff(): Blocker {

@@ -134,7 +134,8 @@ export class CascadeWalk {
         : await reference.withoutParent(prediction, reference.parent, oldRows);
     const violator = attached.find(({ parent }) => parent.before === lostParent)?.parent;
     if (!violator) return;
-    const violation = await stillReferenced(prediction, reference, violator, kind);
+    const blocking = attached.filter(({ parent }) => parent === violator);
+    const violation = await stillReferenced(prediction, reference, violator, blocking, kind);
     await raise(prediction, reference.parent.table, lostParent!, violation);
   }
 

@@ -102,5 +102,7 @@ async function orphanFault(
   const [match] = await reference.children(prediction, rowsBefore(candidates), 0);
   if (!match) return undefined;
   const change = candidates[match.probe]!;
-  return { change, row: change.before!, violation: await stillReferenced(prediction, reference, change) };
+  const children = await reference.children(prediction, [change.before!], prediction.budget.limits.rows);
+  const violation = await stillReferenced(prediction, reference, change, children);
+  return { change, row: change.before!, violation };
 }

@@ -2,6 +2,7 @@ import type { DatabaseError } from 'pg';
 import type { RowChange } from '../../../plan/capture.js';
 import { pick, type Row } from '../../../plan/table.js';
 import type { Check, Column, Index, KeyAction, Partition, Table } from '../../catalog/table.js';
+import { brokenReferences } from '../../violations/broken-reference.js';
 import { databaseError, type ErrorFields } from '../../wire/errors.js';
 import type { Reference } from '../cascades/reference.js';
 import type { Prediction } from '../prediction.js';
@@ -64,7 +65,9 @@ export function missingParent({ key: { name }, parent, child }: Reference, row: 
   const detail = `${keyText(child, row)} is not present in table "${parent.table.relation}".`;
   return (place) => {
     const message = `insert or update on table "${place.relation}" violates foreign key constraint "${name}"`;
-    return errorAt(place, '23503', message, { constraint: name, detail });
+    const error = errorAt(place, '23503', message, { constraint: name, detail });
+    brokenReferences.set(error, { fault: 'missing parent', parent, child, rows: [row], complete: true });
+    return error;
   };
 }
 
@@ -72,6 +75,7 @@ export async function stillReferenced(
   prediction: Prediction,
   { key, parent, child }: Reference,
   change: RowChange,
+  children: readonly Readonly<{ row?: Row | undefined }>[],
   action: KeyAction = 'no action',
 ): Promise<Violation> {
   const code = action === 'restrict' && prediction.catalog.cache.serverVersion >= 180_000 ? '23001' : '23503';
@@ -82,7 +86,13 @@ export async function stillReferenced(
     const { relation } = moved ? parent.table : place;
     const constraint = key.partitionNames[relation] ?? key.name;
     const message = `update or delete on table "${relation}" violates foreign key constraint "${constraint}" on table "${table}"`;
-    return databaseError(code, message, { schema, table, constraint, detail });
+    const error = databaseError(code, message, { schema, table, constraint, detail });
+    const [rows, complete] = [
+      children.map(({ row }) => row!),
+      children.length <= prediction.budget.limits.rows,
+    ];
+    brokenReferences.set(error, { fault: 'still referenced', parent, child, rows, complete });
+    return error;
   };
 }
 

@@ -1,5 +1,5 @@
 import type { Connection } from '../../wire/connection.js';
-import { asPredicted, isPredicted, violationOf } from '../../wire/errors.js';
+import { asPredicted, isPredicted, isViolation } from '../../wire/errors.js';
 
 /** Evaluates under a savepoint. A data error is rethrown as a predicted one, and leaves the transaction usable. */
 export async function recoverable<T>(connection: Connection, evaluate: () => Promise<T>): Promise<T> {
@@ -9,9 +9,9 @@ export async function recoverable<T>(connection: Connection, evaluate: () => Pro
     connection.defer('RELEASE plannable_evaluation');
     return result;
   } catch (error) {
-    if (!violationOf(error) && !isPredicted(error)) throw error;
+    if (!isViolation(error) && !isPredicted(error)) throw error;
     connection.defer('ROLLBACK TO plannable_evaluation');
     connection.defer('RELEASE plannable_evaluation');
-    throw asPredicted(error as Error);
+    throw asPredicted(error);
   }
 }
