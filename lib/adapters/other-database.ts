@@ -1,11 +1,11 @@
 import type { ClientBase } from 'pg';
-import pgUtils from 'pg/lib/utils.js';
 import { Blocker, unsupported } from '../plan/issue.js';
 import { searchableText } from '../plan/json.js';
 import { done } from '../postgres/session/session.js';
 import { parse, type Statement } from '../postgres/syntax/statement.js';
 import { Connection, toObjects } from '../postgres/wire/connection.js';
 import { sqlState } from '../postgres/wire/errors.js';
+import { toParameters } from '../postgres/wire/parameters.js';
 import type { PgQuery } from '../postgres/wire/pg-queries.js';
 import type { Result } from '../postgres/wire/pipeline.js';
 import { outsideScope } from '../scope/context.js';
@@ -48,7 +48,7 @@ async function readOnly(
   { text, values, rowMode, types = client }: PgQuery,
 ): Promise<DriverResult> {
   const connection = new Connection(client);
-  const parameters = values?.map((value) => pgUtils.prepareValue(value));
+  const parameters = toParameters(values ?? []);
   connection.defer("SELECT set_config('transaction_read_only', 'on', true)");
   const [result] = await Promise.all([
     connection.query(text, parameters),

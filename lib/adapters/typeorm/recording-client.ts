@@ -1,5 +1,4 @@
 import type { ClientBase } from 'pg';
-import pgUtils from 'pg/lib/utils.js';
 import { entryOf } from '../../plan/multimap.js';
 import { classifyStatement } from '../../postgres/reads/live-reads.js';
 import {
@@ -8,6 +7,7 @@ import {
   type ConnectionState,
 } from '../../postgres/session/connection-state.js';
 import { toObjects } from '../../postgres/wire/connection.js';
+import { toParameters } from '../../postgres/wire/parameters.js';
 import { answerAsPg, asQuery, type PgQuery } from '../../postgres/wire/pg-queries.js';
 import type { Result } from '../../postgres/wire/pipeline.js';
 import type { ReadRecorder } from '../../scope/read-recorder.js';
@@ -28,7 +28,7 @@ export function recordingClient(recorder: ReadRecorder, real: unknown, isMain: b
   const states = entryOf(knownStates, recorder, () => new Map());
 
   const read = async ({ text, values: given }: PgQuery): Promise<DriverResult> => {
-    const values = (given ?? []).map((value) => pgUtils.prepareValue(value));
+    const values = toParameters(given ?? []);
     const at = Date.now();
     const result = (await client.query({ text, values, rowMode: 'array', types: AS_TEXT })) as Result;
     // A query that names no table may have been sent to change a setting.

@@ -1,13 +1,13 @@
 import { EventEmitter } from 'node:events';
 import type { Readable } from 'node:stream';
 import pg, { type ClientBase } from 'pg';
-import pgUtils from 'pg/lib/utils.js';
 import type { QueryRunner } from 'typeorm';
 import { adoptSettingsReadBy } from '../../postgres/session/connection-state.js';
 import { done } from '../../postgres/session/session.js';
 import type { ConnectionSettings } from '../../postgres/session/settings.js';
 import { splitSettings } from '../../postgres/syntax/statement.js';
 import { toObjects } from '../../postgres/wire/connection.js';
+import { toParameters } from '../../postgres/wire/parameters.js';
 import { answerAsPg, asQuery, type PgQuery } from '../../postgres/wire/pg-queries.js';
 import type { Result } from '../../postgres/wire/pipeline.js';
 import { currentContext, outsideScope } from '../../scope/context.js';
@@ -60,7 +60,7 @@ export class ScopedClient extends EventEmitter {
       await outsideScope(() => real?.query(text));
       return done('ROLLBACK');
     }
-    const parameters = values.map((value) => pgUtils.prepareValue(value));
+    const parameters = toParameters(values);
     return session.query(sender, text, parameters);
   }
 }
