@@ -9,9 +9,14 @@ interface RouterLayer {
   match(path: string): Readonly<{ path: string }> | boolean;
 }
 
+type Router = Readonly<{ stack: readonly RouterLayer[] }>;
+
 interface ExpressApp {
   use: (this: ExpressApp, ...args: unknown[]) => unknown;
-  readonly router: Readonly<{ stack: readonly RouterLayer[] }>;
+  readonly router: Router;
+  /** Express 4 has these two, and throws when `router` is read. */
+  readonly lazyrouter?: unknown;
+  readonly _router?: Router;
 }
 
 interface FastifyApp {
@@ -27,7 +32,7 @@ export function watchSubApps(platform: ExpressApp | FastifyApp): void {
     const result = use.apply(this, args);
     const last = args.at(-1);
     if (typeof last === 'function' && 'router' in last)
-      subApps.set(this.router.stack.at(-1)!, last as unknown as ExpressApp);
+      subApps.set(stackOf(this).at(-1)!, last as unknown as ExpressApp);
     return result;
   });
 }
@@ -35,9 +40,13 @@ export function watchSubApps(platform: ExpressApp | FastifyApp): void {
 /** Whether the platform has a route for this path that spells out its last part, as against a parameter or a prefix. */
 export function hasLiteralRoute(platform: ExpressApp | FastifyApp, method: string, path: string): boolean {
   const ending = path.slice(path.lastIndexOf('/') + 1);
-  if (!('findRoute' in platform)) return isInStack(platform.router.stack, method.toLowerCase(), path, ending);
+  if (!('findRoute' in platform)) return isInStack(stackOf(platform), method.toLowerCase(), path, ending);
   const route = platform.findRoute({ method, url: path });
   return route !== null && !Object.values(route.params).some((value) => String(value).endsWith(ending));
+}
+
+function stackOf(app: ExpressApp | undefined): readonly RouterLayer[] {
+  return (app?.lazyrouter ? app._router : app?.router)?.stack ?? [];
 }
 
 function isInStack(stack: readonly RouterLayer[], method: string, path: string, ending: string): boolean {
@@ -45,7 +54,7 @@ function isInStack(stack: readonly RouterLayer[], method: string, path: string, 
     const { route, handle } = layer;
     const matched = matchedPart(layer, path);
     if (matched === undefined) return false;
-    const nested = handle.stack ?? subApps.get(layer)?.router.stack ?? [];
+    const nested = handle.stack ?? stackOf(subApps.get(layer));
     if (!route) return isInStack(nested, method, path.slice(matched.length), ending);
     const takesMethod = route.methods[method] ?? route.methods._all;
     return takesMethod && [route.path].flat().some((pattern) => String(pattern).endsWith(`/${ending}`));

@@ -15,6 +15,7 @@ import { assertPostgres, poolSizeOf } from '../adapters/typeorm/data-source.js';
 import { previewMiddleware } from '../http/endpoints/preview-middleware.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http/http-runtime.js';
 import { hasLiteralRoute, watchSubApps } from '../http/platform-routes.js';
+import { onHttpAdapter, useMiddleware } from '../http/platform-setup.js';
 import { keepFieldErrors } from '../http/replay/field-errors.js';
 import { Loopback } from '../http/replay/loopback.js';
 import { ScopeInterceptor } from '../http/replay/scope-interceptor.js';
@@ -62,10 +63,9 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
   ) {
     // This interceptor and middleware must run before the app's own, which Nest adds after making the providers.
     config.getGlobalInterceptors().unshift(new ScopeInterceptor(this, config));
-    host.init$.subscribe(() => {
-      if (!host.httpAdapter) return;
-      host.httpAdapter.use(previewMiddleware(this));
-      watchSubApps(host.httpAdapter.getInstance());
+    onHttpAdapter(host, (adapter) => {
+      useMiddleware(adapter, previewMiddleware(this));
+      watchSubApps(adapter.getInstance());
     });
   }
 
