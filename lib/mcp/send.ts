@@ -5,6 +5,7 @@ import { replayHeaders } from '../http/replay/stored-request.js';
 import { toReply } from '../http/responses.js';
 import { requestIssues } from '../lifecycle/request-issues.js';
 import { snakeCase } from '../plan/column-names.js';
+import { saysMore } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import type { Reply } from '../plan/plan.js';
 import { isProblem } from '../plan/problem.js';
@@ -41,17 +42,17 @@ export async function send<Answer>(
   try {
     const reply = toReply(await exchange.response, JSON.parse);
     if (reply.status === 200 && isRecord(reply.body)) return reply.body as Answer;
-    throw new ToolRefusal(problemOf(reply));
+    throw new ToolRefusal(problemOf(reply, [body, headers]));
   } finally {
     exchange.close();
   }
 }
 
 /** A guard or a filter refuses in the app's own format. That is given the code that it would have as a blocker. */
-function problemOf({ status, body }: Reply): ToolProblem {
+function problemOf({ status, body }: Reply, given: unknown): ToolProblem {
   if (isProblem(body)) return body;
   const name = STATUS_CODES[status] ?? `Status ${status}`;
-  const [issue] = requestIssues(status, undefined, body);
-  const { code = snakeCase(name), message = name, repair = null } = issue ?? {};
-  return { status, code, detail: message, repair };
+  const [issue] = requestIssues(status, undefined, body, [], given);
+  const { code = snakeCase(name), message = name, repair = null, details } = issue ?? {};
+  return { status, code, detail: message, repair, ...(saysMore(details) && { details }) };
 }

@@ -1,6 +1,6 @@
 import type { ToolAnnotations } from '@modelcontextprotocol/server';
 import type { PlatformRequest } from '../http/platform.js';
-import { isRecord, pointerStep } from '../plan/json.js';
+import { isRecord, pointerStep, type Json } from '../plan/json.js';
 import type { Conflict } from '../plan/problem.js';
 import type { JsonSchema } from './dto-schema.js';
 
@@ -24,6 +24,8 @@ export interface ToolProblem {
   /** A JSON Pointer into the tool's arguments. */
   readonly path?: string;
   readonly conflicts?: readonly Conflict[];
+  /** The body of the app's own refusal. */
+  readonly details?: Json;
 }
 
 /** A call that was refused by the library, by the app, or for its arguments. */

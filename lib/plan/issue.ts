@@ -1,3 +1,5 @@
+import type { Json } from './json.js';
+
 export type Severity = 'error' | 'warning' | 'info';
 
 export interface Issue {
@@ -8,6 +10,8 @@ export interface Issue {
   readonly message: string;
   readonly blocks_execution: boolean;
   readonly repair: string | null;
+  /** The error body that a direct call would have got, without credentials, and shortened if it is long. */
+  readonly details?: Json;
 }
 
 export interface IssueInput {
@@ -15,6 +19,7 @@ export interface IssueInput {
   readonly message: string;
   readonly path?: string | null;
   readonly repair?: string | null;
+  readonly details?: Json;
 }
 
 /** Something the plan depends on and could not check. */
@@ -24,8 +29,19 @@ export interface Assumption {
   readonly required: boolean;
 }
 
-export function issue(severity: Severity, { code, message, path = null, repair = null }: IssueInput): Issue {
-  return { severity, code, path, message, blocks_execution: severity === 'error', repair };
+export function issue(severity: Severity, input: IssueInput): Issue {
+  const { code, message, path = null, repair = null, details } = input;
+  const found = { severity, code, path, message, blocks_execution: severity === 'error', repair };
+  return details === undefined ? found : { ...found, details };
+}
+
+const PLAIN_KEYS = ['statusCode', 'error', 'message', 'code', 'errorCode', 'path', 'repair'];
+
+/** Whether an issue's `details` have anything beyond its own fields. Nest's default error body does not. */
+export function saysMore(details: Json | undefined): boolean {
+  const isPlain = ([key, value]: [string, Json]): boolean =>
+    PLAIN_KEYS.includes(key) && [value].flat().every((part) => typeof part !== 'object');
+  return typeof details === 'object' && details !== null && !Object.entries(details).every(isPlain);
 }
 
 /** The library's refusal to go on with a run. It stays on the plan even if the handler catches it. */

@@ -1,6 +1,7 @@
 import type { DeliveredGroup, listChanges, listEffects } from '../lifecycle/stored-plans/listings.js';
 import type { Manifest, ManifestRead } from '../lifecycle/stored-plans/manifest.js';
 import type { Assumption, Issue } from '../plan/issue.js';
+import type { Json } from '../plan/json.js';
 import type {
   Attempt,
   Cause,
@@ -124,6 +125,9 @@ const issue = namedObject<Issue>('Issue', {
   message: text,
   blocks_execution: flag,
   repair: nullable(text),
+  details: optional(
+    anything<Json>("The app's own error body, without credentials, and shortened if it is long."),
+  ),
 });
 
 const assumption = namedObject<Assumption>('Assumption', { dependency: text, message: text, required: flag });

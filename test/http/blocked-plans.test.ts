@@ -71,8 +71,17 @@ it.each([
     links: null,
     expires_at: null,
   });
+  const { body: details } = await lab.http.post('/run').expect(status);
   expect(plan.validation).toEqual([
-    { severity: 'error', code, path: null, message: 'Nothing here.', blocks_execution: true, repair: null },
+    {
+      severity: 'error',
+      code,
+      path: null,
+      message: 'Nothing here.',
+      blocks_execution: true,
+      repair: null,
+      details,
+    },
   ]);
   expect(await lab.dataSource.query('SELECT id FROM plannable.plan')).toEqual([]);
 });

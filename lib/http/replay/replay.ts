@@ -205,7 +205,8 @@ class HeldHttpRequest implements HeldRequest {
   #answerOf(response: RawResponse, scope: Scope): HandlerAnswer {
     const reply = toReply(response);
     const thrown = thrownBody(this.pending.exception);
-    const issues = requestIssues(reply.status, thrown, reply.body, fieldErrorsOf(scope));
+    const given = [this.input, rawRequest(this.request).headers];
+    const issues = requestIssues(reply.status, thrown, reply.body, fieldErrorsOf(scope), given);
     // Nothing is committed with a refusal, so the handler's cookies stay behind.
     const headers = { ...response.headers, 'set-cookie': this.headers['set-cookie'] as string[] | undefined };
     const failure = reply.status >= 400 ? new PassedThrough({ ...response, headers }) : undefined;

@@ -18,8 +18,9 @@ export async function assertAsPlanned(
 ): Promise<Reply> {
   if (!answer) throw busy('The execution ran out of time.');
   const { reply, issues, failure } = answer;
-  if (deniesAccess(reply)) throw failure;
+  // A handler may turn a stopped call into any answer, a denial included.
   if (scope.findings.refusal) throw divergence(operation, scope.findings.refusal);
+  if (deniesAccess(reply)) throw failure;
 
   if (reply.status >= 400) {
     const violation = scope.session.violation?.issue;

@@ -39,6 +39,7 @@ export function present(
       path: found.path && redactor.text(found.path),
       message: redactor.text(found.message),
       repair: found.repair && redactor.text(found.repair),
+      ...(found.details !== undefined && { details: redactor.json(found.details) }),
     })),
     assumptions: assumptions.map((assumption) => ({
       ...assumption,

@@ -75,6 +75,12 @@ export async function toPreviewResult(
     sources,
     stable,
   };
+  // A handler may turn a stopped call into a denial. The denial may also be real, so nothing else of the run is told.
+  const { refusal } = scope.findings;
+  if (refusal && answer && deniesAccess(answer.reply)) {
+    const unread = { ...inputs, reads: [], sources: [] };
+    return { inputs: unread, redactor, issues: [issue('error', refusal)], assumptions: [] };
+  }
   return { inputs, redactor, issues: issuesOf(result), assumptions: scope.findings.assumptions };
 }
 
@@ -104,7 +110,9 @@ function issuesOf({ answer, scope, violation }: PreviewRun): Issue[] {
   if (!answer) return found;
   const { reply, issues, failure } = answer;
   if (deniesAccess(reply)) throw failure;
-  if (reply.status < 500) return [...issues.map((input) => issue('error', input)), ...found];
+  // After a stopped call, the handler's own refusal is most likely about that, so the true cause comes first.
+  const own = issues.map((input) => issue('error', input));
+  if (reply.status < 500) return scope.findings.refusal ? [...found, ...own] : [...own, ...found];
   if (violation) return [issue('error', violation), ...found];
   if (found.some(({ blocks_execution }) => blocks_execution)) return found;
   const detail = `The handler failed with status ${reply.status} during the preview. Nothing was written.`;

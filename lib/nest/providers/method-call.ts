@@ -33,7 +33,7 @@ export function holdCall(operations: Operations, name: string, args: Json, calle
     callerId,
     caller: identifyCaller(callerId),
     input,
-    run: (scope) => scope.enter(call).catch(answerOfFailure),
+    run: (scope) => scope.enter(call).catch((failure: unknown) => answerOfFailure(failure, input.args)),
     reset: () => {},
     close: () => Promise.resolve(undefined),
   };
@@ -44,9 +44,10 @@ export async function callMethod({ component, method }: AppOperation, args: unkn
   return keepingDeepAsText(jsonText(withoutNoResult(await awaitResult(await component.call(method, args)))));
 }
 
-function answerOfFailure(failure: unknown): HandlerAnswer {
+function answerOfFailure(failure: unknown, args: unknown[]): HandlerAnswer {
   const status =
     isRecord(failure) && typeof failure.getStatus === 'function' ? Number(failure.getStatus()) : 500;
-  const issues = requestIssues(status, thrownBody(failure));
+  const thrown = thrownBody(failure);
+  const issues = requestIssues(status, thrown, thrown, [], args);
   return { reply: { status, headers: {}, body: null }, issues, failure };
 }

@@ -50,6 +50,11 @@ export class Redactor {
     return this.#standIns.mask(message);
   }
 
+  /** The app's own JSON with labels in place of provisional values. */
+  json(value: Json): Json {
+    return this.#withUnknowns(value);
+  }
+
   /** `table/key`, or the table alone when the key is hidden. */
   resource(table: TableView, row: Row): string {
     return [table.name, ...(this.cells(table, row, table.key) ?? [])].join('/');

@@ -1,6 +1,7 @@
-import type { Issue } from '../issue.js';
+import { saysMore, type Issue } from '../issue.js';
 import { isFields, markerOf } from '../markers.js';
 import type { ChangedRow, ChangeGroup, EffectGroup, Execution, Plan, Value, Values } from '../plan.js';
+import { shortenText } from '../shorten.js';
 import { FORMATS, type Entry, type Format, type Quote } from './formats.js';
 import { plural } from './summary.js';
 
@@ -10,6 +11,8 @@ export interface RenderOptions {
   /** `'text'`, the default, is for a terminal. `'markdown'` is for chat and pull requests. */
   readonly format?: 'text' | 'markdown';
 }
+
+const MAX_DETAILS = 1000;
 
 const SIGN = { insert: '+', update: '~', delete: '-' };
 
@@ -47,7 +50,7 @@ function cautions({ approval, validation, assumptions }: Plan, quote: Quote): En
       : `approved by ${quote(approved_by)} at ${quote(approved_at)}`;
   return [
     required ? [{ sign: '!', text: verdict, details: reasons }] : [],
-    validation.map((issue) => issueEntry(issue, quote)),
+    validation.map((issue, at) => issueEntry(issue, validation[at - 1], quote)),
     assumptions.map(({ dependency, message }) => ({
       sign: '?',
       text: `assumes ${quote(dependency)}: ${quote(message)}`,
@@ -55,9 +58,14 @@ function cautions({ approval, validation, assumptions }: Plan, quote: Quote): En
   ];
 }
 
-function issueEntry({ severity, code, path, message, repair }: Issue, quote: Quote): Entry {
+/** The issues of one refusal share their `details`, so only the first prints them. */
+function issueEntry(issue: Issue, previous: Issue | undefined, quote: Quote): Entry {
+  const { severity, code, path, message, repair, details } = issue;
   const text = `${severity} ${quote(code)}${path ? ` at ${quote(path)}` : ''}: ${quote(message)}`;
-  return { sign: '!', text, details: repair ? [repair] : [] };
+  const body = saysMore(details) && JSON.stringify(details);
+  const isNew = body && body !== JSON.stringify(previous?.details);
+  const lines = [repair, isNew && `details: ${shortenText(body, MAX_DETAILS)}`];
+  return { sign: '!', text, details: lines.filter((line): line is string => Boolean(line)) };
 }
 
 function changeEntry(group: ChangeGroup, limit: number, quote: Quote): Entry {
