@@ -1,6 +1,7 @@
 import { isRecord } from '../plan/json.js';
 import { entryOf } from '../plan/multimap.js';
 import { prototypeChain } from '../plan/plain-data.js';
+import { unwrapped } from '../plan/proxy-target.js';
 import { currentContext } from '../scope/context.js';
 import type { Scope } from '../scope/scope.js';
 import { defines, type Adapter } from './adapter.js';
@@ -125,6 +126,6 @@ function intercept(
     if (isManager && name !== 'wrap' && hasAdaptedStores(target)) return call(...args);
     const byCache = entryOf(sessions, scope, () => new Map<object, CacheSession>());
     const create = (): CacheSession => new CacheSession(scope, isManager ? undefined : this);
-    return answer(entryOf(byCache, isManager ? target : this, create), call, args, scope);
+    return answer(entryOf(byCache, isManager ? target : unwrapped(this), create), call, args, scope);
   });
 }

@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import pg, { type Client, type PoolClient } from 'pg';
+import { unwrapped } from '../plan/proxy-target.js';
 import { noteStatement } from '../postgres/session/connection-state.js';
 import { answerAsPg, asQuery, type PgQuery } from '../postgres/wire/pg-queries.js';
 import { outsideScope } from '../scope/context.js';
@@ -42,7 +43,7 @@ export function guardPgClients(): void {
     const scope = guardingScope();
     if (!scope || isExempt(this)) {
       const { text, values } = asQuery(config ?? '', rest[0]);
-      if (typeof text === 'string') noteStatement(this, text, values ?? []);
+      if (typeof text === 'string') noteStatement(unwrapped(this), text, values ?? []);
       return query.call(this, config, ...rest);
     }
     const answer = scope.closed

@@ -24,6 +24,7 @@ import { PlanRoutes, type Route } from '../http/routes.js';
 import { restrictsDirectCalls } from '../lifecycle/direct-calls.js';
 import type { Services } from '../lifecycle/services.js';
 import { DEFAULT_RETENTION, Sweeper } from '../lifecycle/stored-plans/sweeper.js';
+import { unwrapped } from '../plan/proxy-target.js';
 import { ArgumentCodec } from '../scope/arguments/argument-codec.js';
 import { ClassRegistry } from '../scope/arguments/class-registry.js';
 import { ConnectionQuota } from '../scope/request-connections.js';
@@ -168,7 +169,7 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
   #dataSource(): DataSource {
     const name = this.options.dataSource;
     try {
-      return this.moduleRef.get<DataSource>(getDataSourceToken(name), { strict: false });
+      return unwrapped(this.moduleRef.get<DataSource>(getDataSourceToken(name), { strict: false }));
     } catch (cause) {
       throw new Error(
         `PlannableModule found no ${name ? `data source named "${name}"` : 'default data source'}. ` +

@@ -38,6 +38,8 @@ export interface AppSetup {
   /** A database to share with another app. By default the app gets one of its own. */
   database?: Database;
   logger?;
+  /** Nest's option of that name, which may wrap each provider. */
+  instrument?;
 }
 
 export type TestApp = Awaited<ReturnType<typeof startApp>>;
@@ -52,27 +54,30 @@ export async function startApp(setup: AppSetup) {
     if (!setup.database) await database.close();
   };
   try {
-    const module = await Test.createTestingModule({
-      imports: [
-        TypeOrmModule.forRoot({
-          ...database.options,
-          entities,
-          synchronize: true,
-          retryAttempts: 0,
-          ...setup.orm,
-        }),
-        TypeOrmModule.forFeature(entities, setup.orm?.name),
-        PlannableModule.forRoot({
-          secret: SECRET,
-          caller: (incoming) => incoming.user?.id,
-          guards: [NameGuard],
-          ...setup.options,
-        }),
-        ...imports,
-      ],
-      controllers,
-      providers,
-    }).compile();
+    const module = await Test.createTestingModule(
+      {
+        imports: [
+          TypeOrmModule.forRoot({
+            ...database.options,
+            entities,
+            synchronize: true,
+            retryAttempts: 0,
+            ...setup.orm,
+          }),
+          TypeOrmModule.forFeature(entities, setup.orm?.name),
+          PlannableModule.forRoot({
+            secret: SECRET,
+            caller: (incoming) => incoming.user?.id,
+            guards: [NameGuard],
+            ...setup.options,
+          }),
+          ...imports,
+        ],
+        controllers,
+        providers,
+      },
+      { instrument: setup.instrument } as object,
+    ).compile();
     app =
       setup.platform === 'fastify'
         ? module.createNestApplication(new FastifyAdapter(setup.fastify), { logger })

@@ -3,6 +3,7 @@ import { copier } from '../../plan/copy.js';
 import { isRecord } from '../../plan/json.js';
 import { entryOf } from '../../plan/multimap.js';
 import { prototypesOf } from '../../plan/plain-data.js';
+import { isKnownWrapper, unwrapped } from '../../plan/proxy-target.js';
 import { isCopyable, isLive } from '../../scope/copyable.js';
 import type { Scope } from '../../scope/scope.js';
 import { follower } from './follower.js';
@@ -116,6 +117,8 @@ export class PrivateState {
       copied.catch(() => {});
       return copied;
     }
+    const target = isKnownWrapper(instance) && unwrapped(instance);
+    if (Array.isArray(target) && !this.sharing.isDependency(target)) return this.#copy(target);
     if (types.isUint8Array(instance)) return Uint8Array.prototype.slice.call(instance);
     if (instance instanceof URL) return new URL(instance);
     // Another request is waiting for this, and only the real field's holder may wake it.

@@ -3,6 +3,7 @@ import { types } from 'node:util';
 import { isObservable } from 'rxjs';
 import { entryOf } from '../../plan/multimap.js';
 import { prototypesOf } from '../../plan/plain-data.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 import { currentContext } from '../../scope/context.js';
 import { classSourceOf, isHelper } from '../../scope/copyable.js';
 import { deferBatchingWriter } from './batching-writers.js';
@@ -55,7 +56,8 @@ export class ProviderFields {
   }
 
   /** An injected provider is left as it is, unless it is a bare map, set or array that `sharedState` does not list. */
-  #isDependency(value: unknown): boolean {
+  #isDependency(held: unknown): boolean {
+    const value = unwrapped(held);
     if (typeof value !== 'object' || value === null) return false;
     if (value instanceof AsyncLocalStorage || this.#shared.has(value)) return true;
     return this.#providers.has(value) && !(isCollection(value) && prototypesOf(value).length === 0);
@@ -142,7 +144,7 @@ function catchNewFields(holder: object): void {
     Object.defineProperty(prototype, name, {
       configurable: true,
       set(this: object, value: unknown) {
-        const addField = protectedObjects.get(this);
+        const addField = protectedObjects.get(unwrapped(this));
         if (addField) addField(name);
         else Object.defineProperty(this, name, { writable: true, enumerable: true, configurable: true });
         Reflect.set(this, name, value);

@@ -1,4 +1,5 @@
 import { types } from 'node:util';
+import { isKnownWrapper } from '../../plan/proxy-target.js';
 
 type Callable = (...args: unknown[]) => unknown;
 
@@ -27,7 +28,7 @@ export function functionFieldsOf(holder: object, width: number): FunctionField[]
 }
 
 function fieldOf(value: unknown, replace: FunctionField['replace']): FunctionField[] {
-  return typeof value === 'function' && !types.isProxy(value)
+  return typeof value === 'function' && (!types.isProxy(value) || isKnownWrapper(value))
     ? [new FunctionField(value as Callable, replace)]
     : [];
 }

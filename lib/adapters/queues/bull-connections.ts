@@ -1,3 +1,4 @@
+import { unwrapped } from '../../plan/proxy-target.js';
 import { currentScope, outsideScope } from '../../scope/context.js';
 import type { Scope } from '../../scope/scope.js';
 import { defines, type Adapter } from '../adapter.js';
@@ -36,7 +37,7 @@ export function connectionOpenedBy(scope: Scope, queue: object): OpenedConnectio
     backend?: { connection?: object };
     connection?: object;
   }>;
-  const found = opened.get(backend?.connection ?? connection ?? queue);
+  const found = opened.get(backend?.connection ?? connection ?? unwrapped(queue));
   return found?.scope === scope ? found : undefined;
 }
 

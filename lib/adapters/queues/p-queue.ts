@@ -1,3 +1,5 @@
+import { entryOf } from '../../plan/multimap.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 import { defines, type Adapter } from '../adapter.js';
 import { patch } from '../patch.js';
 import { SubmittedJob, type Callable } from './submitted-job.js';
@@ -18,7 +20,7 @@ export const pQueue: Adapter = {
       const submit = (run: unknown): unknown => job.until(() => add.call(this, job.bind(run), ...rest));
       if (this.listenerCount('completed') + this.listenerCount('error') === 0) return submit(task);
 
-      const ended = outcomes.get(this) ?? outcomes.set(this, new Map()).get(this)!;
+      const ended = entryOf(outcomes, unwrapped(this), () => new Map<SubmittedJob, unknown>());
       let isOver = false;
       const note = (outcome: unknown): unknown => isOver || ended.set(job, outcome);
       const result = submit((...args: unknown[]) => {
@@ -33,7 +35,8 @@ export const pQueue: Adapter = {
     });
 
     patch<Callable<Queue>>(prototype, 'emit', function (emit, ...args) {
-      const ended = args[0] === 'completed' || args[0] === 'error' ? outcomes.get(this) : undefined;
+      const ended =
+        args[0] === 'completed' || args[0] === 'error' ? outcomes.get(unwrapped(this)) : undefined;
       for (const [job, outcome] of ended ?? [])
         if (Object.is(outcome, args[1]) && ended!.delete(job)) return job.bind(emit).apply(this, args);
       return emit.apply(this, args);

@@ -1,3 +1,4 @@
+import { unwrapped } from '../../plan/proxy-target.js';
 import { outsideScope } from '../../scope/context.js';
 import type { Scope } from '../../scope/scope.js';
 import { PrivateState } from '../memory/private-state.js';
@@ -23,18 +24,20 @@ export function scopeFor(server: () => Peer): Scope | undefined {
  */
 export function guardConnections(prototype: object): void {
   patch<Method>(prototype, 'connect', function (connect, ...args) {
-    const scope = guardingScope();
+    const [scope, client] = [guardingScope(), unwrapped(this)];
     // The app notes in a field that it has connected, and only the preview saw that field change.
-    if (leftOpenByPreviews.has(this) && isOpen(this)) {
-      if (scope?.mode !== 'preview') leftOpenByPreviews.delete(this);
+    if (leftOpenByPreviews.has(client) && isOpen(client)) {
+      if (scope?.mode !== 'preview') leftOpenByPreviews.delete(client);
       return Promise.resolve(this);
     }
     if (!scope) return connect.apply(this, args);
-    openers.set(this, scope);
-    scope.cleanUps.push(() => openers.delete(this));
+    openers.set(client, scope);
+    scope.cleanUps.push(() => openers.delete(client));
     if (scope.mode === 'preview') {
-      leftOpenByPreviews.add(this);
-      scope.cleanUps.push(() => PrivateState.keepsToItself(scope, this) && isOpen(this) && closeAtOnce(this));
+      leftOpenByPreviews.add(client);
+      scope.cleanUps.push(
+        () => PrivateState.keepsToItself(scope, client) && isOpen(client) && closeAtOnce(client),
+      );
     }
     return outsideScope(() => connect.apply(this, args));
   });
@@ -46,7 +49,7 @@ export function guardConnections(prototype: object): void {
       const closeNow = (): unknown => outsideScope(() => close.apply(this, args));
       if (!scope || scope.closed) return closeNow();
       // The run's writes still need the client. One that other requests use is closed only by a commit.
-      if (openers.get(this) === scope) scope.cleanUps.push(closeNow);
+      if (openers.get(unwrapped(this)) === scope) scope.cleanUps.push(closeNow);
       else scope.withhold(closeNow);
       return Promise.resolve('OK');
     });

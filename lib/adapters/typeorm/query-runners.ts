@@ -1,4 +1,5 @@
 import { EntityManager, SelectQueryBuilder, type DataSource, type QueryRunner } from 'typeorm';
+import { unwrapped } from '../../plan/proxy-target.js';
 import { currentContext, currentScope, inContext, outsideScope } from '../../scope/context.js';
 import { RequestConnections } from '../../scope/request-connections.js';
 import { patch } from '../patch.js';
@@ -30,7 +31,7 @@ function routeConnections(runnerPrototype: object): void {
   patch<Connect>(runnerPrototype, 'connect', function (connect) {
     const { scope, outbound, connections, recorder } = currentContext() ?? {};
     // A runner that the driver makes for itself has no manager.
-    const source = this.manager?.connection;
+    const source = unwrapped(this.manager?.connection);
     if (recorder && !scope)
       return connect
         .call(this)

@@ -3,6 +3,7 @@ import type { ClientBase, Pool } from 'pg';
 import type { DataSource, QueryRunner } from 'typeorm';
 import { Blocker } from '../../plan/issue.js';
 import { entryOf } from '../../plan/multimap.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 import {
   IDENTITY,
   readConnectionState,
@@ -49,7 +50,7 @@ export class ScopedPool {
     const lease = entryOf(this.#leases, runner, () => {
       const isReal =
         runner.databaseConnectionPromise !== undefined ||
-        runner.manager.connection !== this.scope.app.dataSource;
+        unwrapped(runner.manager.connection) !== this.scope.app.dataSource;
       return this.scope.track(() => (isReal ? this.#adopt(runner, connectReally) : this.#lend(runner)));
     });
     return (await lease)[0];
@@ -93,7 +94,7 @@ export class ScopedPool {
   /** Undefined for a connection to another database, whose statements cannot join the run. */
   async #settingsOf(runner: QueryRunner, real: ClientBase): Promise<ConnectionSettings | undefined> {
     const [{ dataSource }, { run }] = [this.scope.app, this.scope.session];
-    const other = runner.manager.connection;
+    const other = unwrapped(runner.manager.connection);
     const isSameDatabase = entryOf(sameDatabase, dataSource, () => new WeakMap([[dataSource, true]]));
     if (isSameDatabase.get(other) === false) return undefined;
     const [known, revision] = [this.#adopted.get(real), revisionOf(real)];

@@ -180,7 +180,9 @@ class HeldHttpRequest implements HeldRequest {
     if (!sendAnswer) this.reset();
     this.#undoReplacement?.();
     // Middleware must not take a request for a success when nothing came of it.
-    this.#response.send(answer && (sendAnswer || answer.status >= 400) ? answer : { status: 409 });
+    const told = answer && (sendAnswer || answer.status >= 400) ? answer : { status: 409 };
+    // A tracer looks for the span to end in the async context that its middleware set up.
+    this.arrival.resource.runInAsyncScope(() => this.#response.send(told));
     let sent = answer;
     const keep = (response: RawResponse): void => void (sent = response);
     const received = this.exchange.response.then(keep, () => {});

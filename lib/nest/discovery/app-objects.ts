@@ -6,10 +6,12 @@ import { DataSource, EntityManager } from 'typeorm';
 import type { AppObjects } from '../../adapters/memory/provider-fields.js';
 import { ScopeInterceptor } from '../../http/replay/scope-interceptor.js';
 import { tagOf } from '../../plan/plain-data.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 import { isLive } from '../../scope/copyable.js';
 
-/** Modules whose providers are the framework's and the library's own machinery. */
-const MACHINERY = /^(InternalCoreModule|DiscoveryModule|Plannable\w*Module|TypeOrm(Core)?Module)$/;
+/** Modules whose providers are the framework's and the library's own machinery, or only trace what happens. */
+const MACHINERY =
+  /^(InternalCoreModule|DiscoveryModule|Plannable\w*Module|TypeOrm(Core)?Module|ObserveModule)$/;
 
 /** Finds the providers, controllers, interceptors, pipes and filters that outlive a request. */
 export function appObjects(
@@ -22,7 +24,7 @@ export function appObjects(
       .filter((wrapper) => wrapper.isDependencyTreeStatic())
       .flatMap((wrapper) =>
         [wrapper, ...wrapper.getStaticTransientInstances()].map((host) => ({
-          instance: host?.instance as unknown,
+          instance: unwrapped(host?.instance as unknown),
           token: wrapper.token,
           isController: module.controllers.has(wrapper.token),
           isMachinery: MACHINERY.test(module.name),
@@ -33,7 +35,7 @@ export function appObjects(
     ...config.getGlobalInterceptors(),
     ...config.getGlobalPipes(),
     ...config.getGlobalFilters(),
-  ];
+  ].map(unwrapped);
   const all = [...new Set([...found.map(({ instance }) => instance), ...globals])].filter(
     (instance): instance is object => typeof instance === 'object' && instance !== null,
   );

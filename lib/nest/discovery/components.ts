@@ -1,5 +1,6 @@
 import type { InjectionToken, Type } from '@nestjs/common';
 import { ContextIdFactory, DiscoveryService, ModuleRef, type ModulesContainer } from '@nestjs/core';
+import { unwrapped } from '../../plan/proxy-target.js';
 
 type Module = ModulesContainer extends Map<string, infer Value> ? Value : never;
 type InstanceWrapper = Module['providers'] extends Map<unknown, infer Value> ? Value : never;
@@ -24,9 +25,9 @@ export class Component {
     return singleton && (Object.getPrototypeOf(singleton) as { constructor?: Type } | null)?.constructor;
   }
 
-  /** Undefined if it is request-scoped or transient. */
+  /** The one instance, without any proxy that instrumentation has added. Undefined if it is request-scoped or transient. */
   get singleton(): object | undefined {
-    const instance: unknown = this.wrapper.instance;
+    const instance: unknown = unwrapped(this.wrapper.instance);
     const isStatic = this.wrapper.isDependencyTreeStatic() && !this.wrapper.isTransient;
     return isStatic && typeof instance === 'object' && instance !== null ? instance : undefined;
   }
@@ -36,16 +37,21 @@ export class Component {
     return (this.singleton ?? this.type!.prototype) as Record<string, unknown>;
   }
 
+  /** A method as Nest reads it to make a route's handler, which is through any proxy. */
+  handler(method: string): unknown {
+    return Reflect.get(this.singleton ? (this.wrapper.instance as object) : this.holder, method);
+  }
+
   /** The instance of a request-scoped provider that has been made for a request, if any. */
   instanceFor(request: object): object | undefined {
     const contextId = ContextIdFactory.getByRequest(request);
     const { instance, isResolved } = this.wrapper.getInstanceByContextId(contextId);
-    return isResolved ? (instance as object) : undefined;
+    return isResolved ? unwrapped(instance as object) : undefined;
   }
 
-  /** The singleton, or else a new instance with `request` as its `REQUEST`. */
+  /** The singleton as it is injected, or else a new instance with `request` as its `REQUEST`. */
   async instance(request?: object): Promise<object> {
-    if (this.singleton) return this.singleton;
+    if (this.singleton) return this.wrapper.instance as object;
     const [moduleRef, contextId] = [moduleRefOf(this.module), ContextIdFactory.create()];
     if (request) moduleRef.registerRequestByContextId(request, contextId);
     return moduleRef.resolve<object>(this.wrapper.token, contextId);

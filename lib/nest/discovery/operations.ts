@@ -42,7 +42,7 @@ export class Operations {
   at(context: ExecutionContext): AppOperation | undefined {
     const [type, handler] = [context.getClass(), context.getHandler()];
     return this.all.find(({ components, method }) =>
-      components.some((component) => component.type === type && component.holder[method] === handler),
+      components.some((component) => component.type === type && component.handler(method) === handler),
     );
   }
 

@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import { namesCredential } from '../../plan/column-names.js';
 import { Blocker } from '../../plan/issue.js';
 import { isRecord } from '../../plan/json.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 import type { ArgumentCodec } from '../../scope/arguments/argument-codec.js';
 import { changesPrivateFields } from '../../scope/arguments/private-fields.js';
 import type { Component } from '../discovery/components.js';
@@ -56,7 +57,8 @@ export class CallContexts {
   }
 
   /** Throws a `Blocker` for a provider whose state cannot be read. */
-  save(instance: object, request: object | undefined): CallContext {
+  save(provider: object, request: object | undefined): CallContext {
+    const instance = unwrapped(provider);
     const isScoped = !this.#singletons.has(instance);
     const context = {
       id: randomUUID(),
@@ -83,7 +85,7 @@ export class CallContexts {
    */
   restore<T>(stored: CallContext, instance: object, isLive: boolean, call: () => T): T {
     const { fields = {}, stores } = (isLive && this.#saved.get(stored.id)?.deref()) || stored;
-    this.#snapshots.restore(fields, instance, instance.constructor.name);
+    this.#snapshots.restore(fields, unwrapped(instance), instance.constructor.name);
     const restored = this.#snapshots.restore(stores, isLive ? this.#currentStores() : {}, 'store');
     let run = call;
     for (const [name, storage] of this.#storages) {
@@ -111,11 +113,12 @@ export class CallContexts {
         'Declare the field with the private keyword instead of #, or pass its value to the effect as an argument.',
       );
     }
-    return this.#snapshots.take(instance, (value) => {
+    return this.#snapshots.take(instance, (held) => {
+      const value = unwrapped(held);
       if (this.#singletons.has(value) || seen.has(value) || (request && value === request)) return undefined;
       return isRecord(value) && this.#scopedTypes.has(value.constructor)
         ? { properties: this.#fieldsOf(value, request, seen.add(value)), isProvider: true }
-        : this.#snapshots.save(value);
+        : this.#snapshots.save(held);
     });
   }
 
@@ -139,7 +142,7 @@ export function storagesOf(components: readonly Component[]): Map<string, AsyncL
   const candidates = components.flatMap(({ name, singleton = {} }): [string, unknown][] => [
     [name, singleton],
     ...Object.entries(Object.getOwnPropertyDescriptors(singleton)).map(
-      ([key, { value }]): [string, unknown] => [`${name}.${key}`, value],
+      ([key, { value }]): [string, unknown] => [`${name}.${key}`, unwrapped(value)],
     ),
   ]);
   const names = new Map(

@@ -1,5 +1,6 @@
 import { fromEvent, isObservable, takeUntil } from 'rxjs';
 import { isRecord, type Json } from '../../plan/json.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 import type { ArgumentCodec } from '../../scope/arguments/argument-codec.js';
 import { inContext } from '../../scope/context.js';
 import { awaitResult, type EffectDefinition } from '../../scope/effect.js';
@@ -61,7 +62,7 @@ export function findEffectTargets(components: readonly Component[], codec: Argum
         (target) => target.method === method && target.component.type === instance.constructor,
       );
       return (
-        candidates.find(({ component }) => component.singleton === instance) ??
+        candidates.find(({ component }) => component.singleton === unwrapped(instance)) ??
         candidates.find(({ component }) => !component.singleton)
       )?.name;
     },

@@ -2,6 +2,7 @@ import type { INestApplicationContext } from '@nestjs/common';
 import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
 import type { DataSource } from 'typeorm';
 import { OPTIONS, type PlannableModuleOptions } from '../../nest/options.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 
 /** Where a search of the app's memory starts. */
 export interface Roots {
@@ -21,7 +22,7 @@ export function rootsOf(app: INestApplicationContext, dataSource: DataSource): R
     ],
   );
   const valuesOf = ({ instance, inject, metatype }: (typeof wrappers)[number]): unknown[] =>
-    inject && instance ? [instance] : [instance, metatype];
+    inject && instance ? [unwrapped(instance)] : [unwrapped(instance), metatype];
   const isListed = (token: unknown): boolean => (sharedState as readonly unknown[]).includes(token);
   const config = app.get(ApplicationConfig, { strict: false });
   const others: object[] = [
@@ -29,7 +30,7 @@ export function rootsOf(app: INestApplicationContext, dataSource: DataSource): R
     ...config.getGlobalPipes(),
     ...config.getGlobalFilters(),
     ...dataSource.subscribers,
-  ];
+  ].map(unwrapped);
   return {
     named: [
       ...wrappers.flatMap((wrapper) =>
