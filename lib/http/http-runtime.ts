@@ -1,5 +1,4 @@
 import type { CanActivate, ExecutionContext } from '@nestjs/common';
-import type { CallerId } from '../lifecycle/caller.js';
 import type { Services } from '../lifecycle/services.js';
 import type { Plan } from '../plan/plan.js';
 import type { ConnectionQuota } from '../scope/request-connections.js';
@@ -15,6 +14,8 @@ export interface HttpRuntime extends ReplayOptions {
   readonly canReserve: (request: unknown, lock: string) => boolean | Promise<boolean>;
   /** Some route may refuse a call without a plan. */
   readonly restrictsDirectCalls: boolean;
+  /** Some operation is `anonymous`. */
+  readonly hasPublicRoutes: boolean;
   /** The guards of the plan endpoints, as instances for this request. */
   readonly guardsFor: (context: ExecutionContext) => Promise<CanActivate[]>;
 }
@@ -25,15 +26,3 @@ export interface HttpRuntimeHolder {
 }
 
 export const HTTP_RUNTIME = Symbol.for('nestjs-plannable.http');
-
-/** A public route has no user, and a `caller` option that expects one may throw there. */
-export async function knownCaller(
-  { callerOf }: HttpRuntime,
-  request: unknown,
-): Promise<CallerId | undefined> {
-  try {
-    return ((await callerOf(request)) ?? undefined) as CallerId | undefined;
-  } catch {
-    return undefined;
-  }
-}

@@ -5,7 +5,7 @@ import type { RouteParams } from './endpoints/links.js';
 
 /** Express extends Node's request and response, and Fastify wraps them. */
 export type PlatformRequest = (IncomingMessage | Readonly<{ raw: IncomingMessage }>) &
-  Readonly<{ body?: unknown; query?: object; params?: RouteParams; user?: unknown }>;
+  Readonly<{ body?: unknown; query?: object; params?: RouteParams; user?: unknown; ip?: string | undefined }>;
 
 export type PlatformResponse =
   | ServerResponse

@@ -10,6 +10,8 @@ export interface Route {
   readonly handler: string;
   readonly role: 'plannable' | 'library' | 'other';
   readonly streams: boolean;
+  /** It needs no caller: a public route, or a plan endpoint when it is given such a route's plan. */
+  readonly anonymous: boolean;
 }
 
 /** A final `/plan`, also with percent-encoded letters, which a route's parameter would decode. */

@@ -3,6 +3,7 @@ import type { ApprovalRule } from '../plan/approval-rules.js';
 import type { Isolation, OperationInput } from '../plan/isolation.js';
 import type { IssueInput } from '../plan/issue.js';
 import type { Plan, Reply } from '../plan/plan.js';
+import type { QuotaOwner } from '../plan/quota.js';
 import type { ViewOf } from '../plan/table.js';
 import type { Scope } from '../scope/scope.js';
 import type { CallerId } from './caller.js';
@@ -10,6 +11,8 @@ import type { CallerId } from './caller.js';
 export interface PlannableOptions extends Visibility {
   /** Its name in plans. By default it is made from the class and method names. */
   readonly operation?: string;
+  /** For a public route, such as sign-up. Its plans have no caller, and belong to whoever holds the id. */
+  readonly anonymous?: boolean;
   /** How long a plan can be executed, in milliseconds. Default 5 minutes, or 1 hour when it needs approval. */
   readonly ttl?: number;
   /** What must still hold at execute. Default `'serializable'`. */
@@ -47,6 +50,7 @@ export interface HeldRequest {
   readonly caller: string;
   /** As the app gave it, which may be a number. */
   readonly callerId: CallerId;
+  readonly countedAs: QuotaOwner;
   readonly input: OperationInput;
   /** The platform's request. A provider's method has none. */
   readonly request?: object;

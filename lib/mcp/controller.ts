@@ -2,10 +2,9 @@ import { toNodeHandler } from '@modelcontextprotocol/node';
 import { createMcpHandler } from '@modelcontextprotocol/server';
 import { All, Controller, Inject, Req, Res, UseGuards } from '@nestjs/common';
 import { Undocumented } from '../http/endpoints/undocumented.js';
-import { knownCaller } from '../http/http-runtime.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../http/platform.js';
+import { requireCaller } from '../http/request-caller.js';
 import { sendFailure } from '../http/responses.js';
-import { identifyCaller } from '../lifecycle/caller.js';
 import { bodyTooDeep, isDeeper, MAX_DEPTH } from '../plan/nesting.js';
 import { refusal } from '../plan/problem.js';
 import { McpGuard } from './guard.js';
@@ -31,7 +30,7 @@ export class McpController {
       if (value !== undefined) outgoing.setHeader(name, value);
     try {
       this.#assertOriginAllowed(incoming.headers.origin);
-      identifyCaller(await knownCaller(this.registry.http!, request));
+      await requireCaller(this.registry.http!, request);
       // A tool refuses deep arguments itself, but the SDK would overflow the stack on these before it got them.
       if (isDeeper(request.body, 2 * MAX_DEPTH)) throw bodyTooDeep(this.registry.http!.services.limits);
     } catch (error) {

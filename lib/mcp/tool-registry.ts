@@ -41,7 +41,7 @@ export class ToolRegistry implements HttpRuntimeHolder, OnModuleInit {
       new RoutePath(method, path, inherited, routes);
 
     const previews = operations.all
-      .filter(({ isRoute }) => isRoute)
+      .filter(({ isRoute, options }) => isRoute && !options.anonymous)
       .map((operation) => {
         const { method, path } = routeTable([operation.component], this.modules, this.config).findLast(
           ({ handler }) => handler === operation.handler,

@@ -13,6 +13,7 @@ import type { DataSource } from 'typeorm';
 import { installAdapters } from '../adapters/install.js';
 import { assertPostgres, poolSizeOf } from '../adapters/typeorm/data-source.js';
 import { previewMiddleware } from '../http/endpoints/preview-middleware.js';
+import { honourGuardExemptions } from '../http/guard-exemptions.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http/http-runtime.js';
 import { hasLiteralRoute, watchSubApps } from '../http/platform-routes.js';
 import { onHttpAdapter, useMiddleware } from '../http/platform-setup.js';
@@ -138,6 +139,8 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
       throw new Error(
         `${unapprovable.handler} can need approval, and nobody could give it. Add canApprove: (request) => ... to PlannableModule's options.`,
       );
+    const hasPublicRoutes = operations.all.some(({ options }) => options.anonymous);
+    if (hasPublicRoutes) honourGuardExemptions();
     keepFieldErrors();
     return {
       services,
@@ -156,6 +159,7 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
       restrictsDirectCalls: operations.all.some((operation) =>
         restrictsDirectCalls(services.policy, operation),
       ),
+      hasPublicRoutes,
       operationAt: (context) => operations.at(context),
       stateOf: (request) => [
         ...scoped.map((component) => component.instanceFor(request)),

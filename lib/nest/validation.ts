@@ -47,6 +47,7 @@ const MODULE_KEYS: Keys<PlannableModuleOptions> = {
 
 const OPERATION_KEYS: Keys<PlannableOptions> = {
   operation: true,
+  anonymous: true,
   show: true,
   volatile: true,
   ignoreReads: true,
@@ -102,6 +103,8 @@ export function validateModuleOptions(options: PlannableModuleOptions): void {
 export function validateOperationOptions(options: PlannableOptions): void {
   assertKnown('@Plannable', options, OPERATION_KEYS);
   for (const name of VISIBILITY_LISTS) assertList(name, options[name]);
+  if (options.anonymous !== undefined && typeof options.anonymous !== 'boolean')
+    throw new Error('anonymous must be true or false.');
   if (options.isolation !== undefined && !isIsolation(options.isolation))
     throw new Error(`isolation must be ${ISOLATION_FORMS}.`);
   if (options.authorize !== undefined && typeof options.authorize !== 'function')

@@ -1,5 +1,8 @@
 import { PlanError, problem } from './problem.js';
 
+/** Whom plans and guesses are counted against: a caller or, on a public route, the client's address. */
+export type QuotaOwner = string | Readonly<{ address: string }>;
+
 /** How much one caller may have in the store, over all instances. */
 export interface Quota {
   /** Open plans: those that have no outcome and have not expired. Default 50,000. */

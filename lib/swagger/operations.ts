@@ -11,7 +11,7 @@ type Responses = OpenApiOperation['responses'];
 
 /** An endpoint's `Route.handler`. `ENDPOINTS` must have each one, so an undocumented endpoint does not compile. */
 type EndpointName =
-  `PlansController.${keyof PlansController}` | `DecisionsController.${keyof DecisionsController}`;
+  `PlansController.${keyof PlansController & string}` | `DecisionsController.${keyof DecisionsController}`;
 
 const PROBLEM = { 'application/problem+json': { schema: schemas.problemDetails.json } };
 
@@ -32,7 +32,8 @@ const PREVIEW_HEADERS = [
 const ENDPOINTS: Readonly<Record<EndpointName, Omit<OpenApiOperation, 'tags'>>> = {
   'PlansController.execute': {
     summary: 'Execute a plan',
-    description: 'Takes no body. It commits once, and a repeat gets the same execution.',
+    description:
+      'Takes no body. It commits once, and a repeat gets the same execution. For a public route, that is without its result.',
     responses: responsesOf('What the plan did', schemas.execution),
   },
   'PlansController.awaiting': {
@@ -110,7 +111,7 @@ export function endpointOperation({ handler, path }: Route): OpenApiOperation {
 }
 
 /** The `/plan` operation for a route: it takes the same request, and answers with a plan. */
-export function previewOperation(route: OpenApiOperation): OpenApiOperation {
+export function previewOperation(route: OpenApiOperation, { anonymous }: Route): OpenApiOperation {
   const { operationId, summary, description, parameters = [], responses, callbacks: _none, ...same } = route;
   const headers = parameters.flatMap((own) =>
     'in' in own && own.in === 'header' ? own.name.toLowerCase() : [],
@@ -120,7 +121,9 @@ export function previewOperation(route: OpenApiOperation): OpenApiOperation {
     .map(([status, own]) => [status, withProblemContent(own)] as const);
   const intro = 'Says what the request would do, and does none of it.';
   const planned = 'A plan. If the request would be refused, it is `blocked` and `validation` says why.';
-  const addedHeaders = PREVIEW_HEADERS.filter(({ name }) => !headers.includes(name.toLowerCase()));
+  const addedHeaders = PREVIEW_HEADERS.filter(
+    ({ name }) => !anonymous && !headers.includes(name.toLowerCase()),
+  );
   return {
     ...same,
     ...(operationId && { operationId: `${operationId}_plan` }),

@@ -34,17 +34,25 @@ export function withPlans(
   };
 
   const accepted: Security = [];
+  let hasPublicRoutes = false;
   for (const route of routes.filter(({ role }) => role === 'plannable')) {
     const operation = operationOf(document, route);
     if (!operation || describesOtherVersion(operation, route, routes)) continue;
-    add(`${route.path.replace(/\/$/, '')}/plan`, route.method, previewOperation(operation));
-    accepted.push(...(operation.security ?? document.security ?? []));
+    add(`${route.path.replace(/\/$/, '')}/plan`, route.method, previewOperation(operation, route));
+    if (route.anonymous) hasPublicRoutes = true;
+    else accepted.push(...(operation.security ?? document.security ?? []));
   }
 
   const distinct = [...new Map(accepted.map((one) => [JSON.stringify(one), one])).values()];
   const security = options.security ?? (distinct.length > 0 ? distinct : undefined);
-  for (const route of endpoints)
-    add(route.path, route.method, { ...endpointOperation(route), ...(security && { security }) });
+  const required = security ?? document.security ?? [];
+  // An empty requirement is OpenAPI's way to say that credentials are optional.
+  const optional =
+    required.length > 0 ? [...required.filter((one) => Object.keys(one).length > 0), {}] : security;
+  for (const route of endpoints) {
+    const own = hasPublicRoutes && route.anonymous ? optional : security;
+    add(route.path, route.method, { ...endpointOperation(route), ...(own && { security: own }) });
+  }
 
   const added = forOpenApiVersion(document.openapi, deepCopy(components));
   const schemas = { ...document.components?.schemas, ...added };

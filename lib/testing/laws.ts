@@ -1,3 +1,4 @@
+import { withheld } from '../lifecycle/anonymous.js';
 import type { EffectSet } from '../plan/capture.js';
 import type { Mismatch } from '../plan/compare/compare.js';
 import type { Execution, Plan } from '../plan/plan.js';
@@ -123,29 +124,32 @@ export const LAWS = {
     const change = firstChange(repeat!, testCase.viewOf, { sequences: true });
     if (change) return `On the second execute, ${change}.`;
     const { result } = repeat!;
-    const expected = JSON.stringify({ ...(first.result.body as Execution), replayed: true });
+    const execution = first.result.body as Execution;
+    const reply = testCase.isPublic ? withheld(execution.result) : execution.result;
+    const expected = JSON.stringify({ ...execution, result: reply, replayed: true });
     // A plan may delete the caller who made it, who is then refused.
     if (JSON.stringify(result.body) === expected || [401, 403].includes(result.status)) return undefined;
     return `The second execute did not replay the first, and gave ${responseText(result)}.`;
   },
 
-  /** Another caller can neither read nor execute the plan. */
+  /** Another caller can neither read nor execute the plan. Of a public route's plan, only the manifest is kept from them. */
   async otherCallerIsRefused(testCase) {
     const { client, options } = testCase;
     const other = options.otherCaller;
     if (other === undefined || !(await testCase.preview()).inputs) return undefined;
     const plan = (await testCase.previewAgain()).plan!;
+    const manifest = { 'read the manifest of': () => client.read(plan, plan.links!.manifest, other) };
     const attempts = {
       read: () => client.read(plan, plan.links!.self, other),
-      'read the manifest of': () => client.read(plan, plan.links!.manifest, other),
+      ...manifest,
       execute: () => client.execute(plan, other),
       revoke: () => client.revoke(plan, other),
     };
-    for (const [verb, send] of Object.entries(attempts)) {
+    for (const [verb, send] of Object.entries(testCase.isPublic ? manifest : attempts)) {
       const step = await testCase.step(send);
       if (step.result.status < 400)
         return `Another caller could ${verb} the plan. Check that the module's caller option tells the two apart, and that its canApprove does not allow otherCaller.`;
-      if (step.result.status === 401) {
+      if (step.result.status === 401 && !testCase.isPublic) {
         throw new Error(
           'The app answered otherCaller with 401, which proves nothing. Give the credentials of a second user who can sign in.',
         );

@@ -84,6 +84,11 @@ export class TestCase {
     return this.operation?.viewOf ?? tableViews(this.app.services.app.dataSource, {});
   }
 
+  /** Whether the operation is `anonymous`. It is known once the case has been previewed. */
+  get isPublic(): boolean {
+    return this.operation?.options.anonymous === true;
+  }
+
   preview(): Promise<Previewed> {
     return (this.#preview ??= this.#makePlan(this.arranged, this.options.watchesMemory));
   }

@@ -89,6 +89,16 @@ it.each([
     routes([Plannable({ authorize: () => true, direct: true })]),
     /no caller to authorize.*Remove direct: true/,
   ],
+  [
+    'an anonymous that is no boolean',
+    routes([Post(), Plannable({ anonymous: 'false' as never })]),
+    /true or false/,
+  ],
+  [
+    'an anonymous method that is no route',
+    routes([Plannable({ anonymous: true })]),
+    /anonymous is for a public route/,
+  ],
   ['a streaming route', routes([Sse('events'), Plannable()]), /streams.*Remove @Plannable/],
 ])('refuses to start with %s, and says what to do', async (_name, setup, message) => {
   await expect(start(setup)).rejects.toThrow(message);

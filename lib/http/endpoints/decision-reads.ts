@@ -6,8 +6,9 @@ import { findOpenDecision } from '../../lifecycle/decisions/decisions.js';
 import { refusal } from '../../plan/problem.js';
 import { inContext, outsideScope, type Context } from '../../scope/context.js';
 import { ReadRecorder } from '../../scope/read-recorder.js';
-import { knownCaller, type HttpRuntime } from '../http-runtime.js';
+import type { HttpRuntime } from '../http-runtime.js';
 import { rawRequest, rawResponse, type PlatformRequest, type PlatformResponse } from '../platform.js';
+import { knownCaller } from '../request-caller.js';
 import { sendFailure } from '../responses.js';
 
 /** The async context in which each request for a plan or a decision entered the app. */

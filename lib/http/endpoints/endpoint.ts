@@ -1,7 +1,7 @@
 import { Inject } from '@nestjs/common';
-import { identifyCaller } from '../../lifecycle/caller.js';
 import { HTTP_RUNTIME, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
 import { rawResponse, type PlatformRequest, type PlatformResponse } from '../platform.js';
+import { requireCaller } from '../request-caller.js';
 import { sendFailure, sendJson } from '../responses.js';
 import { Undocumented } from './undocumented.js';
 
@@ -13,6 +13,10 @@ import { Undocumented } from './undocumented.js';
 export class Endpoint {
   constructor(@Inject(HTTP_RUNTIME) protected readonly holder: HttpRuntimeHolder) {}
 
+  protected async callerOf(request: PlatformRequest): Promise<string> {
+    return String(await requireCaller(this.holder.http!, request));
+  }
+
   protected async answer(
     request: PlatformRequest,
     response: PlatformResponse,
@@ -20,7 +24,7 @@ export class Endpoint {
   ): Promise<void> {
     const http = this.holder.http!;
     try {
-      const body = await work(http, identifyCaller(await http.callerOf(request)));
+      const body = await work(http, await this.callerOf(request));
       if (!rawResponse(response).headersSent)
         sendJson(rawResponse(response), 200, body, response.getHeaders());
     } catch (error) {

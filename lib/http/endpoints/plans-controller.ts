@@ -1,6 +1,6 @@
 import { Controller, Delete, Get, Post, Req, Res, UseGuards, VERSION_NEUTRAL } from '@nestjs/common';
+import { ANONYMOUS } from '../../lifecycle/anonymous.js';
 import { approve, awaitingApproval, type CanApprove } from '../../lifecycle/approval/approval.js';
-import { identifyCaller } from '../../lifecycle/caller.js';
 import { execute } from '../../lifecycle/execute/execute.js';
 import type { Services } from '../../lifecycle/services.js';
 import {
@@ -16,6 +16,7 @@ import { itemsOf, pageLink, parseCursor, truncateGroup } from '../../plan/paging
 import type { Plan, PlanListing } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
+import { NEEDS_NO_GUARDS } from '../guard-exemptions.js';
 import type { HttpRuntime } from '../http-runtime.js';
 import {
   announcesBody,
@@ -38,6 +39,7 @@ import { waitingPage } from '../review/waiting-page.js';
 import { withDefaultPath } from './cookies.js';
 import { Endpoint } from './endpoint.js';
 import { withLinksFor } from './links.js';
+import { admitHolder, isHolder, isOpenToHolders, OpenToHolders } from './plan-holders.js';
 import { PlansGuard } from './plans-guard.js';
 import { assertSameOrigin } from './same-origin.js';
 
@@ -53,6 +55,7 @@ type Found = Readonly<{ services: Services; stored: StoredPlan; caller: string }
 @UseGuards(PlansGuard)
 export class PlansController extends Endpoint {
   @Post(':planId/execute')
+  @OpenToHolders
   execute(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.answer(request, response, async (http, caller) => {
       rejectBody(request);
@@ -85,16 +88,19 @@ export class PlansController extends Endpoint {
 
   /** The same as `DELETE`, for a form, which cannot send one. */
   @Post(':planId/reject')
+  @OpenToHolders
   reject(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.#decide(request, response, revoke);
   }
 
   @Get(':planId')
+  @OpenToHolders
   get(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.#withPlan(request, response, ({ stored }) => currentPlan(stored), review);
   }
 
   @Delete(':planId')
+  @OpenToHolders
   revoke(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.#withPlan(request, response, ({ services, stored, caller }) =>
       revoke(services, stored, caller),
@@ -102,11 +108,13 @@ export class PlansController extends Endpoint {
   }
 
   @Get(':planId/changes')
+  @OpenToHolders
   changes(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.#groups(request, response, (_database, stored) => listChanges(stored), pageOfChanges);
   }
 
   @Get(':planId/effects')
+  @OpenToHolders
   effects(@Req() request: Request, @Res() response: PlatformResponse): Promise<void> {
     return this.#groups(request, response, listEffects, pageOfEffects);
   }
@@ -116,6 +124,15 @@ export class PlansController extends Endpoint {
     return this.#withPlan(request, response, ({ services, stored }) =>
       manifestOf(services.database, stored, cursorOf(request)),
     );
+  }
+
+  async [NEEDS_NO_GUARDS](request: Request, handler: object): Promise<boolean> {
+    const { hasPublicRoutes, services } = this.holder.http!;
+    return hasPublicRoutes && isOpenToHolders(handler) && admitHolder(services.database, request);
+  }
+
+  protected override async callerOf(request: PlatformRequest): Promise<string> {
+    return isHolder(request) ? ANONYMOUS : super.callerOf(request);
   }
 
   #decide(request: Request, response: PlatformResponse, decide: typeof approve): Promise<void> {
@@ -150,9 +167,9 @@ export class PlansController extends Endpoint {
   ): Promise<void> {
     let found: Found;
     const work = async ({ services, canApprove }: HttpRuntime, caller: string): Promise<Body> => {
-      const stored = await findPlan(services.database, request.params.planId, caller, (plan, proposer) =>
-        canApprove(request, plan, proposer),
-      );
+      const mayApprove: CanApprove = (plan, proposer) =>
+        caller !== ANONYMOUS && canApprove(request, plan, proposer);
+      const stored = await findPlan(services.database, request.params.planId, caller, mayApprove);
       found = { services, stored, caller };
       return use(found);
     };
@@ -169,7 +186,7 @@ export class PlansController extends Endpoint {
     if (!show || !wantsPage(request)) return this.answer(request, response, work);
     const http = this.holder.http!;
     try {
-      const body = await work(http, identifyCaller(await http.callerOf(request)));
+      const body = await work(http, await this.callerOf(request));
       sendToBrowser(response, await show(body));
     } catch (error) {
       if (error instanceof PlanError) sendToBrowser(response, refusalPage(error.problem), error.status);

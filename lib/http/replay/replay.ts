@@ -1,15 +1,18 @@
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { ExecutionContext } from '@nestjs/common';
-import { identifyCaller, type CallerId } from '../../lifecycle/caller.js';
+import { ANONYMOUS } from '../../lifecycle/anonymous.js';
+import type { CallerId } from '../../lifecycle/caller.js';
 import type { HandlerAnswer, HeldRequest, Operation } from '../../lifecycle/operation.js';
 import { requestIssues, thrownBody } from '../../lifecycle/request-issues.js';
 import type { Services } from '../../lifecycle/services.js';
 import type { OperationInput } from '../../plan/isolation.js';
 import type { Reply } from '../../plan/plan.js';
+import type { QuotaOwner } from '../../plan/quota.js';
 import { inContext } from '../../scope/context.js';
 import type { Scope } from '../../scope/scope.js';
 import { waitAtMost } from '../../scope/wait-at-most.js';
+import { clientAddress } from '../client-address.js';
 import {
   inputOf,
   rawRequest,
@@ -18,6 +21,7 @@ import {
   responseOf,
   type PlatformRequest,
 } from '../platform.js';
+import { requireCaller, type CallerOption } from '../request-caller.js';
 import { PassedThrough, toReply, type RawResponse } from '../responses.js';
 import { notPlannable } from '../routes.js';
 import { BufferedResponse } from './buffered-response.js';
@@ -32,12 +36,11 @@ import { replayHeaders, type RequestHead } from './stored-request.js';
 /** How long middleware gets to send an answer on, as when it saves a session first. */
 const MIDDLEWARE_WAIT = 10_000;
 
-export interface ReplayOptions {
+export interface ReplayOptions extends CallerOption {
   readonly services: Pick<Services, 'limits'>;
   readonly loopback: Loopback;
   /** The headers that are stored with a plan. */
   readonly storedHeaders: readonly string[];
-  readonly callerOf: (request: unknown) => unknown;
   readonly operationAt: (context: ExecutionContext) => Operation | undefined;
   /** The request-scoped providers and async stores that belong to a request. */
   readonly stateOf: (request: object) => unknown[];
@@ -111,6 +114,7 @@ class HeldHttpRequest implements HeldRequest {
   operation!: Operation;
   caller!: string;
   callerId!: CallerId;
+  countedAs!: QuotaOwner;
   readonly request: PlatformRequest;
   /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
   readonly headers: OutgoingHttpHeaders;
@@ -141,8 +145,10 @@ class HeldHttpRequest implements HeldRequest {
     const operation = this.options.operationAt(this.arrival.context);
     if (!operation) throw notPlannable();
     this.operation = operation;
-    this.callerId = (await this.options.callerOf(this.request)) as CallerId;
-    this.caller = identifyCaller(this.callerId);
+    const { anonymous } = operation.options;
+    this.callerId = anonymous ? ANONYMOUS : await requireCaller(this.options, this.request, operation);
+    this.caller = String(this.callerId);
+    this.countedAs = anonymous ? { address: clientAddress(this.request.ip) } : this.caller;
   }
 
   /** An execution may run the handler several times, each on the request as the guards left it. */

@@ -1,14 +1,16 @@
 import type { ServerResponse } from 'node:http';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import type { ApplicationConfig } from '@nestjs/core';
-import { catchError, from, mergeMap, Observable } from 'rxjs';
+import { catchError, from, mergeMap, Observable, of } from 'rxjs';
+import { ANONYMOUS } from '../../lifecycle/anonymous.js';
 import { checkDirectRequest } from '../../lifecycle/direct-calls.js';
 import type { Scope } from '../../scope/scope.js';
 import { serveDecisionRead } from '../endpoints/decision-reads.js';
 import { Endpoint } from '../endpoints/endpoint.js';
 import { asHttpException } from '../escaped-refusals.js';
-import { knownCaller, type HttpRuntime, type HttpRuntimeHolder } from '../http-runtime.js';
+import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
 import { headerOf, inputOf, rawRequest, rawResponse, requestOf, responseOf } from '../platform.js';
+import { knownCaller } from '../request-caller.js';
 import { PendingReplay } from './pending-replay.js';
 import { isolateSession } from './session.js';
 
@@ -58,7 +60,8 @@ function serveDirectly(
 
   const operation = http.restrictsDirectCalls ? http.operationAt(context) : undefined;
   if (!operation) return serve();
-  return from(knownCaller(http, request)).pipe(
+  const identified = operation.options.anonymous ? of(ANONYMOUS) : from(knownCaller(http, request));
+  return identified.pipe(
     mergeMap((caller) =>
       checkDirectRequest(http.services.policy, operation, { request, caller, input: inputOf(request) }),
     ),

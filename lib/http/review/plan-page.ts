@@ -1,3 +1,4 @@
+import { ANONYMOUS } from '../../lifecycle/anonymous.js';
 import { currentPlan } from '../../lifecycle/stored-plans/status.js';
 import type { Plan, PlanStatus } from '../../plan/plan.js';
 import type { StoredPlan } from '../../postgres/index.js';
@@ -26,6 +27,8 @@ export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: s
   const { status, approval, summary, expires_at } = plan;
   const [label, tone] = status === 'ready' && approval.approved_by ? ['Approved', 'good'] : STATUS[status];
   const isOpen = status === 'ready' || status === 'awaiting_approval';
+  // The page of a public route's plan is shown with no guard, so its viewer may be an approver.
+  const isPublic = stored.caller === ANONYMOUS;
   const points = highlights(plan);
   return {
     title: `${label}: ${summary}`,
@@ -33,7 +36,7 @@ export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: s
         <span class="tag ${tone}" role="status">${label}</span>
         <h1>${summary}</h1>
         <p class="muted">
-          Proposed by user <bdi>${stored.caller}</bdi>.
+          ${isPublic ? 'Proposed through a public route.' : html`Proposed by user <bdi>${stored.caller}</bdi>.`}
           ${isOpen && html`Expires in ${timeLeft(expires_at!)}, at ${timeElement(expires_at!)}.`}
         </p>
         ${approval.approved_by && html`<p>Approved by user <bdi>${approval.approved_by}</bdi> at ${timeElement(approval.approved_at!)}.</p>`}
@@ -48,7 +51,7 @@ export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: s
       }
       <h2>${status === 'executed' ? 'Everything it did' : 'Everything it would do'}</h2>
       ${groups.length === 0 ? html`<p>It changes nothing and sends nothing.</p>` : groups.map(groupSection)}
-      ${isOpen && approvalForms(plan, viewer === stored.caller)}
+      ${isOpen && approvalForms(plan, viewer === stored.caller && !isPublic)}
       <footer><small>${inWords(plan.operation)} · ${plan.plan_id}</small></footer>`,
   };
 }

@@ -4,6 +4,7 @@ import { FIRST_ITEMS } from '../../plan/paging/pages.js';
 import type { Decision } from '../../plan/plan.js';
 import { refusal, type Conflict, type PlanError } from '../../plan/problem.js';
 import type { Database, StoredDecision } from '../../postgres/index.js';
+import { ANONYMOUS } from '../anonymous.js';
 import { newId } from '../ids.js';
 import { firstRevisions } from '../revisions.js';
 import type { Services } from '../services.js';
@@ -55,7 +56,10 @@ export async function findDecision(
 ): Promise<StoredDecision> {
   const decision = /^dec_[\da-f]{32}$/.test(id) ? await decisions.find(id) : undefined;
   if (decision && (caller ?? decision.caller) === decision.caller) return decision;
-  const repair = 'Open one with POST /decisions, and send its decision_id.';
+  const repair =
+    caller === ANONYMOUS
+      ? "A public route's plan cannot be part of a decision. Send no Decision-Id."
+      : 'Open one with POST /decisions, and send its decision_id.';
   throw refusal('decision_not_found', 'This caller has no such decision.', repair);
 }
 

@@ -5,6 +5,7 @@ import type { Execution } from '../../plan/plan.js';
 import { busy, PlanError, refusal } from '../../plan/problem.js';
 import { AlreadyDecided, isTimeout, isTransient, type StoredPlan } from '../../postgres/index.js';
 import { traced } from '../../scope/tracing.js';
+import { executionFor } from '../anonymous.js';
 import { findOpenDecision } from '../decisions/decisions.js';
 import type { HeldRequest, Operation } from '../operation.js';
 import type { Services } from '../services.js';
@@ -77,7 +78,7 @@ async function attemptUntilDecided(
         await committed.scope.commit();
         const reply = await held.close({ sendAnswer: true });
         held = undefined;
-        return await afterCommit(services, ready, committed, reply);
+        return executionFor(caller, plan, await afterCommit(services, ready, committed, reply));
       } catch (error) {
         if (!(error instanceof AlreadyDecided)) {
           await services.database.outcomes.noteAttempt(id, log.failed(error));
@@ -85,9 +86,11 @@ async function attemptUntilDecided(
         }
       }
       const outcome = earlierOutcome(await findPlan(services.database, id, caller));
-      if (outcome?.execution_id === ready.inDoubt?.executed.execution.execution_id)
-        await ready.inDoubt?.scope.commit();
-      if (outcome) return outcome;
+      if (!outcome) continue;
+      if (outcome.execution_id !== ready.inDoubt?.executed.execution.execution_id) return outcome;
+      // The commit was this request's own, so the result is its to give, even where a repeat would not get it.
+      await ready.inDoubt.scope.commit();
+      return { ...outcome, result: ready.inDoubt.executed.execution.result };
     }
     throw busy('The database was too contended to commit.');
   } finally {

@@ -38,7 +38,7 @@ export function predict(
       // Guesses are counted last, so that those made side by side get no more answers than those made in turn.
       const [, lockout] = await Promise.all([
         result.answer ? transaction.finish() : transaction.rollback(),
-        transaction.settleGuess([held.caller, held.operation.name], isGuess(result)),
+        transaction.settleGuess([held.countedAs, held.operation.name], isGuess(result)),
         result.scope.discard(),
       ]);
       rejectIfLockedOut(lockout);

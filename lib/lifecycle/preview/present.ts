@@ -48,7 +48,8 @@ export function present(
     })),
     isolation: inputs.isolation.class,
     policy_version: policy.version,
-    read_revisions: firstRevisions(inputs),
+    // Like the manifest, these would tell a stranger which rows the handler found.
+    read_revisions: operation.options.anonymous ? [] : firstRevisions(inputs),
     approval: { required: false, reasons: [] },
     links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
   };

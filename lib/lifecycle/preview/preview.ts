@@ -5,6 +5,7 @@ import type { Plan } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import { isTimeout, isTransient, type Database } from '../../postgres/index.js';
 import { traced } from '../../scope/tracing.js';
+import { ANONYMOUS } from '../anonymous.js';
 import { abortDecision, findOpenDecision } from '../decisions/decisions.js';
 import { agedInputs, changedSources } from '../freshness.js';
 import { newId } from '../ids.js';
@@ -48,14 +49,15 @@ async function makePlan(
   meter: MemoryMeter,
 ): Promise<Plan> {
   const { database, events, policy } = services;
-  const { operation, caller } = held;
-  const key = idempotencyKey ? JSON.stringify([caller, idempotencyKey]) : undefined;
+  const { operation, caller, countedAs } = held;
+  // Strangers cannot be told apart, so a key would give one of them another's plan.
+  const key = idempotencyKey && caller !== ANONYMOUS ? JSON.stringify([caller, idempotencyKey]) : undefined;
   const fingerprint = createHash('sha256')
     .update(JSON.stringify([operation.name, request.identity ?? request.input]))
     .digest('base64url');
   const earlier = key && (await planForKey(database, key, fingerprint));
   if (earlier) return earlier;
-  rejectIfLockedOut(database.guesses.knownLockout([caller, operation.name]));
+  rejectIfLockedOut(database.guesses.knownLockout([countedAs, operation.name]));
 
   const decision =
     decisionId === undefined ? undefined : await findOpenDecision(database, decisionId, caller);
@@ -68,7 +70,8 @@ async function makePlan(
   const id = result.issues.some(({ blocks_execution }) => blocks_execution) ? null : newId('plan');
   const plan = present(services, operation, result, id, database.digest(fingerprint));
   const isStored =
-    id !== null && (await database.plans.save(id, { plan, caller, fingerprint }, result.inputs, key));
+    id !== null &&
+    (await database.plans.save(id, { plan, caller, fingerprint }, result.inputs, countedAs, key));
   if (id && !isStored) return (await planForKey(database, key!, fingerprint))!;
   events.emit('plan.previewed', { plan, caller });
   if (plan.approval.required) events.emit('plan.approval_requested', { plan, caller });

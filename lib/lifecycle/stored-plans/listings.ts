@@ -13,6 +13,7 @@ import { Redactor } from '../../plan/redact/redactor.js';
 import { hidesCredential } from '../../plan/redact/values.js';
 import type { Row } from '../../plan/table.js';
 import type { Database, DeliveryState, StoredPlan } from '../../postgres/index.js';
+import { ANONYMOUS } from '../anonymous.js';
 
 /** Deferred effects of an executed plan also say how delivery stands: in all, and for each listed item. */
 export interface DeliveredGroup extends EffectGroup {
@@ -72,12 +73,13 @@ export function hidesNothing(page: StoredPage): boolean {
 
 async function loadPage(
   { plans, digest }: Database,
-  { id, plan }: StoredPlan,
+  { id, plan, caller }: StoredPlan,
   section: Section,
   text: string,
 ): Promise<ChangeGroup | EffectGroup> {
   const cursor = parseCursor(text);
-  if (!cursor) throw invalidCursor();
+  // A public route's plan keeps its unknowns once it is executed.
+  if (!cursor || (caller === ANONYMOUS && cursor.phase === 'executed')) throw invalidCursor();
   const name = pageName(cursor.phase, section, cursor.group, cursor.offset);
   const page = (await plans.page(id, name)) as StoredPage | RedactedPage | undefined;
   const group = page && ('group' in page ? page : redactPage(page, digest)).group;

@@ -1,6 +1,7 @@
 import type { Plan } from '../../plan/plan.js';
 import { problem, refusal, type PlanError } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
+import { withoutSecrets } from '../anonymous.js';
 import type { CanApprove } from '../approval/approval.js';
 import type { Services } from '../services.js';
 
@@ -17,7 +18,8 @@ export async function findPlan(
   canApprove?: CanApprove,
 ): Promise<StoredPlan> {
   const stored = /^plan_[\da-f]{32}$/.test(id) ? await plans.find(id) : undefined;
-  if (stored && (stored.caller === caller || (await mayApprove(stored, canApprove)))) return stored;
+  if (stored && (stored.caller === caller || (await mayApprove(stored, canApprove))))
+    return withoutSecrets(stored);
   throw planNotFound();
 }
 

@@ -25,5 +25,7 @@ export function assertSupportedHandler(type: Type, method: string, options: Plan
     throw new Error(`It is ${kind}, and Planner would skip its guards and pipes. ${REPAIR}`);
   } else if ([type, handler].some((target) => Reflect.hasMetadata(GUARDS_METADATA, target))) {
     throw new Error(`It has guards and is not an HTTP route, so Planner would skip them. ${REPAIR}`);
+  } else if (options.anonymous) {
+    throw new Error("anonymous is for a public route. Remove it: Planner is told a method's caller.");
   }
 }

@@ -9,6 +9,7 @@ import {
 import { MetadataScanner, type ApplicationConfig, type ModulesContainer } from '@nestjs/core';
 import { RoutePathFactory } from '@nestjs/core/router/route-path-factory.js';
 import { Endpoint } from '../../http/endpoints/endpoint.js';
+import { isOpenToHolders } from '../../http/endpoints/plan-holders.js';
 import type { Route } from '../../http/routes.js';
 import { plannableMethods } from '../decorators/plannable.js';
 import type { Component } from './components.js';
@@ -67,6 +68,7 @@ export function routeTable(
           handler: `${type!.name}.${name}`,
           role: prototype instanceof Endpoint ? 'library' : appRole,
           streams: Reflect.hasMetadata(SSE_METADATA, handler),
+          anonymous: plannableMethods.of(prototype).get(name)?.anonymous ?? isOpenToHolders(handler),
         }));
       });
   });

@@ -28,10 +28,12 @@ export function holdCall(operations: Operations, name: string, args: Json, calle
     return { reply: { status: 200, headers: {}, body }, issues: [], failure: undefined };
   };
   const input = { params: {}, query: {}, body: undefined, args: decode(args) as unknown[] };
+  const caller = identifyCaller(callerId);
   return {
     operation,
     callerId,
-    caller: identifyCaller(callerId),
+    caller,
+    countedAs: caller,
     input,
     run: (scope) => scope.enter(call).catch((failure: unknown) => answerOfFailure(failure, input.args)),
     reset: () => {},

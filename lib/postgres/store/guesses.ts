@@ -1,4 +1,5 @@
 import { GUESS_WINDOW, MAX_GUESSES } from '../../plan/limits.js';
+import type { QuotaOwner } from '../../plan/quota.js';
 import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import type { Keyring } from './keyring.js';
@@ -16,8 +17,8 @@ const LOCKED_UNTIL = `
   SELECT min(expiry) FROM plannable.guess g, LATERAL (${unexpired('$2')}) recent
   WHERE key = $1 HAVING count(*) >= ${MAX_GUESSES}`;
 
-/** Guesses are counted for each caller and operation. */
-export type Guesser = readonly [caller: string, operation: string];
+/** Guesses are counted for each operation and caller, or address. */
+export type Guesser = readonly [who: QuotaOwner, operation: string];
 
 /**
  * Limits guessing through previews. A preview that is refused, say for a wrong password, cannot write the app's own

@@ -2,6 +2,7 @@ import type { Capture } from '../../plan/capture.js';
 import { paced } from '../../plan/pacing.js';
 import { withoutPages } from '../../plan/paging/pages.js';
 import type { Approval, Plan } from '../../plan/plan.js';
+import type { QuotaOwner } from '../../plan/quota.js';
 import type { Row } from '../../plan/table.js';
 import { WITHOUT_FSYNC, type ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
@@ -48,7 +49,13 @@ export class Plans {
   ) {}
 
   /** Returns false, and stores nothing, if another plan has the idempotency key. Throws if over the quota. */
-  async save(id: string, record: PlanRecord, inputs: ExecutionInputs, key?: string): Promise<boolean> {
+  async save(
+    id: string,
+    record: PlanRecord,
+    inputs: ExecutionInputs,
+    countedAs: QuotaOwner,
+    key?: string,
+  ): Promise<boolean> {
     const rest = withoutPages(inputs.capture);
     const { operation, expires_at, approval } = record.plan;
     const sealedRecord = this.keyring.seal(`${id}/record`, record);
@@ -60,7 +67,7 @@ export class Plans {
       sealedRecord.length + sealedInputs.length,
     );
     try {
-      const charge = { planId: id, caller: record.caller, bytes, expiresAt: expires_at! };
+      const charge = { planId: id, countedAs, bytes, expiresAt: expires_at! };
       await this.quotas.spend(charge, async (connection) => {
         const isPaged = pages.length > 0;
         if (isPaged) connection.defer('BEGIN');

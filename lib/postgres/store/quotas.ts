@@ -1,5 +1,5 @@
 import type { PlanError } from '../../plan/problem.js';
-import { quotaExceeded, type Quota } from '../../plan/quota.js';
+import { quotaExceeded, type Quota, type QuotaOwner } from '../../plan/quota.js';
 import { WITHOUT_FSYNC, type ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import { sqlState } from '../wire/errors.js';
@@ -12,7 +12,7 @@ export interface QuotaOptions extends Quota {
 }
 
 /** What one plan takes of its caller's quota. */
-type Charge = Readonly<{ planId: string; caller: string; bytes: number; expiresAt: string }>;
+type Charge = Readonly<{ planId: string; countedAs: QuotaOwner; bytes: number; expiresAt: string }>;
 
 const BEGIN = 'BEGIN ISOLATION LEVEL READ COMMITTED';
 const NOT_NULL_VIOLATION = '23502';
@@ -93,8 +93,8 @@ export class Quotas {
    * does not fit. `store` may be called again, after a call whose statements did not run.
    */
   async spend(charge: Charge, store: (connection: Connection) => Promise<unknown>): Promise<void> {
-    const { planId, caller, bytes, expiresAt } = charge;
-    const owner = this.keyring.digest(JSON.stringify(['quota', caller]));
+    const { planId, countedAs, bytes, expiresAt } = charge;
+    const owner = this.keyring.digest(JSON.stringify(['quota', countedAs]));
     const amounts = [this.options.plans, this.options.bytes].map(String);
     for (;;) {
       if (this.#recentRefusals.has(owner)) throw this.#recentRefusals.get(owner)!;
