@@ -12,6 +12,7 @@ import { GroupsModule } from './groups/groups.module.js';
 import { ProjectsModule } from './projects/projects.module.js';
 import { RiskModule } from './risk/risk.module.js';
 import { Settings } from './settings.js';
+import { SignUpModule } from './sign-up/sign-up.module.js';
 import { TeamsModule } from './teams/teams.module.js';
 
 @Module({
@@ -31,6 +32,7 @@ import { TeamsModule } from './teams/teams.module.js';
     GroupsModule,
     ProjectsModule,
     RiskModule,
+    SignUpModule,
     TeamsModule,
   ],
   providers: [

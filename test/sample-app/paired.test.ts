@@ -5,6 +5,7 @@ import { MemberFilterDto } from '../../sample-app/groups/member-filter.dto.js';
 import { Membership } from '../../sample-app/groups/membership.entity.js';
 import { ChangeRetentionDto } from '../../sample-app/projects/change-retention.dto.js';
 import { GrantRoleDto } from '../../sample-app/projects/grant-role.dto.js';
+import { SignUpDto } from '../../sample-app/sign-up/sign-up.dto.js';
 import { StoredObject } from '../../sample-app/storage/stored-object.entity.js';
 import { BuySeatsDto } from '../../sample-app/teams/buy-seats.dto.js';
 import { ChangeQuotaDto } from '../../sample-app/teams/change-quota.dto.js';
@@ -81,6 +82,16 @@ it('changes the quota as planned', async () => {
   await verifyOperation({
     app: workspace.app,
     request: () => change.map((body) => ({ method: 'PATCH', path: '/v1/teams/1/quota', body, headers })),
+    otherCaller,
+    ...runs,
+  });
+});
+
+it('signs a stranger up as planned', async () => {
+  const applicant = arbitraryFor(SignUpDto, { validity: 'mixed' });
+  await verifyOperation({
+    app: workspace.app,
+    request: () => applicant.map((body) => ({ method: 'POST', path: '/v1/sign-up', body })),
     otherCaller,
     ...runs,
   });
