@@ -27,7 +27,7 @@ export type PlanRequest = Readonly<{ url: string } | { refusal: PlanError }>;
 
 /** Recognises requests for a plan. Its constructor refuses routes that would make one ambiguous. */
 export class PlanRoutes {
-  readonly #routes: readonly (Route & Readonly<{ matches: MatchFunction<object> }>)[];
+  readonly #routes: (Route & Readonly<{ matches: MatchFunction<object> }>)[];
 
   constructor(
     routes: readonly Route[],
@@ -37,6 +37,12 @@ export class PlanRoutes {
     for (const route of routes.filter(({ role }) => role === 'plannable')) assertPlannable(route, routes);
     for (const route of routes.filter(({ role }) => role === 'library')) assertUnshadowed(route, routes);
     this.#routes = routes.map((route) => ({ ...route, matches: matcherOf(route) }));
+  }
+
+  /** For a plannable endpoint that no controller declares, such as GraphQL's. */
+  add(route: Route): void {
+    assertPlannable(route, this.#routes);
+    this.#routes.push({ ...route, matches: matcherOf(route) });
   }
 
   isPlanEndpoint(method: string, url: string): boolean {

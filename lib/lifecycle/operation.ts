@@ -33,12 +33,20 @@ export interface Operation {
   readonly handler: string;
   readonly options: PlannableOptions;
   readonly viewOf: ViewOf;
+  /** In one that `combine` has made of several. */
+  readonly steps?: readonly Step[];
+}
+
+/** One call of an operation. */
+export interface Step {
+  readonly operation: Operation;
+  readonly input: OperationInput;
 }
 
 /** How a handler ended. */
 export interface HandlerAnswer {
   readonly reply: Reply;
-  /** What was wrong with the request, when the status is 4xx. */
+  /** What was wrong with the request. A 5xx has these only where the app tells its client why, as GraphQL does. */
   readonly issues: readonly IssueInput[];
   /** What to throw to pass a failure on to the caller as it is. */
   readonly failure: unknown;
@@ -54,6 +62,8 @@ export interface HeldRequest {
   readonly input: OperationInput;
   /** The platform's request. A provider's method has none. */
   readonly request?: object;
+  /** It cannot be reset, so another try needs the request held anew. */
+  readonly runsOnce?: boolean;
   run(scope: Scope): Promise<HandlerAnswer>;
   /** Undoes what a run did to the request, before another try. */
   reset(): void;
@@ -66,5 +76,9 @@ export interface HeldRequest {
 
 /** Whether an answer refuses the caller and not the request. It is then passed on as it is, in place of a plan. */
 export function deniesAccess({ status }: Reply): boolean {
+  return isDenial(status);
+}
+
+export function isDenial(status: number): boolean {
   return status === 401 || status === 403 || status === 429;
 }

@@ -7,6 +7,7 @@ import {
   type ResolvedIsolation,
 } from '../plan/isolation.js';
 import type { CallerId } from './caller.js';
+import { stepsOf } from './combined-operation.js';
 import type { HeldRequest, Operation } from './operation.js';
 
 export interface Policy {
@@ -21,18 +22,19 @@ export const DEFAULT_POLICY: Policy = { version: '1' };
 export const ISOLATION_FORMS =
   "'serializable', 'snapshot', { class: 'bounded-staleness', maxAge } or { class: 'coordinated', locks: (input) => [...] }";
 
-/** The strictest of the operation, the policy and the decision. */
+/** The strictest of each step's operation, the policy and the decision. */
 export function isolationFor(
   policy: Policy,
-  { operation, callerId, input }: HeldRequest,
+  held: HeldRequest,
   decision?: ResolvedIsolation,
 ): ResolvedIsolation {
-  const own = operation.options.isolation ?? 'serializable';
-  const asked = [own, requiredIsolation(policy, operation, callerId)];
-  return strictest([
-    ...asked.flatMap((isolation) => (isolation ? resolveIsolation(isolation, input) : [])),
-    ...(decision ? [decision] : []),
-  ]);
+  const asked = stepsOf(held).flatMap(({ operation, input }) =>
+    [
+      operation.options.isolation ?? 'serializable',
+      requiredIsolation(policy, operation, held.callerId),
+    ].flatMap((isolation) => (isolation ? resolveIsolation(isolation, input) : [])),
+  );
+  return strictest([...asked, ...(decision ? [decision] : [])]);
 }
 
 /** Whether plans of this operation take named locks. A direct call takes none, so by default it is then refused. */

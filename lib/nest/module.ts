@@ -7,6 +7,7 @@ import {
   type DynamicModule,
   type FactoryProvider,
   type ModuleMetadata,
+  type NestModule,
   type Type,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
@@ -15,6 +16,7 @@ import { DecisionsController as Decisions } from '../http/endpoints/decisions-co
 import { PlansController as Plans } from '../http/endpoints/plans-controller.js';
 import { HTTP_RUNTIME } from '../http/http-runtime.js';
 import { interceptAtHandler } from '../http/replay/handler-interceptor.js';
+import { planGraphqlEndpoints } from './discovery/graphql-endpoints.js';
 import { plannableHandlers } from './discovery/route-table.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
 import { DeadLetters } from './providers/dead-letters.js';
@@ -45,13 +47,24 @@ export interface PlannableModuleAsyncOptions<Request = AuthenticatedRequest> {
 
 /** Import it once, in the root module. `PlanContext` and `Planner` can then be injected anywhere. */
 @Module({})
-export class PlannableModule {
+export class PlannableModule implements NestModule {
   // The interceptors are added in the constructor because Nest reads a route's before any start-up hook runs.
-  constructor(@Inject(ModulesContainer) modules: ModulesContainer) {
+  constructor(
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    @Inject(Runtime) private readonly runtime: Runtime,
+  ) {
     for (const { controllers } of modules.values()) {
       for (const { metatype } of controllers.values())
         plannableHandlers(metatype as Type).forEach(interceptAtHandler);
     }
+  }
+
+  /** Nest calls this when every provider has been made, and before any start-up hook. */
+  configure(): void {
+    planGraphqlEndpoints(this.modules, async () => {
+      const { operations } = await this.runtime.start();
+      return { operations: operations.all, routes: this.runtime.http!.routes };
+    });
   }
 
   static forRoot<Request = AuthenticatedRequest>(options: PlannableModuleOptions<Request>): DynamicModule {

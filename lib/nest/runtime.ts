@@ -13,7 +13,7 @@ import type { DataSource } from 'typeorm';
 import { installAdapters } from '../adapters/install.js';
 import { assertPostgres, poolSizeOf } from '../adapters/typeorm/data-source.js';
 import { previewMiddleware } from '../http/endpoints/preview-middleware.js';
-import { honourGuardExemptions } from '../http/guard-exemptions.js';
+import { honourGuardHooks } from '../http/guard-hooks.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http/http-runtime.js';
 import { hasLiteralRoute, watchSubApps } from '../http/platform-routes.js';
 import { onHttpAdapter, useMiddleware } from '../http/platform-setup.js';
@@ -34,7 +34,7 @@ import { appObjects } from './discovery/app-objects.js';
 import { componentsOf, type Component } from './discovery/components.js';
 import { forbidDirectCalls } from './discovery/direct-methods.js';
 import { resolveGuards } from './discovery/guards.js';
-import { Operations } from './discovery/operations.js';
+import { isServed, Operations } from './discovery/operations.js';
 import { routeTable } from './discovery/route-table.js';
 import { storagesOf } from './effects/call-context.js';
 import { findEffectTargets } from './effects/effect-targets.js';
@@ -133,14 +133,14 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
     const versioning = this.config.getVersioning();
     const versionHeader = versioning?.type === VersioningType.HEADER ? [versioning.header] : [];
     const unapprovable = operations.all.find(
-      ({ isRoute, options }) => isRoute && options.approval && !canApprove,
+      (operation) => isServed(operation) && operation.options.approval && !canApprove,
     );
     if (unapprovable)
       throw new Error(
         `${unapprovable.handler} can need approval, and nobody could give it. Add canApprove: (request) => ... to PlannableModule's options.`,
       );
     const hasPublicRoutes = operations.all.some(({ options }) => options.anonymous);
-    if (hasPublicRoutes) honourGuardExemptions();
+    if (hasPublicRoutes) honourGuardHooks();
     keepFieldErrors();
     return {
       services,

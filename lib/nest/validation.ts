@@ -1,3 +1,4 @@
+import { NAME_SEPARATOR } from '../lifecycle/combined-operation.js';
 import type { PlannableOptions } from '../lifecycle/operation.js';
 import { ISOLATION_FORMS } from '../lifecycle/policy.js';
 import { DEFAULT_RETENTION } from '../lifecycle/stored-plans/sweeper.js';
@@ -105,6 +106,10 @@ export function validateOperationOptions(options: PlannableOptions): void {
   for (const name of VISIBILITY_LISTS) assertList(name, options[name]);
   if (options.anonymous !== undefined && typeof options.anonymous !== 'boolean')
     throw new Error('anonymous must be true or false.');
+  if (options.operation?.includes(NAME_SEPARATOR))
+    throw new Error(
+      `operation cannot contain "${NAME_SEPARATOR}", which joins the names in a plan of several.`,
+    );
   if (options.isolation !== undefined && !isIsolation(options.isolation))
     throw new Error(`isolation must be ${ISOLATION_FORMS}.`);
   if (options.authorize !== undefined && typeof options.authorize !== 'function')

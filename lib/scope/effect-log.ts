@@ -30,6 +30,11 @@ export class EffectLog {
     return [...this.#sets.values()];
   }
 
+  /** How many there are, apart from the derived ones, which call nothing. */
+  get count(): number {
+    return this.sets.reduce((sum, { kind, items }) => sum + (kind === 'derived' ? 0 : items.length), 0);
+  }
+
   derive(type: string, detail: Json, cause: string | null): void {
     this.add({ type, kind: 'derived', cause, irreversible: false }, itemOf(null, detail));
   }

@@ -40,6 +40,9 @@ export interface ScopeMode {
   readonly format: number;
 }
 
+/** Where one step began, in a run of several: its operation's name, and how much the run had done by then. */
+export type StepStart = Readonly<{ name: string; writes: number; rows: number; effects: number }>;
+
 /** One run of a handler. Code in its async context has its statements and effects captured. */
 export class Scope {
   readonly findings: Findings;
@@ -56,6 +59,9 @@ export class Scope {
   readonly pendingWork: PendingWork;
   /** The statuses of the `block()` calls that a direct call would have reached with a write committed. */
   readonly blocksAfterWriting: number[] = [];
+  readonly steps: StepStart[] = [];
+  /** The first step that failed. What the steps before it wrote is no attempt that the app has counted. */
+  refusedAt: StepStart | undefined;
   readonly #inFlight = new Set<Promise<unknown>>();
   /** Resolves when it is known whether the run has committed. */
   readonly #decided: Promise<void>;
@@ -90,9 +96,22 @@ export class Scope {
 
   /** Whether a direct call would have left anything by now: a row, an effect, or what this run was refused. */
   get hasWritten(): boolean {
-    if (this.session.committedRows > 0 || this.findings.refusal) return true;
-    if (this.effects.sets.some(({ kind }) => kind !== 'derived')) return true;
+    const { rows = 0, effects = 0 } = this.refusedAt ?? {};
+    if (this.session.committedRows > rows || this.effects.count > effects || this.findings.refusal)
+      return true;
     return [...this.changeChecks].some((hasChanged) => hasChanged());
+  }
+
+  beginStep(name: string): StepStart {
+    const { transaction, session, effects } = this;
+    const start = {
+      name,
+      writes: transaction.writeCount,
+      rows: session.committedRows,
+      effects: effects.count,
+    };
+    this.steps.push(start);
+    return start;
   }
 
   enter<T>(work: () => T): T {

@@ -1,5 +1,5 @@
 import { Inject, Injectable, Module } from '@nestjs/common';
-import { Args, Mutation, Resolver } from '@nestjs/graphql';
+import { Args, Query, Resolver } from '@nestjs/graphql';
 import { SubscribeMessage, WebSocketGateway } from '@nestjs/websockets';
 import { Plannable, Planner } from 'nestjs-plannable';
 import { DataSource } from 'typeorm';
@@ -50,7 +50,7 @@ describe("a provider's method with authorize", () => {
 
 @Resolver()
 class VaultResolver {
-  @Mutation(() => Boolean)
+  @Query(() => Boolean)
   @Plannable()
   empty(@Args('id', { type: () => String }) _id: string) {}
 }

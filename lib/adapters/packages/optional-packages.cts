@@ -4,6 +4,7 @@ type Specifier =
   | 'class-transformer'
   | `class-transformer/${'cjs' | 'esm5' | 'esm2015'}/storage.js`
   | 'class-validator'
+  | 'graphql'
   | 'rxjs/internal/operators/mergeInternals'
   | 'typeorm-transactional/dist/hooks/index.js';
 
@@ -24,6 +25,8 @@ function load(specifier: Specifier): object | undefined {
         return require('class-transformer/esm2015/storage.js') as object;
       case 'class-validator':
         return require('class-validator') as object;
+      case 'graphql':
+        return require('graphql') as object;
       case 'rxjs/internal/operators/mergeInternals':
         return require('rxjs/internal/operators/mergeInternals') as object;
       case 'typeorm-transactional/dist/hooks/index.js':

@@ -16,7 +16,7 @@ import { itemsOf, pageLink, parseCursor, truncateGroup } from '../../plan/paging
 import type { Plan, PlanListing } from '../../plan/plan.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
-import { NEEDS_NO_GUARDS } from '../guard-exemptions.js';
+import { NEEDS_NO_GUARDS } from '../guard-hooks.js';
 import type { HttpRuntime } from '../http-runtime.js';
 import {
   announcesBody,

@@ -1,5 +1,5 @@
 import type { ExecutionContext } from '@nestjs/common';
-import { honourGuardExemptions, PASSED_GUARDS } from '../guard-exemptions.js';
+import { hookGuards } from '../guard-hooks.js';
 
 type RouteHandler = (...args: unknown[]) => unknown;
 
@@ -11,9 +11,8 @@ interface RoutedRequest {
 
 /** Runs a request's interceptors, pipes, handler and exception filters again, but not its middleware and guards. */
 export async function redispatch(context: ExecutionContext): Promise<void> {
-  honourGuardExemptions();
   const request = context.getArgByIndex<RoutedRequest>(0);
-  Object.defineProperty(request, PASSED_GUARDS, { value: true });
+  hookGuards(request, () => Promise.resolve(true));
   const handler = request.routeOptions?.handler ?? request.route!.stack.at(-1)!.handle;
   await handler(...context.getArgs());
 }

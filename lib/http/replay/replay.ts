@@ -71,7 +71,8 @@ export async function replay(
   if (!Buffer.isBuffer(body)) body.onChunk = () => deadline.restart();
   let held: HeldHttpRequest | undefined;
   try {
-    held = hold(await deadline.race(pending.arrival, exchange.response.then(rejectEarlyAnswer)));
+    const answered = exchange.response.then((response) => rejectEarlyAnswer(response, pending));
+    held = hold(await deadline.race(pending.arrival, answered));
     await deadline.race(held.identify());
     return held;
   } catch (error) {
@@ -106,8 +107,9 @@ export async function replayForPreview(
   return held;
 }
 
-function rejectEarlyAnswer(response: RawResponse): never {
-  throw response.status >= 300 ? new PassedThrough(response) : notPlannable();
+function rejectEarlyAnswer(sent: RawResponse, { dispatcher }: PendingReplay): never {
+  const { response = sent, refusal } = dispatcher?.judge(sent) ?? {};
+  throw refusal ?? (response.status >= 300 ? new PassedThrough(response) : notPlannable());
 }
 
 class HeldHttpRequest implements HeldRequest {
@@ -138,17 +140,24 @@ class HeldHttpRequest implements HeldRequest {
   }
 
   get input(): OperationInput {
-    return inputOf(this.request);
+    return this.pending.dispatcher?.subject.input ?? inputOf(this.request);
+  }
+
+  /** A dispatcher's caches, such as DataLoaders, may be anywhere, so only a new request is sure to have none. */
+  get runsOnce(): boolean {
+    return this.pending.dispatcher !== undefined;
   }
 
   async identify(): Promise<void> {
-    const operation = this.options.operationAt(this.arrival.context);
+    const { dispatcher } = this.pending;
+    const operation = dispatcher?.subject.operation ?? this.options.operationAt(this.arrival.context);
     if (!operation) throw notPlannable();
     this.operation = operation;
     const { anonymous } = operation.options;
     this.callerId = anonymous ? ANONYMOUS : await requireCaller(this.options, this.request, operation);
     this.caller = String(this.callerId);
     this.countedAs = anonymous ? { address: clientAddress(this.request.ip) } : this.caller;
+    dispatcher?.identified(this.callerId);
   }
 
   /** An execution may run the handler several times, each on the request as the guards left it. */
@@ -182,6 +191,7 @@ class HeldHttpRequest implements HeldRequest {
   }
 
   async close({ sendAnswer = false } = {}): Promise<Reply | undefined> {
+    if (!this.pending.hasRun) await this.#abandon();
     const answer = this.#answer;
     if (!sendAnswer) this.reset();
     this.#undoReplacement?.();
@@ -199,6 +209,14 @@ class HeldHttpRequest implements HeldRequest {
     return toReply(sent);
   }
 
+  /** A dispatcher's server, such as Apollo with its plugins, must see each request end. Its answer is dropped. */
+  async #abandon(): Promise<void> {
+    if (!this.pending.dispatcher) return;
+    const collected = this.#response.collect();
+    this.pending.dispatcher.abandon();
+    await waitAtMost(MIDDLEWARE_WAIT, collected);
+  }
+
   /** The objects in which middleware and guards keep what they know of this request. */
   #holders(): object[] {
     const { request, options, arrival } = this;
@@ -210,14 +228,17 @@ class HeldHttpRequest implements HeldRequest {
     ].filter((holder) => typeof holder === 'object' && holder !== null);
   }
 
-  #answerOf(response: RawResponse, scope: Scope): HandlerAnswer {
+  #answerOf(sent: RawResponse, scope: Scope): HandlerAnswer {
+    const verdict = this.pending.dispatcher?.judge(sent, scope);
+    const response = verdict?.response ?? sent;
     const reply = toReply(response);
     const thrown = thrownBody(this.pending.exception);
     const given = [this.input, rawRequest(this.request).headers];
-    const issues = requestIssues(reply.status, thrown, reply.body, fieldErrorsOf(scope), given);
+    const issues =
+      verdict?.issues ?? requestIssues(reply.status, thrown, reply.body, fieldErrorsOf(scope), given);
     // Nothing is committed with a refusal, so the handler's cookies stay behind.
     const headers = { ...response.headers, 'set-cookie': this.headers['set-cookie'] as string[] | undefined };
     const failure = reply.status >= 400 ? new PassedThrough({ ...response, headers }) : undefined;
-    return { reply, issues, failure };
+    return { reply, issues, failure: verdict?.refusal ?? failure };
   }
 }

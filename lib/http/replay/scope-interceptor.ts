@@ -8,6 +8,7 @@ import type { Scope } from '../../scope/scope.js';
 import { serveDecisionRead } from '../endpoints/decision-reads.js';
 import { Endpoint } from '../endpoints/endpoint.js';
 import { asHttpException } from '../escaped-refusals.js';
+import { serveField } from '../graphql/serve-field.js';
 import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
 import { headerOf, inputOf, rawRequest, rawResponse, requestOf, responseOf } from '../platform.js';
 import { knownCaller } from '../request-caller.js';
@@ -22,6 +23,7 @@ export class ScopeInterceptor implements NestInterceptor {
   ) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    if (context.getType<string>() === 'graphql') return serveField(this.holder.http, context, next);
     if (context.getType() !== 'http') return next.handle();
     return this.#serve(context, next).pipe(
       catchError((error: unknown) => {

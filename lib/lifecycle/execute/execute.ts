@@ -62,7 +62,7 @@ async function attemptUntilDecided(
   hold: HoldRequest,
 ): Promise<Execution> {
   const { id, caller, plan } = ready.stored;
-  // The request passes its middleware and guards once, however many tries its transaction takes.
+  // A request that can be reset passes its middleware and guards once, however many tries its transaction takes.
   let holding: Promise<HeldRequest> | undefined;
   let held: HeldRequest | undefined;
   try {
@@ -86,6 +86,10 @@ async function attemptUntilDecided(
         }
       }
       const outcome = earlierOutcome(await findPlan(services.database, id, caller));
+      if (held?.runsOnce) {
+        await held.close();
+        holding = held = undefined;
+      }
       if (!outcome) continue;
       if (outcome.execution_id !== ready.inDoubt?.executed.execution.execution_id) return outcome;
       // The commit was this request's own, so the result is its to give, even where a repeat would not get it.

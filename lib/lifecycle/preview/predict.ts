@@ -2,6 +2,7 @@ import { tableViews } from '../../adapters/typeorm/table-views.js';
 import { isAtLeast } from '../../plan/isolation.js';
 import { Redactor } from '../../plan/redact/redactor.js';
 import { authorize } from '../authorize.js';
+import { partsOf } from '../combined-operation.js';
 import type { HeldRequest } from '../operation.js';
 import { prepare, previewMode, runHandler } from '../run-handler.js';
 import type { Services } from '../services.js';
@@ -36,12 +37,16 @@ export function predict(
         ? await transaction.explainViolation(new Redactor({}, database.digest))
         : undefined;
       // Guesses are counted last, so that those made side by side get no more answers than those made in turn.
-      const [, lockout] = await Promise.all([
+      const [, lockouts] = await Promise.all([
         result.answer ? transaction.finish() : transaction.rollback(),
-        transaction.settleGuess([held.countedAs, held.operation.name], isGuess(result)),
+        Promise.all(
+          partsOf(held.operation).map(({ name }) =>
+            transaction.settleGuess([held.countedAs, name], isGuess(result)),
+          ),
+        ),
         result.scope.discard(),
       ]);
-      rejectIfLockedOut(lockout);
+      lockouts.forEach(rejectIfLockedOut);
       return toPreviewResult(transaction, { ...result, violation }, subject, database.digest);
     },
     subject.meter,

@@ -1,8 +1,10 @@
 import { reasonsOf } from '../../plan/approval-rules.js';
+import type { Capture } from '../../plan/capture.js';
 import { issue, type Issue } from '../../plan/issue.js';
 import { firstPages } from '../../plan/paging/first-pages.js';
 import type { Plan } from '../../plan/plan.js';
 import { summarize } from '../../plan/render/summary.js';
+import { partsOf } from '../combined-operation.js';
 import type { Operation } from '../operation.js';
 import { firstRevisions } from '../revisions.js';
 import type { Services } from '../services.js';
@@ -20,8 +22,11 @@ export function present(
   requestDigest: string,
 ): Plan {
   const { inputs, redactor, assumptions } = result;
-  const { ttl, approval, summary = summarize } = operation.options;
-  const expiry = (usual: number): string => new Date(Date.now() + (ttl ?? usual)).toISOString();
+  const { summary = summarize } = operation.options;
+  const expiry = (usual: number): string => {
+    const ttl = Math.min(...partsOf(operation).map(({ options }) => options.ttl ?? usual));
+    return new Date(Date.now() + ttl).toISOString();
+  };
   const self = id && `${plansPath}/${id}`;
   const issues = [...result.issues, ...hiddenTables(operation, result)];
   const plan: Plan = {
@@ -55,9 +60,13 @@ export function present(
   };
   if (!id) return { ...plan, summary: summarize(plan) };
   // A plan leaves out rows that are very wide. The app's approval rule and summary must see those too.
-  const uncut =
-    approval || summary !== summarize ? firstPages(inputs.capture, redactor, 'planned', self, Infinity) : {};
-  const reasons = approval ? reasonsOf(approval, { ...plan, ...uncut }) : [];
+  const uncut = (part: Partial<Capture>): Pick<Plan, 'changes' | 'effects'> =>
+    firstPages({ ...inputs.capture, ...part }, redactor, 'planned', self, Infinity);
+  const { effects } = result.approvalSubjects.length > 0 ? uncut({ changes: [] }) : plan;
+  const given = result.approvalSubjects.flatMap(({ operation: { name, options }, changes }) =>
+    reasonsOf(options.approval!, { ...plan, operation: name, ...uncut({ changes, effects: [] }), effects }),
+  );
+  const reasons = [...new Set(given)];
   const awaiting = {
     status: 'awaiting_approval',
     executable: false,
@@ -65,7 +74,7 @@ export function present(
     approval: { required: true, reasons },
   } as const;
   const decided = reasons.length > 0 ? { ...plan, ...awaiting } : plan;
-  return { ...decided, summary: summary({ ...decided, ...uncut }) };
+  return { ...decided, summary: summary({ ...decided, ...(summary !== summarize && uncut({})) }) };
 }
 
 function hiddenTables({ handler }: Operation, { inputs }: PreviewResult): Issue[] {

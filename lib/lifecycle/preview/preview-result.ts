@@ -15,8 +15,9 @@ import {
   type PreviewTransaction,
   type StoredDecision,
 } from '../../postgres/index.js';
+import { approvalSubjects, type ApprovalSubject } from '../approval/subjects.js';
 import { weakSources } from '../freshness.js';
-import { deniesAccess } from '../operation.js';
+import { deniesAccess, type Operation } from '../operation.js';
 import type { HandlerResult } from '../run-handler.js';
 
 export interface PreviewRequest {
@@ -32,6 +33,7 @@ export interface PreviewRequest {
 
 /** What is being previewed, for whom, and under which rules. */
 export interface PreviewSubject {
+  readonly operation: Operation;
   readonly request: PreviewRequest;
   readonly caller: string;
   readonly isolation: ResolvedIsolation;
@@ -45,6 +47,7 @@ export interface PreviewResult {
   readonly issues: readonly Issue[];
   readonly assumptions: readonly Assumption[];
   readonly redactor: Redactor;
+  readonly approvalSubjects: readonly ApprovalSubject[];
 }
 
 /** A run, with the database's reason if the handler failed because its data was refused. */
@@ -53,7 +56,7 @@ type PreviewRun = HandlerResult & Readonly<{ violation: IssueInput | undefined }
 export async function toPreviewResult(
   transaction: PreviewTransaction,
   result: PreviewRun,
-  { request, caller, isolation, decision }: PreviewSubject,
+  { operation, request, caller, isolation, decision }: PreviewSubject,
   digest: Database['digest'],
 ): Promise<PreviewResult> {
   const { answer, scope } = result;
@@ -79,9 +82,21 @@ export async function toPreviewResult(
   const { refusal } = scope.findings;
   if (refusal && answer && deniesAccess(answer.reply)) {
     const unread = { ...inputs, reads: [], sources: [] };
-    return { inputs: unread, redactor, issues: [issue('error', refusal)], assumptions: [] };
+    return {
+      inputs: unread,
+      redactor,
+      issues: [issue('error', refusal)],
+      assumptions: [],
+      approvalSubjects: [],
+    };
   }
-  return { inputs, redactor, issues: issuesOf(result), assumptions: scope.findings.assumptions };
+  return {
+    inputs,
+    redactor,
+    issues: issuesOf(result),
+    assumptions: scope.findings.assumptions,
+    approvalSubjects: failed ? [] : await approvalSubjects(operation, capture.changes, scope),
+  };
 }
 
 /** Marks the values that will differ at execute: generated ids, clock times, and UUIDs that are not in `given`. */
@@ -113,8 +128,8 @@ function issuesOf({ answer, scope, violation }: PreviewRun): Issue[] {
   // After a stopped call, the handler's own refusal is most likely about that, so the true cause comes first.
   const own = issues.map((input) => issue('error', input));
   if (reply.status < 500) return scope.findings.refusal ? [...found, ...own] : [...own, ...found];
-  if (violation) return [issue('error', violation), ...found];
-  if (found.some(({ blocks_execution }) => blocks_execution)) return found;
+  if (violation) return [issue('error', violation), ...own, ...found];
+  if (own.length > 0 || found.some(({ blocks_execution }) => blocks_execution)) return [...found, ...own];
   const detail = `The handler failed with status ${reply.status} during the preview. Nothing was written.`;
   throw new PlanError(problem('preview_failed', detail, "See the server's log."), { cause: failure });
 }

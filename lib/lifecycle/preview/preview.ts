@@ -6,6 +6,7 @@ import { PlanError, refusal } from '../../plan/problem.js';
 import { isTimeout, isTransient, type Database } from '../../postgres/index.js';
 import { traced } from '../../scope/tracing.js';
 import { ANONYMOUS } from '../anonymous.js';
+import { partsOf } from '../combined-operation.js';
 import { abortDecision, findOpenDecision } from '../decisions/decisions.js';
 import { agedInputs, changedSources } from '../freshness.js';
 import { newId } from '../ids.js';
@@ -57,12 +58,13 @@ async function makePlan(
     .digest('base64url');
   const earlier = key && (await planForKey(database, key, fingerprint));
   if (earlier) return earlier;
-  rejectIfLockedOut(database.guesses.knownLockout([countedAs, operation.name]));
+  for (const { name } of partsOf(operation))
+    rejectIfLockedOut(database.guesses.knownLockout([countedAs, name]));
 
   const decision =
     decisionId === undefined ? undefined : await findOpenDecision(database, decisionId, caller);
   const isolation = isolationFor(policy, held, decision?.isolation);
-  const subject = { request, caller, isolation, decision, meter };
+  const subject = { operation, request, caller, isolation, decision, meter };
   const result = await (decision
     ? predictInDecision(services, held, subject)
     : predict(services, held, subject));

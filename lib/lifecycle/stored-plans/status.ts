@@ -3,6 +3,7 @@ import { problem, refusal, type PlanError } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
 import { withoutSecrets } from '../anonymous.js';
 import type { CanApprove } from '../approval/approval.js';
+import { namesIn } from '../combined-operation.js';
 import type { Services } from '../services.js';
 
 export function planNotFound(): PlanError {
@@ -23,9 +24,12 @@ export async function findPlan(
   throw planNotFound();
 }
 
-/** Only `true` allows, since the app's function may return anything. */
+/** A plan of several operations is asked about as each of them. Only `true` allows, since the app may return anything. */
 export async function mayApprove(stored: StoredPlan, canApprove: CanApprove | undefined): Promise<boolean> {
-  return (await canApprove?.(currentPlan(stored), stored.caller)) === true;
+  const plan = currentPlan(stored);
+  for (const operation of namesIn(plan.operation))
+    if ((await canApprove?.({ ...plan, operation }, stored.caller)) !== true) return false;
+  return true;
 }
 
 export function planExpired({ expires_at }: Plan): PlanError {

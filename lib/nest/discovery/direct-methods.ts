@@ -4,12 +4,12 @@ import { Blocker } from '../../plan/issue.js';
 import { currentScope } from '../../scope/context.js';
 import type { Method } from '../../scope/effect.js';
 import { withMetadataOf } from '../decorators/effect.js';
-import type { AppOperation } from './operations.js';
+import { isServed, type AppOperation } from './operations.js';
 
 /** Makes a provider's method that needs a plan refuse any other call, even one from inside another plan. */
 export function forbidDirectCalls(operation: AppOperation, policy: Policy): void {
   const { method, name } = operation;
-  if (operation.isRoute || allowsDirectMethodCall(policy, operation)) return;
+  if (isServed(operation) || allowsDirectMethodCall(policy, operation)) return;
   for (const holder of new Set(operation.components.map(({ holder }) => holder))) {
     const original = holder[method] as Method;
     holder[method] = withMetadataOf(original, function (...args) {

@@ -6,7 +6,7 @@ import { snakeCase } from '../../plan/column-names.js';
 import { plannableMethods } from '../decorators/plannable.js';
 import { validateOperationOptions } from '../validation.js';
 import type { Component } from './components.js';
-import { assertSupportedHandler } from './handler-kinds.js';
+import { assertSupportedHandler, mutationOf } from './handler-kinds.js';
 import { isRoute } from './route-table.js';
 
 export interface AppOperation extends Operation {
@@ -15,6 +15,13 @@ export interface AppOperation extends Operation {
   readonly components: Component[];
   readonly method: string;
   readonly isRoute: boolean;
+  /** The name of its field, if it resolves a GraphQL mutation. */
+  readonly mutation: string | undefined;
+}
+
+/** Whether it is reached through the app's guards, and not through `Planner`. */
+export function isServed({ isRoute, mutation }: AppOperation): boolean {
+  return isRoute || mutation !== undefined;
 }
 
 /** The app's `@Plannable` methods. Its constructor refuses options that could not work. */
@@ -92,6 +99,7 @@ function operationOf(
       components: [component],
       method,
       isRoute: isRoute(type, method),
+      mutation: mutationOf(type, method),
       viewOf: tableViews(dataSource, options),
     };
   } catch (cause) {

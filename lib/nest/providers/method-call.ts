@@ -7,17 +7,18 @@ import { decode } from '../../plan/plain-data.js';
 import { refusal } from '../../plan/problem.js';
 import { awaitResult } from '../../scope/effect.js';
 import { withoutNoResult } from '../../scope/no-result.js';
-import type { AppOperation, Operations } from '../discovery/operations.js';
+import { isServed, type AppOperation, type Operations } from '../discovery/operations.js';
 
 /** Prepares a call to a `@Plannable` provider method. A preview and an execution both pass it plain data. */
 export function holdCall(operations: Operations, name: string, args: Json, callerId: CallerId): HeldRequest {
   const operation = operations.named(name);
-  if (operation?.isRoute) {
+  if (operation && isServed(operation)) {
     const repair = "Use its /plan route, or put @Plannable on a provider's method.";
-    throw refusal('operation_not_found', `${name} is a route, and Planner would skip its guards.`, repair);
+    const kind = operation.isRoute ? 'a route' : 'a GraphQL mutation';
+    throw refusal('operation_not_found', `${name} is ${kind}, and Planner would skip its guards.`, repair);
   }
   if (!operation) {
-    const known = operations.all.filter(({ isRoute }) => !isRoute).map((other) => other.name);
+    const known = operations.all.filter((other) => !isServed(other)).map((other) => other.name);
     const repair =
       known.length > 0 ? `Use one of: ${known.join(', ')}.` : "Put @Plannable on a provider's method.";
     throw refusal('operation_not_found', `There is no operation called ${name}.`, repair);

@@ -7,6 +7,9 @@ import { loadTable } from './load-table.js';
 import { loadStatuses, type RelationStatus } from './relations.js';
 import type { Table } from './table.js';
 
+/** A caller can combine operations in any number of ways, each with a name of its own. */
+const MOST_OPERATIONS = 10_000;
+
 /** Schema details shared by all runs on one database. An entry is valid while its stamp, a schema version, matches. */
 export class CatalogCache {
   readonly tables = new Map<number, Readonly<{ stamp: string; table: Table }>>();
@@ -65,6 +68,7 @@ export class Catalog {
 
     const wanted = new Set([...missing, ...this.#expected]);
     this.#expected = [];
+    if (this.cache.tablesByOperation.size > MOST_OPERATIONS) this.cache.tablesByOperation.clear();
     this.cache.tablesByOperation.set(this.operation, this.#used);
     const statuses = await loadStatuses(this.connection, wanted);
     for (const name of wanted) {

@@ -49,9 +49,13 @@ export abstract class RunTransaction {
     this.baseSettings = session.assignedSettings;
   }
 
-  /** The net effect of the handler's writes so far. */
-  changes(): Promise<ChangeSet[]> {
-    return paced(netChanges(this.journal.writes, this.viewOf));
+  get writeCount(): number {
+    return this.journal.writes.length;
+  }
+
+  /** The net effect of the handler's writes so far, or of those between two values of `writeCount`. */
+  changes(viewOf = this.viewOf, from?: number, to?: number): Promise<ChangeSet[]> {
+    return paced(netChanges(this.journal.writes.slice(from, to), viewOf));
   }
 
   /** Lets go of the rows, once the work is done. A timer or a promise of the app's may keep the run itself for long. */

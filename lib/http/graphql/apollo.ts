@@ -1,0 +1,51 @@
+import type { Operation } from '../../lifecycle/operation.js';
+import { rawRequest } from '../platform.js';
+import { PendingReplay } from '../replay/pending-replay.js';
+import { exchangeOf, type ContextFunction } from './context.js';
+import type { ParsedRequest } from './document.js';
+import type { GraphqlError } from './errors.js';
+import { ReplayedDocument } from './replayed-document.js';
+
+/** The part of `GraphQLModule`'s options that is needed here, as Nest has completed them for its Apollo driver. */
+export interface ApolloOptions {
+  readonly path: string;
+  readonly context: ContextFunction;
+  readonly plugins?: readonly object[];
+}
+
+type RequestContext = ParsedRequest & Readonly<{ contextValue: object; errors: readonly GraphqlError[] }>;
+
+/** Tells a replayed document how far Apollo has come with it. Any other request gets no listener. */
+const PLUGIN = {
+  requestDidStart({ contextValue }: RequestContext): Promise<object | undefined> {
+    const document = ReplayedDocument.in(contextValue);
+    return Promise.resolve(
+      document && {
+        didResolveOperation: (parsed: RequestContext) => document.read(parsed),
+        executionDidStart: () => document.willExecute(contextValue),
+        didEncounterErrors: ({ errors }: RequestContext) => document.didRaise(errors),
+      },
+    );
+  },
+};
+
+/** Adds to a server's options what it needs in order to plan these mutations, which are given by field name. */
+export function withPlanning(
+  options: ApolloOptions,
+  operations: ReadonlyMap<string, Operation>,
+): ApolloOptions {
+  const context: ContextFunction = (...args) => {
+    const exchange = exchangeOf(args);
+    const pending = exchange && PendingReplay.of(rawRequest(exchange[0]).socket);
+    if (!pending) return options.context(...args);
+    const document = (pending.dispatcher = new ReplayedDocument(pending, ...exchange, operations));
+    return options.context(...args).then(
+      (made) => document.attachTo({ __proto__: Object.getPrototypeOf(made) as unknown, ...made }),
+      (error: GraphqlError) => {
+        document.didRaise([{ extensions: error.extensions, originalError: error }]);
+        throw error;
+      },
+    );
+  };
+  return { ...options, context, plugins: [PLUGIN, ...(options.plugins ?? [])] };
+}
