@@ -52,7 +52,7 @@ export class CacheSession {
     const { scope } = this;
     scope.findings.assume('cache', ASSUMPTION);
     const value = await scope.track(() => outsideScope(ask));
-    scope.transaction.times.noteKnown(() => searchableText(value));
+    scope.transaction.noteKnown(() => searchableText(value));
     return this.copy(value);
   }
 

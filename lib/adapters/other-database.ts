@@ -32,7 +32,7 @@ export async function queryOtherDatabase(
   if (checkOtherStatement(scope, query.text) === 'transaction') return done('');
   try {
     const result = await outsideScope(() => readOnly(client, query));
-    scope.transaction.times.noteKnown(() => searchableText(result.rows));
+    scope.transaction.noteKnown(() => searchableText(result.rows));
     return result;
   } catch (error) {
     throw sqlState(error) === '25006' ? scope.findings.refuse(otherDataSourceWrite()) : error;

@@ -64,6 +64,8 @@ export interface HeldRequest {
   readonly request?: object;
   /** It cannot be reset, so another try needs the request held anew. */
   readonly runsOnce?: boolean;
+  /** What else the handler has been given, such as credentials, as text to search in. */
+  given?(): string;
   run(scope: Scope): Promise<HandlerAnswer>;
   /** Undoes what a run did to the request, before another try. */
   reset(): void;

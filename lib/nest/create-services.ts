@@ -20,7 +20,7 @@ import type { PlannableModuleOptions } from './options.js';
 export async function createServices(
   options: PlannableModuleOptions,
   dataSource: DataSource,
-  { targets, installAdapters }: Pick<App, 'targets' | 'installAdapters'>,
+  { targets, installAdapters, constants }: Pick<App, 'targets' | 'installAdapters' | 'constants'>,
   events: EventBus,
   plansPath: string,
 ): Promise<Services> {
@@ -50,6 +50,7 @@ export async function createServices(
       dataSource,
       targets,
       installAdapters,
+      constants,
       allowHosts,
       allowPaths,
       triggers,

@@ -10,6 +10,7 @@ import {
 import { ApplicationConfig, HttpAdapterHost, ModuleRef, ModulesContainer } from '@nestjs/core';
 import { getDataSourceToken } from '@nestjs/typeorm';
 import type { DataSource } from 'typeorm';
+import { findConstants } from '../adapters/app-constants.js';
 import { installAdapters } from '../adapters/install.js';
 import { assertPostgres, poolSizeOf } from '../adapters/typeorm/data-source.js';
 import { previewMiddleware } from '../http/endpoints/preview-middleware.js';
@@ -26,6 +27,7 @@ import { restrictsDirectCalls } from '../lifecycle/direct-calls.js';
 import type { Services } from '../lifecycle/services.js';
 import { DEFAULT_RETENTION, Sweeper } from '../lifecycle/stored-plans/sweeper.js';
 import { unwrapped } from '../plan/proxy-target.js';
+import type { Constants } from '../plan/unknowns/made-up.js';
 import { ArgumentCodec } from '../scope/arguments/argument-codec.js';
 import { ClassRegistry } from '../scope/arguments/class-registry.js';
 import { ConnectionQuota } from '../scope/request-connections.js';
@@ -82,6 +84,8 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
 
   async onApplicationBootstrap(): Promise<void> {
     const { services, sweeper } = await this.start();
+    // Reading the app's code holds the event loop, so it is done before requests come.
+    services.app.constants();
     services.outboxWorker.start();
     sweeper.start();
   }
@@ -109,8 +113,10 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
       ...(components.some(isMessageClient) ? await messageRecordClasses() : []),
     ]);
     const targets = findEffectTargets(components, new ArgumentCodec(classes));
+    let constants: Constants | undefined;
     const found = {
       targets,
+      constants: () => (constants ??= findConstants(appObjects(this.modules, this.config).all)),
       installAdapters: installAdapters(() => appObjects(this.modules, this.config, this.options.sharedState)),
     };
     const services = await createServices(this.options, dataSource, found, this.events, plansPath);

@@ -85,6 +85,10 @@ export interface Capture {
   readonly traces: readonly WriteTrace[];
   /** Values that stand in for ones that execution generates, each with its label. */
   readonly standIns: Readonly<Record<string, string>>;
+  /** The stand-ins that the handler made up. Their real values must be new too. */
+  readonly madeUp?: readonly string[];
+  /** The stand-ins that are values of volatile columns. Their real values may be anything. */
+  readonly volatile?: readonly string[];
   /** The instants that came from a clock, and so may be later at execution. If absent, any time may be. */
   readonly clockTimes?: readonly number[];
   readonly startedAt: number;

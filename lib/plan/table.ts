@@ -15,6 +15,8 @@ export interface ColumnShape {
   readonly serial: boolean;
   /** It is part of a foreign key. */
   readonly references: boolean;
+  /** A foreign key refers to it. */
+  readonly referenced?: boolean;
   /** The positions of the columns that a generated column is computed from. */
   readonly inputs: readonly number[];
 }

@@ -4,6 +4,7 @@ import { Findings } from '../plan/issue.js';
 import { Budget, type Limits } from '../plan/limits.js';
 import { hasPages } from '../plan/paging/pages.js';
 import type { ViewOf } from '../plan/table.js';
+import { Provenance } from '../plan/unknowns/provenance.js';
 import { Catalog, CatalogCache } from './catalog/catalog.js';
 import type { Run } from './session/run.js';
 import type { TriggerDeclarations } from './session/triggers.js';
@@ -149,6 +150,7 @@ export class Database {
       catalog: new Catalog(connection, this.catalogCache, name),
       budget: new Budget(this.options.limits),
       findings: new Findings(),
+      provenance: new Provenance(),
       triggers: this.options.triggers,
       writableTables: new Set(writableTables),
     };

@@ -7,6 +7,7 @@ import { toJson, type Json } from '../plan/json.js';
 import { encode, UnserializableError } from '../plan/plain-data.js';
 import { UnknownClassError } from './arguments/argument-codec.js';
 import { comparable } from './arguments/comparable.js';
+import { resultAsJson, whenKnown } from './inline-calls.js';
 import { currentContext, inContext } from './context.js';
 import { itemOf } from './effect-log.js';
 import { perform } from './effect-tap.js';
@@ -103,7 +104,9 @@ class CapturedCall {
       scope.refusing(() => {
         const item = this.#item();
         scope.effects.add({ type, kind: 'inline', cause: null, irreversible }, item);
-        return scope.call.inline.call({
+        const { provenance } = scope.transaction;
+        provenance.note('sent', () => [[item.compared]]);
+        const answer = scope.call.inline.call({
           type,
           compared: item.compared,
           compensate: inline!.compensate ? this.#targetOf(inline!.compensate) : null,
@@ -113,6 +116,9 @@ class CapturedCall {
               returns === 'value' ? callNow() : awaitResult(callNow()),
             ),
         });
+        return whenKnown(answer, (result) =>
+          provenance.noteText('known', () => JSON.stringify(resultAsJson(result))),
+        );
       });
     if (returns === 'value') return make();
     const result = scope.track(async () => make());

@@ -42,7 +42,7 @@ export function whenKnown(value: unknown, look: (result: unknown) => void): unkn
 }
 
 /** A result as JSON. Of one that refers to itself, as an HTTP client's response does, only its `data` is kept. */
-function resultAsJson(result: unknown): Json {
+export function resultAsJson(result: unknown): Json {
   try {
     return toJson(result);
   } catch {

@@ -24,6 +24,8 @@ export class ConnectionQuota extends Semaphore {
 /** The query runners that one plan request's middleware and guards have connected. */
 export class RequestConnections {
   static readonly #owners = new WeakMap<object, RequestConnections>();
+  /** What their queries gave, as text to search in. */
+  readonly reads: string[] = [];
   readonly #runners = new Set<object>();
   #slot: Promise<unknown> | undefined;
   #ended = false;

@@ -4,6 +4,7 @@ import type { SourceRead } from '../plan/capture.js';
 import { Blocker, unsupported, type Findings } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import { limitExceeded, STALL_TIME } from '../plan/limits.js';
+import type { Constants } from '../plan/unknowns/made-up.js';
 import type { RunTransaction, SharedSession, TriggerDeclarations } from '../postgres/index.js';
 import { currentContext, currentScope, inContext, outsideScope } from './context.js';
 import { EffectLog } from './effect-log.js';
@@ -27,6 +28,8 @@ export interface App {
   readonly allowPaths: readonly string[];
   /** Brings the adapters up to date with what the app has loaded. */
   readonly installAdapters: () => Promise<void>;
+  /** What the app had before any request came. None of it is made up by a handler. */
+  readonly constants: () => Constants;
   readonly triggers: TriggerDeclarations;
   readonly prepare: ((manager: EntityManager, request: object) => unknown) | undefined;
 }

@@ -32,13 +32,14 @@ export function wrapSource(original: Method, definition: SourceDefinition): Meth
       recorder!.unrecorded.push(error.message);
       return call();
     }
+    scope?.transaction.provenance.note('sent', () => [[JSON.stringify(storedCall.args)]]);
     const { name, maxAge = null, returns } = definition;
     const read = { name, maxAge, at: Date.now(), ...storedCall };
     const callAndWait = (): unknown => awaitResult(call());
     const result = inContext({ ...context, outbound: 'source' }, returns === 'value' ? call : callAndWait);
     const recorded = whenKnown(result, (value) => {
       reader.sources.push({ ...read, version: versionOf(definition, value) });
-      scope?.transaction.times.noteKnown(() => searchableText(value));
+      scope?.transaction.noteKnown(() => searchableText(value));
     });
     if (returns === 'value') return recorded;
     return asDeclaredType(definition, scope ? scope.track(() => recorded as Promise<unknown>) : recorded);

@@ -96,7 +96,7 @@ export class RedisSession {
     const reply = await reading;
     const texts = textsIn(reply);
     for (const key of [...keysReadBy(command), ...texts]) this.#seen.add(key);
-    transaction.times.noteKnown(() => texts.join(' '));
+    transaction.noteKnown(() => texts.join(' '));
     return reply;
   }
 

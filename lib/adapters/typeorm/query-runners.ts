@@ -1,4 +1,11 @@
-import { EntityManager, SelectQueryBuilder, type DataSource, type QueryRunner } from 'typeorm';
+import {
+  EntityManager,
+  SelectQueryBuilder,
+  type DataSource,
+  type QueryResult,
+  type QueryRunner,
+} from 'typeorm';
+import { searchableText } from '../../plan/json.js';
 import { unwrapped } from '../../plan/proxy-target.js';
 import { currentContext, currentScope, inContext, outsideScope } from '../../scope/context.js';
 import { RequestConnections } from '../../scope/request-connections.js';
@@ -11,6 +18,7 @@ type Connect = (this: QueryRunner) => Promise<unknown>;
 type TransactionMethod = (this: EntityManager, ...args: unknown[]) => Promise<unknown>;
 type Load = (this: SelectQueryBuilder<object>, ...args: unknown[]) => Promise<unknown>;
 type Evict = (this: object, identifiers?: unknown) => Promise<void>;
+type Query = (this: QueryRunner, text: string, values?: unknown, structured?: boolean) => Promise<unknown>;
 type Release = (this: QueryRunner) => Promise<void>;
 type Broadcast = (this: { queryRunner: QueryRunner }, event: string, ...args: unknown[]) => Promise<void>;
 
@@ -22,6 +30,7 @@ export function interceptQueryRunners(dataSource: DataSource): void {
   const runner = dataSource.createQueryRunner();
   guardPgClients();
   routeConnections(Object.getPrototypeOf(runner) as object);
+  noteGuardsReads(Object.getPrototypeOf(runner) as object);
   bypassQueryCache(dataSource);
   markTransactionCallbacks();
   deferCommitSubscribers(Object.getPrototypeOf(runner.broadcaster) as object);
@@ -54,6 +63,19 @@ function routeConnections(runnerPrototype: object): void {
     // A pool serves its next caller in the context of the one that releases.
     const released = outsideScope(() => release.call(this));
     return scope && !scope.closed ? released.then(() => ScopedPool.of(scope).release(this)) : released;
+  });
+}
+
+/** An id that a guard has read, such as a tenant's, must not be taken for one that the handler made up. */
+function noteGuardsReads(runnerPrototype: object): void {
+  patch<Query>(runnerPrototype, 'query', function (query, ...args) {
+    const result = query.apply(this, args);
+    const context = currentContext();
+    if (!context?.connections || context.scope || !/^\s*(select|with)\b/i.test(args[0])) return result;
+    return result.then((rows) => {
+      context.connections!.reads.push(searchableText(args[2] ? (rows as QueryResult).records : rows));
+      return rows;
+    });
   });
 }
 

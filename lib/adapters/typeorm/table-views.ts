@@ -65,7 +65,7 @@ export function tableViews(
       inputs.some((at) => isSecret(table.columns[at]!));
 
     const columns = table.columns.map((column, at): ColumnView => {
-      const { name, kind, array, serial, references, inputs } = column;
+      const { name, kind, array, serial, references, referenced = false, inputs } = column;
       const [mapping] = mappingsOf(name);
       const whole = listed.some((selection) => !selection.columns);
       return {
@@ -74,6 +74,7 @@ export function tableViews(
         array,
         serial,
         references,
+        referenced,
         inputs,
         shown: lists(listed, name) || (whole && !isSecret(column)) || (serial && table.key.includes(at)),
         named: lists(listed, name),

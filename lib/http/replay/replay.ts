@@ -29,6 +29,7 @@ import { checkpoint } from './checkpoint.js';
 import { ReplayDeadline } from './deadline.js';
 import { fieldErrorsOf } from './field-errors.js';
 import type { Exchange, Loopback, StreamedBody } from './loopback.js';
+import { givenBeside } from './given.js';
 import { PendingReplay, type Arrival } from './pending-replay.js';
 import { redispatch } from './redispatch.js';
 import { replayHeaders, type RequestHead } from './stored-request.js';
@@ -146,6 +147,10 @@ class HeldHttpRequest implements HeldRequest {
   /** A dispatcher's caches, such as DataLoaders, may be anywhere, so only a new request is sure to have none. */
   get runsOnce(): boolean {
     return this.pending.dispatcher !== undefined;
+  }
+
+  given(): string {
+    return givenBeside(this.request, this.pending.context.connections?.reads ?? []);
   }
 
   async identify(): Promise<void> {

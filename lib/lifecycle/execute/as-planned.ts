@@ -1,6 +1,8 @@
 import type { Capture } from '../../plan/capture.js';
 import { compare } from '../../plan/compare/compare.js';
-import { diverged, explain, stale } from '../../plan/compare/explain.js';
+import { diverged, explain, notNew, stale } from '../../plan/compare/explain.js';
+import { Matcher } from '../../plan/compare/matcher.js';
+import { findReused, findSecrets, realValues } from '../../plan/compare/real-values.js';
 import type { Blocker } from '../../plan/issue.js';
 import { paced } from '../../plan/pacing.js';
 import type { Reply } from '../../plan/plan.js';
@@ -9,13 +11,16 @@ import type { Redactor } from '../../plan/redact/redactor.js';
 import { deniesAccess, type Operation } from '../operation.js';
 import type { HandlerResult } from '../run-handler.js';
 
+/** A run that did just what was planned. Its capture's stand-ins are the made-up values that must stay hidden. */
+export type AsPlanned = Readonly<{ reply: Reply; capture: Capture }>;
+
 /** Returns the handler's reply if it succeeded and did just what was planned. Otherwise throws the refusal. */
 export async function assertAsPlanned(
   operation: Operation,
   planned: Capture,
   { answer, scope, capture }: HandlerResult,
   redactor: Redactor,
-): Promise<Reply> {
+): Promise<AsPlanned> {
   if (!answer) throw busy('The execution ran out of time.');
   const { reply, issues, failure } = answer;
   // A handler may turn a stopped call into any answer, a denial included.
@@ -36,9 +41,16 @@ export async function assertAsPlanned(
     );
   }
 
-  const mismatches = await paced(compare(planned, capture));
-  if (mismatches.length === 0) return reply;
-  throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
+  const matcher = new Matcher(planned, capture);
+  const mismatches = await paced(compare(planned, capture, matcher));
+  if (mismatches.length > 0)
+    throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
+  const madeUp = await paced(realValues(planned, matcher.bindings, planned.madeUp));
+  const reused = await paced(findReused(madeUp, scope.transaction.provenance, scope.app.constants()));
+  if (reused) throw new PlanError(notNew(reused, operation.handler));
+  const volatile = await paced(realValues(planned, matcher.bindings, planned.volatile));
+  const secrets = await paced(findSecrets(new Map([...madeUp, ...volatile]), capture));
+  return { reply, capture: { ...capture, standIns: secrets } };
 }
 
 /** Adds a hint for a handler that may branch on a deferred result, where `volatile` would commit the wrong branch. */

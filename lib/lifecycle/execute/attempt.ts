@@ -3,6 +3,7 @@ import type { MemoryMeter } from '../../plan/capacity.js';
 import type { Capture } from '../../plan/capture.js';
 import { stale } from '../../plan/compare/explain.js';
 import { isAtLeast } from '../../plan/isolation.js';
+import { searchableText } from '../../plan/json.js';
 import { firstPages } from '../../plan/paging/first-pages.js';
 import type { Execution, Plan, Reply } from '../../plan/plan.js';
 import { PlanError, type Conflict } from '../../plan/problem.js';
@@ -64,6 +65,9 @@ export async function attempt(
     async (transaction) => {
       const run = { app, held, transaction };
       if (inputs.isolation.locks.length > 0) await log.check('locks', () => transaction.holdNamedLocks());
+      // Only a plan with made-up values needs to know what the execution reads.
+      if (!inputs.capture.madeUp?.length) transaction.provenance.stop();
+      transaction.provenance.noteText('known', () => searchableText([held.input, held.given?.()]));
       await transaction.claim();
       await ready.inDoubt?.scope.discard();
       ready.inDoubt = undefined;
@@ -77,13 +81,13 @@ export async function attempt(
       });
       const [stable, inline] = [new StableValues(inputs.stable), ledger.forAttempt()];
       const result = await runHandler(run, { mode: 'execute', format: inputs.format, stable, inline });
-      const { scope, capture } = result;
-      const reply = await log
+      const { scope } = result;
+      const { reply, capture } = await log
         .check('outcome', async () => {
           if (verifiesAll) rejectIfAny(changedVersions(inputs.sources, scope.sources));
-          const reply = await assertAsPlanned(operation, inputs.capture, result, redactor);
+          const asPlanned = await assertAsPlanned(operation, inputs.capture, result, redactor);
           await transaction.audit();
-          return reply;
+          return asPlanned;
         })
         .catch(async (error: unknown) => {
           await scope.discard();
@@ -104,7 +108,12 @@ function executionOf(
   result: Reply,
   { digest }: Database,
 ): Execution {
-  const groups = firstPages(capture, new Redactor({}, digest), 'executed', plan.links!.self);
+  const groups = firstPages(
+    capture,
+    new Redactor(capture.standIns, digest, 'executed'),
+    'executed',
+    plan.links!.self,
+  );
   return { mode: 'execute', plan_id: id, execution_id: newId('exec'), replayed: false, result, ...groups };
 }
 

@@ -24,6 +24,7 @@ export function predict(
     async (transaction) => {
       const run = { app, held, transaction };
       transaction.times.noteRequest(request.text, request.receivedAt);
+      transaction.provenance.noteGiven([request.text, held.caller, held.given?.()].join('\n'));
       await prepare(run);
       await authorize(run);
       if (decision && isAtLeast(isolation, 'snapshot')) {

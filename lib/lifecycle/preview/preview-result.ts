@@ -6,8 +6,8 @@ import type { Json } from '../../plan/json.js';
 import { paced } from '../../plan/pacing.js';
 import { PlanError, problem } from '../../plan/problem.js';
 import { Redactor } from '../../plan/redact/redactor.js';
-import { findStandIns, maskedValues } from '../../plan/unknowns/stand-ins.js';
-import { tokenize } from '../../plan/unknowns/tokens.js';
+import { findStandIns } from '../../plan/unknowns/find-stand-ins.js';
+import { maskedValues } from '../../plan/unknowns/stand-ins.js';
 import {
   FORMAT,
   type Database,
@@ -25,7 +25,7 @@ export interface PreviewRequest {
   readonly input: Json;
   /** What makes two requests the same one, if that is less than `input`. */
   readonly identity?: Json;
-  /** The same as readable text. A UUID or a time that is found in it was not made up by the handler. */
+  /** The same as readable text. A token or a time that is found in it was not made up by the handler. */
   readonly text: string;
   /** When middleware and guards began, if there were any. They may have looked at the clock. */
   readonly receivedAt?: number;
@@ -56,12 +56,12 @@ type PreviewRun = HandlerResult & Readonly<{ violation: IssueInput | undefined }
 export async function toPreviewResult(
   transaction: PreviewTransaction,
   result: PreviewRun,
-  { operation, request, caller, isolation, decision }: PreviewSubject,
+  { operation, request, isolation, decision }: PreviewSubject,
   digest: Database['digest'],
 ): Promise<PreviewResult> {
   const { answer, scope } = result;
   const stable = scope.call.stable.entries;
-  const capture = await withUnknowns(transaction, result.capture, [request.text, caller, stable]);
+  const capture = await withUnknowns(transaction, result);
   const redactor = new Redactor(maskedValues(capture), digest);
   const { reads, ...forExecution } = await transaction.forExecution(redactor);
   const sources = [...(decision?.sources ?? []), ...scope.sources];
@@ -99,24 +99,20 @@ export async function toPreviewResult(
   };
 }
 
-/** Marks the values that will differ at execute: generated ids, clock times, and UUIDs that are not in `given`. */
+/** Marks the values that will differ at execute: generated ids, made-up tokens and clock times. */
 async function withUnknowns(
   transaction: PreviewTransaction,
-  capture: Capture,
-  given: unknown,
+  { capture, scope }: HandlerResult,
 ): Promise<Capture> {
-  let known: Set<string> | undefined;
-  const isGiven = (uuid: string): boolean =>
-    (known ??= new Set(tokenize(JSON.stringify(given).toLowerCase()))).has(uuid);
+  const { provisionalValues: provisional, provenance } = transaction;
+  // Execution reuses a stable value, so it is as if the handler had been given it.
+  provenance.noteGiven(JSON.stringify(scope.call.stable.entries));
   const standIns = await paced(
-    findStandIns(capture.changes, {
-      provisional: transaction.provisionalValues,
-      isMadeUp: (uuid) => transaction.isMadeUp(uuid) && !isGiven(uuid),
-    }),
+    findStandIns(capture, { provisional, provenance, constants: scope.app.constants() }),
   );
   for (const { items } of capture.effects)
     for (const { compared } of items) transaction.times.noteSent(compared);
-  return { ...capture, standIns, clockTimes: transaction.times.instants };
+  return { ...capture, ...standIns, clockTimes: transaction.times.instants };
 }
 
 /** The issues that the handler's answer amounts to, then the library's own. Throws when there can be no plan at all. */

@@ -56,7 +56,7 @@ export function invalidCursor(): PlanError {
 
 export function redactPage(page: StoredPage, digest: Database['digest']): RedactedPage {
   const set = unpack(page.set);
-  const redactor = new Redactor(page.standIns, digest);
+  const redactor = new Redactor(page.standIns, digest, page.phase);
   if ('table' in set) return { group: changeGroup(set, redactor, page.count, null) };
   return { group: effectGroup(set, redactor, page.count, null) };
 }

@@ -39,14 +39,16 @@ const effectKey = ({ kind, type }: EffectSet): string => JSON.stringify([kind, t
 const checkedEffects = ({ effects }: Capture): EffectSet[] => effects.filter(({ unchecked }) => !unchecked);
 
 /** Every way in which a run differs from its plan. */
-export function* compare(planned: Capture, observed: Capture): Steps<Mismatch[]> {
-  const matcher = new Matcher(planned, observed);
-  const tables = groupBoth(planned.changes, observed.changes, tableKey);
-  const effects = groupBoth(checkedEffects(planned), checkedEffects(observed), effectKey);
-  const found: Difference[][] = [];
-  for (const [plan, run] of tables) found.push(yield* compareTable(plan, run, matcher));
-  for (const [plan, run] of effects) found.push(yield* compareEffects(plan, run, matcher));
-  const differences = found.flat();
+export function* compare(
+  planned: Capture,
+  observed: Capture,
+  matcher = new Matcher(planned, observed),
+): Steps<Mismatch[]> {
+  // An object that is keyed by new ids is paired once rows and effects have bound those ids.
+  const postponed = (matcher.postponed = { count: 0 });
+  let differences = yield* findDifferences(planned, observed, matcher);
+  matcher.postponed = undefined;
+  if (postponed.count > 0) differences = yield* findDifferences(planned, observed, matcher);
 
   const { sameStatements, movedAt } = compareTraces(planned.traces, observed.traces, matcher);
   if (movedAt && differences.length === 0) differences.push({ kind: 'statement', table: movedAt.table });
@@ -59,6 +61,15 @@ export function* compare(planned: Capture, observed: Capture): Steps<Mismatch[]>
     );
   };
   return differences.map((difference) => ({ ...difference, moved: hasMoved(difference) }));
+}
+
+function* findDifferences(planned: Capture, observed: Capture, matcher: Matcher): Steps<Difference[]> {
+  const tables = groupBoth(planned.changes, observed.changes, tableKey);
+  const effects = groupBoth(checkedEffects(planned), checkedEffects(observed), effectKey);
+  const found: Difference[][] = [];
+  for (const [plan, run] of tables) found.push(yield* compareTable(plan, run, matcher));
+  for (const [plan, run] of effects) found.push(yield* compareEffects(plan, run, matcher));
+  return found.flat();
 }
 
 function groupBoth<T>(

@@ -15,13 +15,21 @@ export function diverged(conflicts: readonly Conflict[], repair: string): Proble
   return problem('plan_diverged', detail, repair, conflicts.slice(0, MAX_CONFLICTS));
 }
 
+/** For an execution that has an existing value where its preview made one up. */
+export function notNew(label: string, handler: string): Problem {
+  const message = `The preview made up ${label}, and the execution has a value there that it read or was given.`;
+  return diverged([{ resource: label.split('#')[0]!, reason: 'differs', message }], sameInEveryMode(handler));
+}
+
 /** Turns mismatches into a refusal that names them and holds no hidden value. */
 export function explain(mismatches: readonly Mismatch[], redactor: Redactor, handler: string): Problem {
   const moved = mismatches.filter((mismatch) => mismatch.moved);
   const conflicts = (moved.length > 0 ? moved : mismatches)
     .slice(0, MAX_CONFLICTS)
     .map((mismatch) => conflictOf(mismatch, redactor));
-  return moved.length > 0 ? stale(conflicts) : diverged(conflicts, repairOf(mismatches[0]!, handler));
+  return moved.length > 0
+    ? stale(conflicts)
+    : diverged(conflicts, repairOf(mismatches[0]!, redactor, handler));
 }
 
 function conflictOf(mismatch: Mismatch, redactor: Redactor): Conflict {
@@ -59,13 +67,18 @@ function rowConflict(mismatch: RowMismatch, redactor: Redactor): Conflict {
   }
 }
 
-function repairOf(mismatch: Mismatch, handler: string): string {
-  if (mismatch.kind === 'after') {
+function repairOf(mismatch: Mismatch, redactor: Redactor, handler: string): string {
+  // A value that is unknown already would gain nothing from being volatile.
+  if (mismatch.kind === 'after' && !mismatch.columns.some((at) => redactor.isUnknown(mismatch.row[at]))) {
     const paths = mismatch.columns.map((position) => `'${mismatch.table.columns[position]!.path}'`);
     return `If it is random by design, add volatile: [${paths.join(', ')}] to @Plannable on ${handler}.`;
   }
   if (mismatch.kind === 'effect' && mismatch.planned && mismatch.observed) {
     return `Leave what differs from run to run, such as a part of a generated id, out of the describe option of the @Effect ${mismatch.type}.`;
   }
+  return sameInEveryMode(handler);
+}
+
+function sameInEveryMode(handler: string): string {
   return `Make ${handler} do the same in every mode, and compute random choices with PlanContext.stable().`;
 }

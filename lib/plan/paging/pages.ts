@@ -1,8 +1,7 @@
 import type { Capture, ChangeSet, EffectSet } from '../capture.js';
 import type { Steps } from '../pacing.js';
 import type { ChangeGroup, EffectGroup } from '../plan.js';
-import { maskedValues } from '../unknowns/stand-ins.js';
-import { tokenize, unpadToken } from '../unknowns/tokens.js';
+import { maskedValues, StandIns } from '../unknowns/stand-ins.js';
 import { pack, unpack, type Packed } from './packing.js';
 
 /** How many items of a group a plan itself holds, and how many a page does. */
@@ -23,6 +22,7 @@ export interface StoredPage {
   readonly set: Packed;
   readonly count: number;
   readonly standIns: Labels;
+  readonly phase?: Phase;
 }
 
 /** A page once its hidden values have been erased. */
@@ -63,7 +63,7 @@ export function* pagesOf(capture: Capture, phase: Phase): Generator<[name: strin
           ...capture,
           standIns: hasStandIns ? standInsIn(items, capture.standIns) : {},
         });
-        const page = { set: pack({ ...set, items } as typeof set), count, standIns };
+        const page = { set: pack({ ...set, items } as typeof set), count, standIns, phase };
         yield [pageName(phase, section, group, offset), page];
       }
     }
@@ -95,8 +95,8 @@ export function* reassemble(rest: Capture, pageOf: (name: string) => StoredPage 
 /** The stand-ins that occur in these items, which are all that their page needs. */
 function standInsIn(items: (ChangeSet | EffectSet)['items'], standIns: Labels): Labels {
   const texts = items.flatMap((item) => ('compared' in item ? item.compared : (item.after ?? [])));
-  const tokens = tokenize(texts.join(' '))
-    .map(unpadToken)
-    .filter((token) => Object.hasOwn(standIns, token));
-  return Object.fromEntries(tokens.map((token) => [token, standIns[token]!]));
+  const finder = new StandIns(standIns);
+  const found: Record<string, string> = {};
+  for (const text of texts) for (const [token, label] of finder.within(text ?? '')) found[token] = label;
+  return found;
 }

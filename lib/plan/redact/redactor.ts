@@ -1,6 +1,7 @@
 import type { ChangeSet, EffectItem, RowChange } from '../capture.js';
 import { isRecord, type Json } from '../json.js';
 import { changesColumn } from '../net-changes.js';
+import type { Phase } from '../paging/pages.js';
 import type { ChangedRow, Revision, Value, Values } from '../plan.js';
 import type { Cell, Row, TableView } from '../table.js';
 import { StandIns } from '../unknowns/stand-ins.js';
@@ -18,9 +19,11 @@ export class Redactor {
     return this.text(claims) === claims ? text : this.text(text);
   };
 
+  /** The stand-ins of a plan are not known yet. Those of an execution are real values, which are secret. */
   constructor(
     standIns: Readonly<Record<string, string>>,
     private readonly digest: (text: string) => string,
+    private readonly phase: Phase = 'planned',
   ) {
     this.#standIns = new StandIns(standIns);
   }
@@ -55,6 +58,10 @@ export class Redactor {
     return this.#withUnknowns(value);
   }
 
+  isUnknown(cell: Cell | undefined): boolean {
+    return typeof cell === 'string' && this.#standIns.labelOf(cell) !== undefined;
+  }
+
   /** `table/key`, or the table alone when the key is hidden. */
   resource(table: TableView, row: Row): string {
     return [table.name, ...(this.cells(table, row, table.key) ?? [])].join('/');
@@ -82,7 +89,7 @@ export class Redactor {
       if (!shown) return [name, HIDDEN];
       const label = cell === null ? undefined : this.#standIns.labelOf(cell);
       const isUnknown = label !== undefined || unknown?.includes(position);
-      if (isUnknown) return [name, { $unknown: label ?? `${table.name}.${name}` }];
+      if (isUnknown) return [name, this.#marker(label ?? `${table.name}.${name}`)];
       return [name, this.#withUnknowns(valueAt(table, row, position, this.#mask))];
     });
     return Object.fromEntries(fields);
@@ -99,6 +106,10 @@ export class Redactor {
     }
     const text = String(value as string | number);
     const masked = this.#standIns.labelOf(text) ?? this.text(text);
-    return masked === text ? value : { $unknown: masked };
+    return masked === text ? value : this.#marker(masked);
+  }
+
+  #marker(label: string): Value {
+    return this.phase === 'planned' ? { $unknown: label } : HIDDEN;
   }
 }

@@ -1,11 +1,8 @@
 import { snakeCase } from '../column-names.js';
-import { mayHoldTime, timesIn, withClaims } from './tokens.js';
+import { keyBefore, mayHoldTime, timesIn, withClaims } from './tokens.js';
 
 const TIME_NAME =
   /(^|_)(at|ts|ms|millis|time|timestamp|date|datetime|epoch|unix|exp|iat|nbf|expires?|expiry|expiration|deadline|until|since|created|updated|modified|issued|ttl)(_|$)|^(t|due|start|end|now|when|not_(before|after))$/;
-
-/** The key just ahead of a number, in JSON or in a query string. */
-const KEY = /(?<![\w-])([\w-]+)\\*"?\s*[:=]\s*\\*"?$/;
 
 /** How long before the run a middleware may have looked at the clock. */
 const LEAD = 60_000;
@@ -52,7 +49,7 @@ export class ClockTimes {
     for (const { instant, isBare, index } of this.#timesIn(claims)) {
       if (this.#fromClock.has(instant) || (among?.has(instant) === false && !this.#isDuringRun(instant)))
         continue;
-      const key = isBare ? (KEY.exec(claims.slice(Math.max(0, index - 80), index))?.[1] ?? name) : '';
+      const key = isBare ? (keyBefore(claims, index) ?? name) : '';
       const isTime = !isBare || TIME_NAME.test(snakeCase(key));
       const isClock =
         this.#isKnown(instant) || this.#isDaysFromKnown(instant)

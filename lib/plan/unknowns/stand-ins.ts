@@ -1,61 +1,25 @@
-import type { Capture, ChangeSet } from '../capture.js';
+import type { Capture } from '../capture.js';
 import { entryOf } from '../multimap.js';
 import { forEachInSteps, type Steps } from '../pacing.js';
-import type { Row } from '../table.js';
-import { phraseReplacer } from './placeholders.js';
-import { isDistinctive, isPasswordHash, isRandomUuid, tokenize, unpadToken, withClaims } from './tokens.js';
+import { PhraseIndex } from './phrase-index.js';
+import { isDistinctive, tokenize, unpadToken, urlDecoded, withClaims } from './tokens.js';
 
-interface Origins {
-  /** The values given out in place of sequence values. */
-  readonly provisional: ReadonlySet<string>;
-  /** Whether the app sent this UUID to the database without having received it from anywhere. */
-  readonly isMadeUp: (uuid: string) => boolean;
-}
+type Labels = Capture['standIns'];
 
-/** For each set of labels, the same by unpadded token. A plan may have 100,000, so this is made only once. */
-const indexes = new WeakMap<object, ReadonlyMap<string, string>>();
+/** A plan may have 100,000 labels, so each set of them is indexed only once. */
+const indexes = new WeakMap<Labels, Index>();
 
-/** Labels the values of a preview that execution will generate anew: `order#1`, `order#1.token`. */
-export function* findStandIns(
-  changes: readonly ChangeSet[],
-  origins: Origins,
-): Steps<Record<string, string>> {
-  const labels = new Map<string, string>();
-  const ordinals = new Map<string, number>();
-
-  for (const { table, action, items } of changes) {
-    if (action === 'delete') continue;
-    yield* forEachInSteps(items, ({ before, after, unknown }) => {
-      const ordinal = (ordinals.get(table.name) ?? 0) + 1;
-      ordinals.set(table.name, ordinal);
-      (after as Row).forEach((cell, position) => {
-        if (cell === null || cell === before?.[position] || labels.has(cell)) return;
-        const { name, serial, references } = table.columns[position]!;
-        const ownKey = action === 'insert' && !references && table.key.includes(position);
-        const generated =
-          (serial && origins.provisional.has(cell)) ||
-          (ownKey && isRandomUuid(cell) && origins.isMadeUp(cell)) ||
-          (unknown?.includes(position) ? isDistinctive(cell) : cell[0] === '$' && isPasswordHash(cell));
-        if (generated) labels.set(cell, `${table.name}#${ordinal}${ownKey ? '' : `.${name}`}`);
-      });
-    });
-  }
-  let unstored = 0;
-  yield* forEachInSteps(
-    [...origins.provisional],
-    (value) => labels.has(value) || labels.set(value, `sequence#${++unstored}`),
-  );
-  const byValue: Record<string, string> = {};
-  const byToken = new Map<string, string>();
-  yield* forEachInSteps([...labels], ([value, label]) =>
-    byToken.set(unpadToken(value), (byValue[value] = label)),
-  );
-  indexes.set(byValue, byToken);
-  return byValue;
+/** The labels as a capture holds them. */
+export function* toRecord(labels: ReadonlyMap<string, string>): Steps<Labels> {
+  const record: Record<string, string> = {};
+  const index = new Index();
+  yield* forEachInSteps([...labels], ([value, label]) => index.add(value, (record[value] = label)));
+  indexes.set(record, index);
+  return record;
 }
 
 /** What a plan must not show as known: its stand-ins, and the texts of its inline calls' placeholders. */
-export function maskedValues(capture: Pick<Capture, 'standIns' | 'inlineCalls'>): Record<string, string> {
+export function maskedValues(capture: Pick<Capture, 'standIns' | 'inlineCalls'>): Labels {
   const { standIns, inlineCalls } = capture;
   const placeholders = inlineCalls.flatMap(({ type, leaves }, at) =>
     Object.entries(leaves).map(([path, text]) => [text, `${type}#${at + 1}${path}`] as const),
@@ -64,41 +28,97 @@ export function maskedValues(capture: Pick<Capture, 'standIns' | 'inlineCalls'>)
   return { ...Object.fromEntries(placeholders.toReversed()), ...standIns };
 }
 
+/** The one form of a stand-in, which may also be written with leading zeros, or encoded for a URL. */
+export function plainForm(token: string): string {
+  return unpadToken(urlDecoded(token));
+}
+
 /** Finds a plan's stand-ins in text. A stand-in is a value, such as a new row's id, that execution generates anew. */
 export class StandIns {
-  #maskPhrases: ((text: string) => string) | undefined;
-  readonly #labels: ReadonlyMap<string, string>;
+  readonly #index: Index;
 
-  constructor(labels: Readonly<Record<string, string>>) {
-    this.#labels = entryOf(
-      indexes,
-      labels,
-      () => new Map(Object.keys(labels).map((token) => [unpadToken(token), labels[token]!])),
-    );
+  constructor(labels: Labels) {
+    this.#index = entryOf(indexes, labels, () => {
+      const index = new Index();
+      for (const value of Object.keys(labels)) index.add(value, labels[value]!);
+      return index;
+    });
   }
 
   get size(): number {
-    return this.#labels.size;
+    return this.#index.labels.size;
   }
 
   labelOf(token: string): string | undefined {
-    return this.#labels.get(unpadToken(token));
+    return this.#index.labels.get(plainForm(token));
+  }
+
+  /** Cuts text around its stand-ins, and around whatever else `tokenize` does. Those are at the odd positions. */
+  split(text: string): string[] {
+    if (this.labelOf(text) !== undefined) return ['', text, ''];
+    const parts: string[] = [];
+    let from = 0;
+    const cutTo = (end: number): void => tokenize(text.slice(from, end)).forEach((part) => parts.push(part));
+    this.#index.scan(text, (phrase, at) => {
+      if (at < from || !(isDistinctive(phrase) || standsAlone(text, at, at + phrase.length))) return;
+      cutTo(at);
+      parts.push(phrase);
+      from = at + phrase.length;
+    });
+    if (from === 0) return tokenize(text);
+    cutTo(text.length);
+    return parts;
+  }
+
+  /** The stand-ins in a text, each with its label. */
+  *within(text: string): Generator<[token: string, label: string]> {
+    for (const [at, part] of this.split(text).entries()) {
+      const label = at % 2 === 1 ? this.labelOf(part) : undefined;
+      if (label !== undefined) yield [plainForm(part), label];
+    }
   }
 
   /** The text with `{label}` in place of each stand-in. */
   mask(text: string): string {
     if (this.size === 0) return text;
-    this.#maskPhrases ??= phraseReplacer(this.#phrases());
     // A JWT may be signed over a provisional id, so it is treated as unknown too.
     if (withClaims(text) !== text) return '{token}';
-    return tokenize(this.#maskPhrases(text))
+    return this.split(text)
       .map((part) => (this.labelOf(part) === undefined ? part : `{${this.labelOf(part)}}`))
       .join('');
   }
+}
 
-  /** The stand-ins that `tokenize` does not find, each with its `{label}`. */
-  #phrases(): Map<string, string> {
-    const phrases = [...this.#labels].filter(([text]) => !/^\d+$/.test(text) && !isDistinctive(text));
-    return new Map(phrases.map(([text, label]) => [text, `{${label}}`]));
+class Index {
+  readonly labels = new Map<string, string>();
+  /** The stand-ins that are not numbers, which `tokenize` finds. */
+  readonly #phrases: string[] = [];
+  #shortest = Infinity;
+  #phraseIndex: PhraseIndex | undefined;
+
+  add(value: string, label: string): void {
+    this.labels.set(plainForm(value), label);
+    if (/^\d*$/.test(value)) return;
+    this.#phrases.push(value);
+    if (/[+/=]/.test(value)) this.#phrases.push(value.replaceAll(/[+/=]/g, encodeURIComponent));
+    this.#shortest = Math.min(this.#shortest, value.length);
   }
+
+  /** Most plans have stand-ins only as whole values, and never need the phrases indexed. */
+  scan(text: string, visit: (phrase: string, at: number) => void): void {
+    if (text.length < this.#shortest) return;
+    if (!this.#phraseIndex) {
+      this.#phraseIndex = new PhraseIndex(this.#phrases.length, this.#shortest);
+      for (const phrase of this.#phrases) this.#phraseIndex.add(phrase);
+    }
+    this.#phraseIndex.scan(text, visit);
+  }
+}
+
+/** Whether this part of a text is no part of a longer word. An escape, such as `\n` or `%20`, ends a word. */
+function standsAlone(text: string, start: number, end: number): boolean {
+  const joins = (at: number): boolean => at > 0 && /^[\p{L}\d]{2}$/u.test(text.slice(at - 1, at + 1));
+  const followsEscape = (): boolean =>
+    /(\\[nrtx]|\\u[\da-f]{4}|%[\dA-F]{2})$/.test(text.slice(Math.max(0, start - 6), start));
+  return !joins(end) && (!joins(start) || followsEscape());
 }

@@ -46,6 +46,7 @@ function complete(oid: number, { keyColumns, ...described }: TableDefinition): T
       ...column,
       serial: column.identity || NEXT_VALUE.test(column.default ?? ''),
       references: outgoing.some((key) => key.childColumns.includes(column.number)),
+      referenced: described.incoming.some((key) => key.parentColumns.includes(column.number)),
       inputs: mentioned(column.generated),
     })),
     checks: described.checks.map((check) => ({ ...check, columns: mentioned(check.expression) })),

@@ -12,7 +12,7 @@ import { applySettings, readSettings, type SettingValues } from '../session/sett
 import type { Statement } from '../syntax/statement.js';
 import type { Connection } from '../wire/connection.js';
 import type { Parameter, Result, Sql } from '../wire/pipeline.js';
-import { ValueOrigins } from './value-origins.js';
+import { TimeOrigins } from './time-origins.js';
 
 const SAMPLED_ROWS = 20;
 
@@ -49,7 +49,7 @@ interface Reading extends Pick<Read, 'settings' | 'tables' | 'locks' | 'selectio
 
 /** What a preview read, each distinct statement once. */
 export class ReadLog {
-  readonly origins: ValueOrigins;
+  readonly #times: TimeOrigins;
   readonly #reads = new Map<string, { read: Read; sample: SampledRow[] }>();
   readonly #takenRows: Reading[] = [];
   readonly #snapshotAt: number;
@@ -60,7 +60,7 @@ export class ReadLog {
     times: ClockTimes,
     lag: number,
   ) {
-    this.origins = new ValueOrigins(run.catalog, times);
+    this.#times = new TimeOrigins(run.catalog, times);
     this.#snapshotAt = Date.now() - lag;
   }
 
@@ -98,7 +98,7 @@ export class ReadLog {
   /** Logs a query of the handler's, and notes the values that it gave. */
   *recordQuery(call: CheckedStatement, settings: SettingValues, result: ReadResult): Steps {
     yield* this.record(call, settings, result);
-    yield* this.origins.read(call, result);
+    yield* this.#times.read(call, result);
   }
 
   /** The rows that a write copies from count as a read. Those that it takes are kept for `includeTakenRows`. */
@@ -110,8 +110,8 @@ export class ReadLog {
   ): Steps {
     const { takenRows = [], copied } = result;
     const copiesUnchecked = copied === 'unchecked';
-    yield* this.origins.written(call, writes, { copiesUnchecked });
-    yield* this.origins.read(call, result);
+    yield* this.#times.written(call, writes, { copiesUnchecked });
+    yield* this.#times.read(call, result);
     if (copied && !copiesUnchecked) {
       const tables = this.#tablesIn(call.parts);
       const size = yield* this.#add({ ...copied, settings, tables, locks: false, selection: true });

@@ -1,79 +1,37 @@
 import type { Write } from '../../plan/capture.js';
-import { forEachInSteps, type Steps } from '../../plan/pacing.js';
-import type { ClockTimes } from '../../plan/unknowns/clock-times.js';
-import { isRandomUuid, mayHoldTime } from '../../plan/unknowns/tokens.js';
+import type { Provenance } from '../../plan/unknowns/provenance.js';
 import type { Catalog } from '../catalog/catalog.js';
-import { yieldsVaryingValue } from '../catalog/volatility.js';
+import { callsAny } from '../catalog/volatility.js';
 import type { CheckedStatement } from '../session/run.js';
 import type { Result } from '../wire/pipeline.js';
 
-/** Tells the UUIDs and times that the app made up from those that it read, by which way each first crossed the wire. */
-export class ValueOrigins {
-  readonly #madeUp = new Map<string, boolean>();
+/** What a query gives is known, unless it only repeats one of its arguments, or was drawn by the database. */
+export function noteQuery(
+  provenance: Provenance,
+  catalog: Catalog,
+  { values, parts }: CheckedStatement,
+  { fields, rows }: Result,
+): void {
+  if (rows.length === 0) return;
+  const isStored = fields.map(({ tableID }) => tableID !== 0);
+  if (isStored.every(Boolean)) return provenance.note('known', () => rows);
+  provenance.note('known', () => rows.map((row) => row.filter((_cell, at) => isStored[at])));
+  provenance.note('sent', () => {
+    if (callsAny(catalog, parts, 'random')) return rows;
+    const given = new Set(values);
+    return rows.map((row) => row.filter((cell) => given.has(cell)));
+  });
+  provenance.note('known', () => rows);
+}
 
-  constructor(
-    private readonly catalog: Catalog,
-    private readonly times: ClockTimes,
-  ) {}
-
-  isMadeUp(uuid: string): boolean {
-    return this.#madeUp.get(uuid) === true;
-  }
-
-  sent({ values }: CheckedStatement): void {
-    for (const value of values) this.#noteUuid(value, true);
-  }
-
-  /** What a query computes from the clock is not exact, though the stored columns beside it are. */
-  *read(call: CheckedStatement, { fields, rows }: Result): Steps {
-    let isExact: boolean[] | undefined;
-    yield* forEachInSteps(rows, (row) => {
-      row.forEach((cell, at) => {
-        this.#noteUuid(cell, false);
-        if (cell !== null && mayHoldTime(cell) && (isExact ??= this.#exactFields(call, fields))[at])
-          this.times.noteKnown(cell);
-      });
-    });
-  }
-
-  /**
-   * The stored rows that a write's values come from are checked at execute, so any other time in it came from a clock.
-   * Where they cannot be checked, only the write's own arguments count, and nothing that is computed from them.
-   */
-  *written(
-    call: CheckedStatement,
-    writes: readonly Write[],
-    { copiesUnchecked }: { copiesUnchecked: boolean },
-  ): Steps {
-    const among = copiesUnchecked ? this.#clockArguments(call) : undefined;
-    for (const value of call.values) if (typeof value === 'string') this.times.noteSent(value);
-    for (const { table, rows } of writes) {
-      // A bulk write gives many rows one value.
-      const latest: (string | null | undefined)[] = [];
-      yield* forEachInSteps(rows, ({ before, after, unknown }) => {
-        after?.forEach((cell, at) => {
-          if (cell === null || cell === latest[at] || cell === before?.[at]) return;
-          latest[at] = cell;
-          if (unknown?.includes(at)) this.times.noteClock(cell);
-          else this.times.noteSent(cell, table.columns[at]!.name, among);
-        });
-      });
-    }
-  }
-
-  #exactFields(call: CheckedStatement, fields: Result['fields']): boolean[] {
-    const { catalog } = this;
-    const usesClock =
-      this.#clockArguments(call).size > 0 || call.parts.some(({ node }) => yieldsVaryingValue(catalog, node));
-    return fields.map(({ tableID }) => !usesClock || catalog.relation(tableID)?.isTable === true);
-  }
-
-  #clockArguments({ statement, values }: CheckedStatement): Set<number> {
-    return this.times.candidatesIn([statement.text, ...values]);
-  }
-
-  #noteUuid(value: unknown, madeUp: boolean): void {
-    if (typeof value === 'string' && isRandomUuid(value) && !this.#madeUp.has(value))
-      this.#madeUp.set(value, madeUp);
-  }
+/** The rows that a write found were there before its arguments, and what it returns comes after them. */
+export function noteWrite(
+  provenance: Provenance,
+  { statement, values }: CheckedStatement,
+  writes: readonly Write[],
+  result: Result,
+): void {
+  for (const { rows } of writes) provenance.note('known', () => rows.map(({ before }) => before ?? []));
+  provenance.note('sent', () => [[statement.text, ...values]]);
+  provenance.note('known', () => result.rows);
 }

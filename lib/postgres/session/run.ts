@@ -1,5 +1,6 @@
 import type { Findings } from '../../plan/issue.js';
 import type { Budget } from '../../plan/limits.js';
+import type { Provenance } from '../../plan/unknowns/provenance.js';
 import type { Catalog } from '../catalog/catalog.js';
 import type { Table } from '../catalog/table.js';
 import type { Statement } from '../syntax/statement.js';
@@ -16,6 +17,7 @@ export interface Run {
   readonly catalog: Catalog;
   readonly findings: Findings;
   readonly budget: Budget;
+  readonly provenance: Provenance;
   readonly triggers: TriggerDeclarations;
   /** The OIDs of the tables that the run's statements and their cascades may write. */
   readonly writableTables: Set<number>;

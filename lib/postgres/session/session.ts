@@ -4,6 +4,7 @@ import { Blocker, unsupported } from '../../plan/issue.js';
 import { paced } from '../../plan/pacing.js';
 import { MAX_DESCRIBED_PARAMETERS } from '../catalog/describe.js';
 import type { ReadLog } from '../reads/read-log.js';
+import { noteQuery, noteWrite } from '../reads/value-origins.js';
 import { targetOf, writeNode } from '../syntax/clauses.js';
 import { parse, type Statement } from '../syntax/statement.js';
 import { constantOf, unwrap, unwrapAll } from '../syntax/tree.js';
@@ -148,7 +149,6 @@ export class Session {
       throw databaseError('25P02', message);
     }
     const call: CheckedStatement = { statement, values, parts: [statement] };
-    this.reads?.origins.sent(call);
     if (!transaction) await this.settings.switchTo(this.sender);
 
     switch (statement.type) {
@@ -201,6 +201,7 @@ export class Session {
     const result = await this.settings.change(this.sender, changesMadeBy(this.run, call), () =>
       this.runner.read(call),
     );
+    noteQuery(this.run.provenance, this.run.catalog, call, result);
     if (this.reads) await paced(this.reads.recordQuery(call, settings, result));
     return result;
   }
@@ -220,10 +221,9 @@ export class Session {
       const earlier = this.journal.writes.length;
       const result = await this.runner.write(call);
       trace(result.rowCount!);
-      if (this.reads)
-        await paced(
-          this.reads.recordWrite(call, this.settings.current, result, this.journal.writes.slice(earlier)),
-        );
+      const writes = this.journal.writes.slice(earlier);
+      noteWrite(this.run.provenance, call, writes, result);
+      if (this.reads) await paced(this.reads.recordWrite(call, this.settings.current, result, writes));
       return result;
     } catch (error) {
       if (/^2[13]/.test(sqlState(error) ?? '')) trace('refused');

@@ -49,11 +49,6 @@ export class PreviewTransaction extends RunTransaction {
     return this.#predictor.provisionalValues;
   }
 
-  /** Whether the handler sent this UUID to the database without having read it there. */
-  isMadeUp(uuid: string): boolean {
-    return this.#reads.origins.isMadeUp(uuid);
-  }
-
   /** Why the database refused the handler's last statement, if it did. Call it before the transaction ends. */
   async explainViolation(redactor: Redactor): Promise<IssueInput | undefined> {
     const { violation, inTransaction } = this.#session!;

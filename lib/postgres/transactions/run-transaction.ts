@@ -6,6 +6,7 @@ import { paced } from '../../plan/pacing.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { ViewOf } from '../../plan/table.js';
 import { ClockTimes } from '../../plan/unknowns/clock-times.js';
+import type { Provenance } from '../../plan/unknowns/provenance.js';
 import { Predictor } from '../predict/predictor.js';
 import type { ReadLog } from '../reads/read-log.js';
 import { verifyReads } from '../reads/verify-reads.js';
@@ -20,6 +21,7 @@ import type { RecordedReads } from '../store/execution-inputs.js';
 export abstract class RunTransaction {
   readonly startedAt = Date.now();
   readonly times = new ClockTimes(this.startedAt);
+  readonly provenance: Provenance;
   readonly findings: Findings;
   readonly budget: Budget;
   protected readonly journal: Journal;
@@ -30,6 +32,7 @@ export abstract class RunTransaction {
     protected readonly run: Run,
     protected readonly viewOf: ViewOf,
   ) {
+    this.provenance = run.provenance;
     this.findings = run.findings;
     this.budget = run.budget;
     this.journal = new Journal(run.budget);
@@ -58,9 +61,16 @@ export abstract class RunTransaction {
     return paced(netChanges(this.journal.writes.slice(from, to), viewOf));
   }
 
+  /** For what the handler has read from anywhere but this transaction. Its times and tokens are exact. */
+  noteKnown(makeText: () => string): void {
+    this.times.noteKnown(makeText);
+    this.provenance.noteText('known', makeText);
+  }
+
   /** Lets go of the rows, once the work is done. A timer or a promise of the app's may keep the run itself for long. */
   forgetRows(): void {
     this.journal.writes.length = 0;
+    this.provenance.stop();
   }
 
   /** Throws `plan_stale` unless every read still gives what it gave. */
