@@ -66,6 +66,8 @@ export interface HeldRequest {
   readonly runsOnce?: boolean;
   /** What else the handler has been given, such as credentials, as text to search in. */
   given?(): string;
+  /** What to do about it, if this request differs from the previewed one in something that the app reads. */
+  readonly differenceRepair?: string | undefined;
   run(scope: Scope): Promise<HandlerAnswer>;
   /** Undoes what a run did to the request, before another try. */
   reset(): void;

@@ -7,7 +7,6 @@ const captured = (text: string, pattern: RegExp) => [...text.matchAll(pattern)].
 const WAYS_TO_GIVE_A_CODE = [
   /\b(?:Blocker|refusal|problem)\(\s*'([a-z_]+)'/g,
   /\bcode(?::| =) (?:[^\n,;]* \?\? )?'([a-z_]+)'/g,
-  /^ +'\d[\dA-Z]{4}': '([a-z_]+)',$/gm,
 ];
 
 const library = readdirSync('lib', { recursive: true, encoding: 'utf8' })

@@ -9,7 +9,7 @@ import { announcesBody, headerOf } from '../platform.js';
 import { LiveBody } from '../replay/live-body.js';
 import { PendingReplay } from '../replay/pending-replay.js';
 import { replayForPreview } from '../replay/replay.js';
-import { requestHead, toPreviewRequest } from '../replay/stored-request.js';
+import { requestHead, toPreviewRequest, unlistedHeaders } from '../replay/stored-request.js';
 import { sendFailure, sendJson } from '../responses.js';
 import { requestContexts } from './decision-reads.js';
 import { withLinksFor } from './links.js';
@@ -64,7 +64,8 @@ async function answer(
     const head = requestHead(request, url, http.storedHeaders);
     body = await LiveBody.of(request, http.services.limits);
     const receivedAt = Date.now();
-    const held = await replayForPreview(http, head, body, request);
+    const unlisted = unlistedHeaders(request, http.storedHeaders);
+    const held = await replayForPreview(http, head, body, request, unlisted.reads);
     headers = Object.fromEntries(
       Object.entries(held.headers).filter(([name]) => !HANDLER_HEADERS.test(name)),
     );
@@ -77,7 +78,7 @@ async function answer(
       throw error;
     }
     const services = withLinksFor(http.services, held.input.params);
-    const previewed = toPreviewRequest(head, chunks, held.request, receivedAt);
+    const previewed = toPreviewRequest(head, chunks, held.request, receivedAt, unlisted);
     const plan = await preview(services, held, previewed, {
       decisionId: headerOf(request, 'decision-id'),
       idempotencyKey: headerOf(request, 'idempotency-key'),

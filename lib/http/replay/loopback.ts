@@ -25,6 +25,9 @@ export interface StreamedBody {
   writeTo(request: Writable, isDiscarded: () => boolean): void;
 }
 
+/** Is given the app's side of a request before the app is. */
+type Watcher = (incoming: IncomingMessage) => void;
+
 export interface Exchange {
   /** The server's end of the connection, which is the request's `socket`. */
   readonly socket: object;
@@ -38,20 +41,28 @@ export class Loopback {
   readonly #parser: Server;
   /** The app's side of each exchange, by its socket. */
   readonly #received = new WeakMap<object, IncomingMessage>();
+  readonly #watchers = new WeakMap<object, Watcher>();
 
   constructor(app: Pick<Server, 'emit'>) {
     this.#parser = createServer(
       { maxHeaderSize: 2 ** 20, requireHostHeader: false },
       (incoming, outgoing) => {
         this.#received.set(incoming.socket, incoming);
+        this.#watchers.get(incoming.socket)?.(incoming);
         app.emit('request', incoming, outgoing);
       },
     );
   }
 
   /** The request appears to come from where `origin` did. */
-  send(options: RequestOptions, body: Buffer | StreamedBody, origin: IncomingMessage): Exchange {
+  send(
+    options: RequestOptions,
+    body: Buffer | StreamedBody,
+    origin: IncomingMessage,
+    watcher?: Watcher,
+  ): Exchange {
     const [client, server] = duplexPair();
+    if (watcher) this.#watchers.set(server, watcher);
     const real = origin.socket as Socket &
       Record<(typeof SOCKET_FACTS)[number], unknown> & { getPeerCertificate?: () => unknown };
     const chain = (): unknown => server;

@@ -28,6 +28,8 @@ import { BufferedResponse } from './buffered-response.js';
 import { checkpoint } from './checkpoint.js';
 import { ReplayDeadline } from './deadline.js';
 import { fieldErrorsOf } from './field-errors.js';
+import type { HeaderReads } from './headers/header-reads.js';
+import { changedHeaderRepair } from './headers/inferred-headers.js';
 import type { Exchange, Loopback, StreamedBody } from './loopback.js';
 import { givenBeside } from './given.js';
 import { PendingReplay, type Arrival } from './pending-replay.js';
@@ -38,7 +40,7 @@ import { replayHeaders, type RequestHead } from './stored-request.js';
 const MIDDLEWARE_WAIT = 10_000;
 
 export interface ReplayOptions extends CallerOption {
-  readonly services: Pick<Services, 'limits'>;
+  readonly services: Pick<Services, 'limits' | 'database'>;
   readonly loopback: Loopback;
   /** The headers that are stored with a plan. */
   readonly storedHeaders: readonly string[];
@@ -57,11 +59,14 @@ export async function replay(
   stored: RequestHead,
   body: Buffer | StreamedBody,
   live: IncomingMessage,
+  reads?: HeaderReads,
 ): Promise<HeldHttpRequest> {
   const pending = new PendingReplay();
   const headers = replayHeaders(stored, live, options.storedHeaders, body.length);
   const exchange = inContext(pending.context, () =>
-    options.loopback.send({ method: stored.method, path: stored.url, headers }, body, live),
+    options.loopback.send({ method: stored.method, path: stored.url, headers }, body, live, (incoming) =>
+      reads?.watch(incoming.headers),
+    ),
   );
   pending.attach(exchange.socket);
 
@@ -75,6 +80,11 @@ export async function replay(
     const answered = exchange.response.then((response) => rejectEarlyAnswer(response, pending));
     held = hold(await deadline.race(pending.arrival, answered));
     await deadline.race(held.identify());
+    held.differenceRepair = changedHeaderRepair(
+      stored.inferred,
+      live.headers,
+      options.services.database.digest,
+    );
     return held;
   } catch (error) {
     if (held) await held.close();
@@ -98,12 +108,13 @@ export async function replayForPreview(
   stored: RequestHead,
   body: StreamedBody,
   live: IncomingMessage,
+  reads: HeaderReads,
 ): Promise<HeldHttpRequest> {
   const key = stored.headers['idempotency-key'];
-  if (typeof key !== 'string' || !key) return replay(options, stored, body, live);
+  if (typeof key !== 'string' || !key) return replay(options, stored, body, live, reads);
   const throwaway = randomUUID();
   const headers = { ...stored.headers, 'idempotency-key': throwaway };
-  const held = await replay(options, { ...stored, headers }, body, live);
+  const held = await replay(options, { ...stored, headers }, body, live, reads);
   held.replaceText(throwaway, key);
   return held;
 }
@@ -118,6 +129,7 @@ class HeldHttpRequest implements HeldRequest {
   caller!: string;
   callerId!: CallerId;
   countedAs!: QuotaOwner;
+  differenceRepair: string | undefined;
   readonly request: PlatformRequest;
   /** What middleware and guards have set, such as CORS and rate-limit headers. None of it is the handler's. */
   readonly headers: OutgoingHttpHeaders;

@@ -2,6 +2,9 @@ import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from '
 import type { PreviewRequest } from '../../lifecycle/preview/preview-result.js';
 import { searchableText } from '../../plan/json.js';
 import type { PlatformRequest } from '../platform.js';
+import { headerKind } from './headers/header-kinds.js';
+import { HeaderReads } from './headers/header-reads.js';
+import { inferHeaders, type InferredHeaders } from './headers/inferred-headers.js';
 
 /** A request without its credentials. */
 export type StoredRequest = Readonly<{
@@ -10,6 +13,8 @@ export type StoredRequest = Readonly<{
   headers: Readonly<Record<string, string | string[]>>;
   /** In base64, as it was sent. */
   body: string;
+  /** Absent from a request that is being previewed, and from a plan of an earlier version. */
+  inferred?: InferredHeaders;
 }>;
 
 export type RequestHead = Omit<StoredRequest, 'body'>;
@@ -47,12 +52,24 @@ export function requestHead(request: IncomingMessage, url: string, names: readon
   };
 }
 
+/** The headers of a preview that are not stored by name, and what the app reads of them. */
+type UnlistedHeaders = Readonly<{ given: readonly [string, string][]; reads: HeaderReads }>;
+
+export function unlistedHeaders({ headers }: IncomingMessage, names: readonly string[]): UnlistedHeaders {
+  const given = Object.entries(headers).filter(
+    (header): header is [string, string] =>
+      typeof header[1] === 'string' && !names.includes(header[0]) && !NOT_REPLAYED.test(header[0]),
+  );
+  return { given, reads: new HeaderReads() };
+}
+
 /** The copies of the body are made only when they are used, since a preview may have to wait for its turn. */
 export function toPreviewRequest(
   head: RequestHead,
   chunks: readonly Buffer[],
   { query, body, user }: PlatformRequest,
   receivedAt: number,
+  unlisted: UnlistedHeaders,
 ): PreviewRequest {
   const { 'idempotency-key': _key, ...headers } = head.headers;
   const withBody = (rest: RequestHead): StoredRequest => ({
@@ -69,6 +86,10 @@ export function toPreviewRequest(
       return (text ??= searchableText([head.url, head.headers, query, body, user]));
     },
     receivedAt,
+    *complete(capture, digest) {
+      const { inferred, notes } = yield* inferHeaders(unlisted.given, unlisted.reads, capture, digest);
+      return { input: withBody({ ...head, inferred }), notes };
+    },
   };
 }
 
@@ -79,9 +100,12 @@ export function replayHeaders(
   names: readonly string[],
   length: number | undefined,
 ): OutgoingHttpHeaders {
+  // A preference that the preview lacked is left out too, so that the app falls back as it did then.
+  const isStored = (name: string): boolean =>
+    names.includes(name) || (stored.inferred !== undefined && headerKind(name) === 'preference');
   const credentials = Object.entries(live.headers).filter(
-    ([name]) => !names.includes(name) && !NOT_REPLAYED.test(name),
+    ([name]) => !isStored(name) && !NOT_REPLAYED.test(name),
   );
   const framing = length === undefined ? { 'transfer-encoding': 'chunked' } : { 'content-length': length };
-  return { ...Object.fromEntries(credentials), ...stored.headers, ...framing };
+  return { ...Object.fromEntries(credentials), ...stored.inferred?.values, ...stored.headers, ...framing };
 }

@@ -8,7 +8,7 @@ import { paced } from '../../plan/pacing.js';
 import type { Reply } from '../../plan/plan.js';
 import { busy, PlanError, problem, type Problem } from '../../plan/problem.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
-import { deniesAccess, type Operation } from '../operation.js';
+import { deniesAccess, type HeldRequest, type Operation } from '../operation.js';
 import type { HandlerResult } from '../run-handler.js';
 
 /** A run that did just what was planned. Its capture's stand-ins are the made-up values that must stay hidden. */
@@ -59,6 +59,21 @@ function withResultHint(refused: Problem, { effects }: Capture): Problem {
   if (refused.code !== 'plan_diverged' || deferred.length === 0) return refused;
   const hint = `If the handler tests the result of ${deferred.join(' or ')}, make that effect inline instead.`;
   return { ...refused, repair: `${refused.repair} ${hint}` };
+}
+
+/**
+ * Blames a refusal on a request that is not quite the previewed one. The usual repairs for a divergence would stop
+ * comparing what differs, and so commit something other than the plan.
+ */
+export function withDifferenceRepair({ differenceRepair }: HeldRequest): (error: unknown) => never {
+  return (error) => {
+    if (!differenceRepair || !(error instanceof PlanError)) throw error;
+    if (error.code === 'plan_diverged')
+      throw new PlanError({ ...error.problem, repair: `${differenceRepair} Then preview again.` });
+    if (error.code === 'plan_stale')
+      throw new PlanError({ ...error.problem, repair: `${error.problem.repair} ${differenceRepair}` });
+    throw error;
+  };
 }
 
 export function divergence({ name }: Operation, { message, repair }: Blocker): PlanError {

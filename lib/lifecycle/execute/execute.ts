@@ -11,7 +11,7 @@ import type { HeldRequest, Operation } from '../operation.js';
 import type { Services } from '../services.js';
 import { findPlan, planNotFound } from '../stored-plans/status.js';
 import { afterCommit } from './after-commit.js';
-import { divergence } from './as-planned.js';
+import { divergence, withDifferenceRepair } from './as-planned.js';
 import { AttemptLog } from './attempt-log.js';
 import { attempt, type ReadyPlan } from './attempt.js';
 import { ATTEMPTS, earlierOutcome, handleFailure } from './outcome.js';
@@ -74,6 +74,7 @@ async function attemptUntilDecided(
         held.reset();
         const committed = await services.capacity
           .admit((meter) => attempt(services, ready, held!, log, meter))
+          .catch(withDifferenceRepair(held))
           .catch(asDivergence(held.operation));
         await committed.scope.commit();
         const reply = await held.close({ sendAnswer: true });

@@ -3,7 +3,7 @@ import type { Capture } from '../../plan/capture.js';
 import type { ResolvedIsolation } from '../../plan/isolation.js';
 import { issue, type Assumption, type Issue, type IssueInput } from '../../plan/issue.js';
 import type { Json } from '../../plan/json.js';
-import { paced } from '../../plan/pacing.js';
+import { paced, type Steps } from '../../plan/pacing.js';
 import { PlanError, problem } from '../../plan/problem.js';
 import { Redactor } from '../../plan/redact/redactor.js';
 import { findStandIns } from '../../plan/unknowns/find-stand-ins.js';
@@ -29,6 +29,8 @@ export interface PreviewRequest {
   readonly text: string;
   /** When middleware and guards began, if there were any. They may have looked at the clock. */
   readonly receivedAt?: number;
+  /** Gives the `input` to store, if that depends on what the run did, with notes on what it leaves out. */
+  complete?(capture: Capture, digest: Database['digest']): Steps<{ input: Json; notes: IssueInput[] }>;
 }
 
 /** What is being previewed, for whom, and under which rules. */
@@ -67,10 +69,12 @@ export async function toPreviewResult(
   const sources = [...(decision?.sources ?? []), ...scope.sources];
   for (const weak of weakSources(sources, isolation)) scope.findings.add('error', weak);
   const failed = answer === undefined || answer.reply.status >= 400;
+  const completed = failed || !request.complete ? undefined : await paced(request.complete(capture, digest));
+  for (const note of completed?.notes ?? []) scope.findings.add('info', note);
   const inputs = {
     ...forExecution,
     format: FORMAT,
-    input: request.input,
+    input: completed?.input ?? request.input,
     capture: failed ? { ...capture, changes: [], effects: [] } : capture,
     isolation,
     decisionId: decision?.id ?? null,

@@ -6,47 +6,60 @@ import type { ColumnValues } from './column-values.js';
 import { findFaultyColumns } from './faulty-columns.js';
 
 /** An issue's code, and its repair for the value or key at fault. */
-type Condition = readonly [code: string, repair: (subject: string) => string];
+type Condition = Readonly<{ code: string; repair: (subject: string) => string }>;
 
-const FOREIGN_KEY: Condition = [
-  'foreign_key_violation',
-  () => 'Refer to a row that exists, or remove the references to a row before the row itself.',
-];
-const DATE: Condition = [
-  'data_exception',
-  (subject) => `Send a date or time that exists for ${subject}, in ISO 8601, such as 2030-01-31T09:00:00Z.`,
-];
-const OTHER: Condition = [
-  'data_exception',
-  (subject) => `Correct ${subject}: the database can neither store it nor compute with it.`,
-];
+const FOREIGN_KEY: Condition = {
+  code: 'foreign_key_violation',
+  repair: () => 'Refer to a row that exists, or remove the references to a row before the row itself.',
+};
+const DATE: Condition = {
+  code: 'data_exception',
+  repair: (subject) =>
+    `Send a date or time that exists for ${subject}, in ISO 8601, such as 2030-01-31T09:00:00Z.`,
+};
+const OTHER: Condition = {
+  code: 'data_exception',
+  repair: (subject) => `Correct ${subject}: the database can neither store it nor compute with it.`,
+};
 
 const CONDITIONS: Readonly<Record<string, Condition>> = {
-  '21000': [
-    'cardinality_violation',
-    () => 'Send each key only once, and make sure that a subquery for one value finds one row.',
-  ],
-  '22001': ['string_data_right_truncation', (subject) => `Shorten the text for ${subject}.`],
-  '22003': ['numeric_value_out_of_range', (subject) => `Keep ${subject} within the range of its type.`],
+  '21000': {
+    code: 'cardinality_violation',
+    repair: () => 'Send each key only once, and make sure that a subquery for one value finds one row.',
+  },
+  '22001': { code: 'string_data_right_truncation', repair: (subject) => `Shorten the text for ${subject}.` },
+  '22003': {
+    code: 'numeric_value_out_of_range',
+    repair: (subject) => `Keep ${subject} within the range of its type.`,
+  },
   '22007': DATE,
   '22008': DATE,
   '22009': DATE,
-  '22012': ['data_exception', () => 'Send values that do not lead to a division by zero.'],
-  '22021': ['data_exception', (subject) => `Remove NUL characters and invalid bytes from ${subject}.`],
-  '22P02': [
-    'invalid_text_representation',
-    (subject) =>
+  '22012': { code: 'data_exception', repair: () => 'Send values that do not lead to a division by zero.' },
+  '22021': {
+    code: 'data_exception',
+    repair: (subject) => `Remove NUL characters and invalid bytes from ${subject}.`,
+  },
+  '22P02': {
+    code: 'invalid_text_representation',
+    repair: (subject) =>
       `Send a value of the right type for ${subject}. A pipe can check it before the handler runs.`,
-  ],
+  },
   '23001': FOREIGN_KEY,
-  '23502': ['not_null_violation', (subject) => `Give ${subject} a value other than null.`],
+  '23502': { code: 'not_null_violation', repair: (subject) => `Give ${subject} a value other than null.` },
   '23503': FOREIGN_KEY,
-  '23505': [
-    'unique_violation',
-    (subject) => `Use another value for ${subject}, or update the row that has it.`,
-  ],
-  '23514': ['check_violation', (subject) => `Send what the constraint allows for ${subject}.`],
-  '23P01': ['exclusion_violation', (subject) => `Choose ${subject} so that it overlaps no other row's.`],
+  '23505': {
+    code: 'unique_violation',
+    repair: (subject) => `Use another value for ${subject}, or update the row that has it.`,
+  },
+  '23514': {
+    code: 'check_violation',
+    repair: (subject) => `Send what the constraint allows for ${subject}.`,
+  },
+  '23P01': {
+    code: 'exclusion_violation',
+    repair: (subject) => `Choose ${subject} so that it overlaps no other row's.`,
+  },
 };
 
 /** The database's refusal of a statement's data: a broken constraint, or a value that does not fit. */
@@ -79,7 +92,7 @@ export class Violation {
 
   #issueAbout(subject: string | undefined): IssueInput {
     const { code: state, table, column, constraint, detail, message } = this.error;
-    const [code, repair] = CONDITIONS[state!] ?? OTHER;
+    const { code, repair } = CONDITIONS[state!] ?? OTHER;
     // TypeORM's constraint names are hashes, so the key's columns are named too. Neither pattern captures a value.
     const [, key] = /^Key \((.*?)\)=\(/.exec(detail ?? '') ?? [];
     const [, type] = /^invalid input (?:value for enum|syntax for type) ([\w .]+):/.exec(message) ?? [];
