@@ -12,6 +12,11 @@ export async function authorize(run: HandlerRun): Promise<void> {
   const { authorize: isAllowed } = operation.options;
   if (!isAllowed) return;
   const { result: verdict, wrote } = await dryRun(run, () => isAllowed(callerId, input));
+  const stopped = run.transaction.findings.refusal;
+  if (verdict !== true && stopped) {
+    const detail = `This caller may not ${operation.name}, perhaps only because authorize was cut short (${stopped.code}): ${stopped.message}`;
+    throw refusal('not_authorized', detail, stopped.repair);
+  }
   if (wrote) {
     const message = `The authorize option of ${operation.handler} writes.`;
     const repair = 'Let it only read, and make the write in the handler.';

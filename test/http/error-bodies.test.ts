@@ -78,6 +78,16 @@ class FormsController {
     throw new ConflictException({ message: 'Shard 7 is locked.', owner: 'grace' });
   }
 
+  @Post('remote')
+  @Plannable({
+    authorize: () =>
+      fetch(lab.url).then(
+        ({ ok }) => ok,
+        () => false,
+      ),
+  })
+  remote() {}
+
   @Post('echo')
   @Plannable()
   echo(@Body() { password, pin }) {
@@ -229,6 +239,13 @@ describe('a stopped call that the handler turns into an answer of its own', () =
     [500, ['undeclared_effect']],
   ])('is the first blocker after a %i', async (status, codes) => {
     expect(blockers(await lab.preview(failingWith(status)))).toEqual(codes);
+  });
+
+  it('is named when authorize denies for it', async () => {
+    expect((await lab.http.post('/remote/plan').expect(403)).body).toMatchObject({
+      detail: expect.stringContaining('undeclared_effect'),
+      repair: expect.stringContaining('@Source'),
+    });
   });
 
   it('is the answer of an execution too', async () => {
