@@ -53,7 +53,8 @@ export class HeaderReads {
         (currentScope() ? this.handler : this.ahead).note(name);
         return values[name];
       };
-      Object.defineProperty(headers, name, { get, set: (value: string) => (values[name] = value) });
+      const set = (value: string): void => void (values[name] = value);
+      Object.defineProperty(headers, name, { get, set });
     }
     Object.defineProperty(headers, inspect.custom, { value: () => ({ ...headers }) });
   }
