@@ -34,6 +34,8 @@ export interface ColumnView extends ColumnShape {
   /** The operation's `show` option lists it by name, so even credentials inside it are shown. */
   readonly named: boolean;
   readonly volatile: boolean;
+  /** Only its unknown values are shown. See `markTokenColumns`. */
+  readonly holdsTokens?: true;
   /** A change to it by someone else does not make a plan stale. */
   readonly ignored: boolean;
   /** How the operation's options name it: `Entity.property`, or `table.column`. */
@@ -46,6 +48,8 @@ export interface TableView extends TableShape {
   readonly columns: readonly ColumnView[];
   /** The name to add to the operation's `show` option to list this table, or null if it is listed already. */
   readonly unlisted: string | null;
+  /** The operation is a public route's. Its refusals name no row, since a key may be a token. */
+  readonly anonymous?: true;
 }
 
 export function pick(row: Row, positions: readonly number[]): Row {

@@ -13,7 +13,7 @@ export class SignUpController {
   constructor(private readonly accounts: SignUpService) {}
 
   @Post()
-  @Plannable({ operation: 'sign_up', anonymous: true, show: [Team, Subscription, User], volatile: ['User.tokenHash'] })
+  @Plannable({ operation: 'sign_up', anonymous: true, show: [Team, Subscription, User] })
   signUp(@Body() applicant: SignUpDto): Promise<NewAccount> {
     return this.accounts.signUp(applicant);
   }

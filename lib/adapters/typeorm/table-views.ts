@@ -37,7 +37,7 @@ interface ColumnSelection {
 /** Joins an operation's options and TypeORM's metadata to the tables that the database describes. */
 export function tableViews(
   dataSource: DataSource,
-  { show = [], volatile = [], ignoreReads = [] }: Visibility,
+  { show = [], volatile = [], ignoreReads = [], anonymous }: Visibility & Readonly<{ anonymous?: boolean }>,
 ): ViewOf {
   const shown = show.map((item) =>
     typeof item === 'object' && 'entity' in item
@@ -88,7 +88,7 @@ export function tableViews(
     });
     const entity = entities.find(({ target }) => typeof target === 'function');
     const unlisted = listed.length > 0 ? null : (entity?.name ?? `'${table.name}'`);
-    return { name: table.name, key: table.key, columns, unlisted };
+    return { name: table.name, key: table.key, columns, unlisted, ...(anonymous && { anonymous }) };
   };
 
   return (table) => entryOf(views, table, () => build(table as NamedTable));

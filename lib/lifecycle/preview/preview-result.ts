@@ -6,6 +6,7 @@ import type { Json } from '../../plan/json.js';
 import { paced, type Steps } from '../../plan/pacing.js';
 import { PlanError, problem } from '../../plan/problem.js';
 import { Redactor } from '../../plan/redact/redactor.js';
+import { markTokenColumns } from '../../plan/redact/token-columns.js';
 import { findStandIns } from '../../plan/unknowns/find-stand-ins.js';
 import { maskedValues } from '../../plan/unknowns/stand-ins.js';
 import {
@@ -116,7 +117,8 @@ async function withUnknowns(
   );
   for (const { items } of capture.effects)
     for (const { compared } of items) transaction.times.noteSent(compared);
-  return { ...capture, ...standIns, clockTimes: transaction.times.instants };
+  const marked = { ...capture, ...standIns, clockTimes: transaction.times.instants };
+  return { ...marked, changes: await paced(markTokenColumns(marked)) };
 }
 
 /** The issues that the handler's answer amounts to, then the library's own. Throws when there can be no plan at all. */

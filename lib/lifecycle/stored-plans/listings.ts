@@ -67,7 +67,11 @@ export function hidesNothing(page: StoredPage): boolean {
   if (!('table' in set)) return false;
   const { table, items } = set;
   const isShown = (row: Row | null): boolean =>
-    !row || table.columns.every(({ shown }, at) => shown && !hidesCredential(table, row, at, (text) => text));
+    !row ||
+    table.columns.every(
+      ({ shown, holdsTokens }, at) =>
+        shown && !holdsTokens && !hidesCredential(table, row, at, (text) => text),
+    );
   return items.every(({ before, after }) => isShown(before) && isShown(after));
 }
 

@@ -69,6 +69,7 @@ export class Redactor {
 
   /** The text of some of a row's cells, or undefined if any of them is hidden. */
   cells(table: TableView, row: Row, positions: readonly number[]): string[] | undefined {
+    if (table.anonymous) return undefined;
     const shown = positions.every(
       (position) => table.columns[position]!.shown && !hidesCredential(table, row, position, this.#mask),
     );
@@ -84,12 +85,13 @@ export class Redactor {
 
   #values(table: TableView, positions: readonly number[], row: Row, unknown?: readonly number[]): Values {
     const fields = positions.map((position): [string, Value] => {
-      const { name, shown } = table.columns[position]!;
+      const { name, shown, holdsTokens } = table.columns[position]!;
       const cell = row[position] ?? null;
       if (!shown) return [name, HIDDEN];
       const label = cell === null ? undefined : this.#standIns.labelOf(cell);
       const isUnknown = label !== undefined || unknown?.includes(position);
       if (isUnknown) return [name, this.#marker(label ?? `${table.name}.${name}`)];
+      if (holdsTokens && cell !== null) return [name, HIDDEN];
       return [name, this.#withUnknowns(valueAt(table, row, position, this.#mask))];
     });
     return Object.fromEntries(fields);

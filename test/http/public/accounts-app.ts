@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import {
   BadRequestException,
   Body,
@@ -22,6 +22,7 @@ export class Account {
   @PrimaryGeneratedColumn() id!: number;
   @Column('text', { unique: true }) email!: string;
   @Column('int', { default: 0 }) wrongCodes!: number;
+  @Column('text', { nullable: true }) code!: string | null;
 }
 
 @Entity()
@@ -58,6 +59,8 @@ export class TokenGuard {
     return true;
   }
 }
+
+export const digestOf = (text: string) => createHash('sha256').update(text).digest('hex');
 
 export const mailed: string[] = [];
 
@@ -97,6 +100,18 @@ class AccountsController {
     }
   }
 
+  /** Replaces the account's earlier link, which has a part in each of two tables. */
+  @Post('resend')
+  @Public()
+  @Plannable({ anonymous: true })
+  async resend(@Body('email') email: string) {
+    const [id, code] = [randomUUID(), randomBytes(24).toString('base64url')];
+    await this.db.manager.remove(await this.db.manager.findBy(Reset, { email }));
+    await this.db.manager.insert(Reset, { id, email });
+    await this.db.manager.update(Account, { email }, { code: digestOf(code) });
+    this.mailer.sendReset(email, `https://example.com/reset/${id}/${code}`);
+  }
+
   @Post('confirm')
   @Public()
   @Plannable({ anonymous: true })
@@ -126,23 +141,28 @@ class AccountsController {
   }
 }
 
-/** An app behind a global guard, with public routes, for the tests of the enclosing `describe`. */
-export function accountsApp({ options, ...setup }: AppSetup = {}) {
+/** An app behind a global guard, with public routes. */
+export function startAccountsApp({ options, ...setup }: AppSetup) {
+  return startApp({
+    entities: [Account, Reset, Purchase],
+    controllers: [AccountsController],
+    providers: [Mailer, { provide: APP_GUARD, useClass: TokenGuard }],
+    options: {
+      caller: (incoming) => incoming.user.id,
+      canApprove: (incoming) => incoming.user.id === 'iris',
+      guards: [TokenGuard],
+      show: [Account, Reset, Purchase],
+      ...options,
+    },
+    ...setup,
+  });
+}
+
+/** That app, for the tests of the enclosing `describe`. */
+export function accountsApp(setup: AppSetup = {}) {
   const app = {} as TestApp & { stranger: ReturnType<typeof request> };
   beforeAll(async () => {
-    const started = await startApp({
-      entities: [Account, Reset, Purchase],
-      controllers: [AccountsController],
-      providers: [Mailer, { provide: APP_GUARD, useClass: TokenGuard }],
-      options: {
-        caller: (incoming) => incoming.user.id,
-        canApprove: (incoming) => incoming.user.id === 'iris',
-        guards: [TokenGuard],
-        show: [Account, Reset, Purchase],
-        ...options,
-      },
-      ...setup,
-    });
+    const started = await startAccountsApp(setup);
     Object.assign(app, started, { stranger: request(started.url) });
   });
   beforeEach(async () => {

@@ -59,6 +59,7 @@ it('OpenAPI makes credentials optional on the endpoints that a holder may use, a
 
 it.each([
   ['sign-up', { email: 'eve@example.com' }],
+  ['resend', { email }],
   ['forgot', { emails: [email] }],
 ])('the harness finds that %s keeps every law', async (path, body) => {
   const { changing } = await verifyOperation({

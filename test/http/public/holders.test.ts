@@ -1,6 +1,6 @@
 import { PLATFORMS, ready } from '../../support/notes-app.js';
 import { until } from '../../support/until.js';
-import { Account, accountsApp, bearer, mailed, Purchase, Reset } from './accounts-app.js';
+import { Account, accountsApp, bearer, digestOf, mailed, Purchase, Reset } from './accounts-app.js';
 
 const CREDENTIALS: [string, object][] = [
   ['no credentials', {}],
@@ -74,6 +74,28 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     const tokens = (await app.dataSource.manager.find(Reset)).map(({ id }) => id);
     expect(mailed.map((link) => link.slice(-36)).toSorted()).toEqual(tokens.toSorted());
     expect(tokens.filter((token) => answers.some(({ text }) => text.includes(token)))).toEqual([]);
+  });
+
+  it('mails a link that matches what it stores, and shows it in no later plan or conflict', async () => {
+    const { manager } = app.dataSource;
+    await manager.insert(Account, { email });
+    const resend = () => ready(app, app.stranger.post('/resend/plan').send({ email }));
+    const [first, overtaken] = [await resend(), await resend()];
+    const execution = await app.stranger.post(first.links.execute).expect(200);
+    await until(() => mailed.length === 1);
+    const [id, code] = mailed[0]!.split('/').slice(-2) as [string, string];
+    expect(await manager.find(Reset)).toMatchObject([{ id }]);
+    expect(await manager.find(Account)).toMatchObject([{ code: digestOf(code) }]);
+
+    const conflict = await app.stranger.post(overtaken.links.execute).expect(409);
+    const later = await resend();
+    const shown = JSON.stringify([execution.body, conflict.body, later]);
+    expect([id, code, digestOf(code)].filter((secret) => shown.includes(secret))).toEqual([]);
+    expect(later.changes.find(({ action }) => action === 'delete').rows).toMatchObject([
+      { before: { id: { $hidden: true }, email } },
+    ]);
+    await app.stranger.post(later.links.execute).expect(200);
+    await until(() => mailed.length === 2);
   });
 
   it('keeps what the handler read from the holder, signed in or not', async () => {
