@@ -11,8 +11,8 @@ export const NAME_SEPARATOR = ' + ';
  * goes through `stepsOf`, `partsOf` or `namesIn`: the strictest isolation and the shortest ttl apply, and every
  * approval rule is asked. Its `authorize` is the first step's. Whoever runs the steps asks each later one's at its turn.
  */
-export function combine(steps: readonly [Step, ...Step[]]): Operation {
-  const [{ operation: first }] = steps;
+export function combine(steps: readonly Step[]): Operation {
+  const first = steps[0]!.operation;
   if (steps.length === 1) return first;
   const parts = distinctOperations(steps);
   assertSameAudience(parts);

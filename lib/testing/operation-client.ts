@@ -1,5 +1,6 @@
 import type { Server } from 'node:http';
 import supertest from 'supertest';
+import { reportedErrors } from '../http/graphql/errors.js';
 import type { CallerId } from '../lifecycle/caller.js';
 import { callMethod } from '../nest/providers/method-call.js';
 import { Planner } from '../nest/providers/planner.js';
@@ -64,11 +65,19 @@ export function httpClient(server: Server, request: HttpRequest): OperationClien
   };
   return {
     preview: () => send(method, path.replace(/\/?(\?|$)/, '/plan$1'), headers, body),
-    direct: () => send(method, path, headers, body),
+    direct: () => send(method, path, headers, body).then((response) => withGraphqlStatus(body, response)),
     execute: (plan, as = headers) => send('POST', plan.links!.execute, as),
     read: (_plan, link, as = headers) => send('GET', link, as),
     revoke: (plan, as = headers) => send('DELETE', plan.links!.self, as),
   };
+}
+
+/** GraphQL answers 200 whatever happens, and the laws tell a refusal by its status and its code. */
+function withGraphqlStatus(payload: unknown, response: Response): Response {
+  const isGraphql = isRecord(payload) && typeof payload.query === 'string' && response.status === 200;
+  const [error] = isGraphql ? reportedErrors([], response.body) : [];
+  if (!error) return response;
+  return { status: 400, body: { code: error.sent.extensions?.code, ...(response.body as object) } };
 }
 
 export function methodClient(runtime: Runtime, started: Started, request: MethodRequest): OperationClient {

@@ -1,5 +1,6 @@
 import type { EntityManager } from 'typeorm';
 import { tableViews } from '../adapters/typeorm/table-views.js';
+import { combine, namesIn } from '../lifecycle/combined-operation.js';
 import type { Operation } from '../lifecycle/operation.js';
 import type { Capture } from '../plan/capture.js';
 import type { Mismatch } from '../plan/compare/compare.js';
@@ -135,7 +136,7 @@ export class TestCase {
       ? await PreviewWatch.during(() => this.step(send), app.services, app.memory, options.effort !== 'light')
       : [await this.step(send)];
     const plan = step.result.status === 200 ? (step.result.body as Plan) : undefined;
-    this.operation ??= plan && app.started.operations.named(plan.operation);
+    this.operation ??= plan && operationOf(app, plan);
     if (!plan?.plan_id) return { step, plan, memory, inputs: undefined };
     // The laws are about what a plan does once it may run, so the harness stands in for the approver.
     await plans.approve(plan.plan_id, { approved_by: 'harness', approved_at: new Date().toISOString() });
@@ -194,4 +195,12 @@ export class TestCase {
       .map((name) => name.replace(/^public\./, ''));
     return mismatches(expected, this.capture(step), exempt);
   }
+}
+
+/** The harness uses only an operation's options and views, so its steps are given no input. */
+function operationOf({ started }: AppUnderTest, plan: Plan): Operation {
+  const input = { params: {}, query: {}, body: undefined, args: [] };
+  return combine(
+    namesIn(plan.operation).map((name) => ({ operation: started.operations.named(name)!, input })),
+  );
 }

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import type { EntityManager } from 'typeorm';
+import { namesIn } from '../lifecycle/combined-operation.js';
 import { copier } from '../plan/copy.js';
 import { isRecord } from '../plan/json.js';
 import { AppUnderTest, type AppUnderTestOptions } from './app-under-test.js';
@@ -110,7 +111,7 @@ class Tally {
     this.#counts.executable++;
     if (plan!.changes.length + plan!.effects.length === 0) return;
     this.#counts.changing++;
-    this.#operations.add(plan!.operation);
+    for (const name of namesIn(plan!.operation)) this.#operations.add(name);
   }
 
   /** The slow checks of memory are for the first executable cases, and then for a sample. */

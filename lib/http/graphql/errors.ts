@@ -44,8 +44,9 @@ export function statusOf({ raised, sent }: ReportedError): number {
   const denial = DENIALS.get(code) ?? DENIALS.get(sent.extensions?.code);
   if (denial) return denial;
   if (isRecord(http) && Number(http.status) >= 400) return Number(http.status);
+  // An error with no other behind it is the server's own verdict on the request.
   const isDeliberate =
-    code === undefined ? isRecord(thrown) && thrown.name === 'GraphQLError' : code !== UNEXPECTED;
+    code === undefined ? ((thrown ?? raised) as Error).name === 'GraphQLError' : code !== UNEXPECTED;
   return isDeliberate ? 400 : 500;
 }
 

@@ -91,9 +91,9 @@ export class ReplayedDocument implements Dispatcher {
         if (!operation) throw notPlannable(field);
         this.#mutations.set(key, { operation, input: { ...inputOf(this.request), body: args } });
       }
-      const [first, ...later] = this.#mutations.values();
-      if (!first) throw noMutation();
-      this.subject = { operation: combine([first, ...later]), input: first.input };
+      const steps = [...this.#mutations.values()];
+      if (!steps[0]) throw noMutation();
+      this.subject = { operation: combine(steps), input: steps[0].input };
     } catch (error) {
       if (!(error instanceof PlanError)) throw error;
       this.#refusal = error;

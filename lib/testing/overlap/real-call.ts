@@ -1,4 +1,5 @@
 import { poolSizeOf } from '../../adapters/typeorm/data-source.js';
+import { namesIn } from '../../lifecycle/combined-operation.js';
 import type { Mismatch } from '../../plan/compare/compare.js';
 import type { Execution } from '../../plan/plan.js';
 import { describeMismatch } from '../difference.js';
@@ -34,7 +35,10 @@ export class RealCall {
       return new RealCall(testCase, 'execution', (await testCase.execution())[0]);
     // An execution and a preview each hold a connection throughout, so with only one they cannot overlap.
     const send = (): Promise<Response> =>
-      withDirectCalls(app.started.operations.named(operation!.name)!, () => client.direct());
+      withDirectCalls(
+        namesIn(operation!.name).map((name) => app.started.operations.named(name)!),
+        () => client.direct(),
+      );
     await app.restore(arranged);
     return new RealCall(testCase, 'direct call', await app.observe(send), send);
   }
