@@ -4,6 +4,7 @@ import { guardNode } from './guard-node.js';
 import { loggers } from './loggers.js';
 import { ProviderFields, type AppObjects } from './memory/provider-fields.js';
 import { Candidates } from './packages/candidates.js';
+import { pubSub } from './pub-sub.js';
 import { QUEUE_ADAPTERS } from './queues/index.js';
 import { ioredis } from './redis/ioredis.js';
 import { nodeRedis, nodeRedis4, nodeRedisPool, nodeRedisQueue } from './redis/node-redis.js';
@@ -19,6 +20,7 @@ const ADAPTERS: readonly Adapter[] = [
   nodeRedis4,
   nodeRedisPool,
   nodeRedisQueue,
+  pubSub,
   socketIo,
   ...QUEUE_ADAPTERS,
 ];
