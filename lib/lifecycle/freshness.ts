@@ -53,7 +53,7 @@ export async function changedSources(
   const versioned = [...new Map(withVersions.map((read) => [callOf(read), read])).values()];
   if (versioned.length === 0) return [];
   const readAgain = async (read: SourceRead): Promise<SourceRead> => {
-    const version = await app.targets.currentVersion(read, held.request).catch((cause: unknown) => {
+    const version = await app.targets.currentVersion(read, held.injected).catch((cause: unknown) => {
       throw unreadable(`The source ${read.name} could not be read again.`, cause);
     });
     return { ...read, version };

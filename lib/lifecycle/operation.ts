@@ -62,6 +62,8 @@ export interface HeldRequest {
   readonly input: OperationInput;
   /** The platform's request. A provider's method has none. */
   readonly request?: object;
+  /** What request-scoped providers get as `REQUEST`: that request, or a resolver's context. */
+  readonly injected?: object;
   /** It cannot be reset, so another try needs the request held anew. */
   readonly runsOnce?: boolean;
   /** What else the handler has been given, such as credentials, as text to search in. */

@@ -89,7 +89,7 @@ async function openScope(
   mode: ScopeMode,
 ): Promise<Scope> {
   await app.installAdapters();
-  const call = { ...mode, operation: held.operation.name, request: held.request };
+  const call = { ...mode, operation: held.operation.name, request: held.injected };
   return new Scope(app, transaction, session, call);
 }
 

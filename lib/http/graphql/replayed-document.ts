@@ -45,6 +45,7 @@ interface Mutation extends Step {
  */
 export class ReplayedDocument implements Dispatcher {
   subject!: Step;
+  context!: object;
   /** By their keys in the answer. */
   readonly #mutations = new Map<string | number, Mutation>();
   /** The executor's async context. It is given the scope when there is one. */
@@ -190,6 +191,7 @@ export class ReplayedDocument implements Dispatcher {
   /** Resolves to the scope, or to undefined if the request is let go without a run. */
   async #hold(context: object): Promise<Scope | undefined> {
     const { pending, request, response } = this;
+    this.context = context;
     const abandoned = new Promise<undefined>((resolve) => (this.#abandon = () => resolve(undefined)));
     const arrival = new ExecutionContextHost([adoptUser(request, context), response]);
     const scope = await Promise.race([pending.arrive(arrival), abandoned]);

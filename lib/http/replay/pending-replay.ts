@@ -28,6 +28,8 @@ export interface Verdict {
 export interface Dispatcher {
   /** What the request asks for, once it has arrived. */
   readonly subject: Step;
+  /** What its handlers have in the request's place. */
+  readonly context: object;
   identified(caller: CallerId | undefined): void;
   /** Without a scope, the answer has come before the request arrived. */
   judge(response: RawResponse, scope?: Scope): Verdict;

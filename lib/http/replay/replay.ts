@@ -156,6 +156,10 @@ class HeldHttpRequest implements HeldRequest {
     return this.pending.dispatcher?.subject.input ?? inputOf(this.request);
   }
 
+  get injected(): object {
+    return this.pending.dispatcher?.context ?? this.request;
+  }
+
   /** A dispatcher's caches, such as DataLoaders, may be anywhere, so only a new request is sure to have none. */
   get runsOnce(): boolean {
     return this.pending.dispatcher !== undefined;

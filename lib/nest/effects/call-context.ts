@@ -131,7 +131,9 @@ export class CallContexts {
     return this.#snapshots.take(parts, (value, name) => {
       if (namesCredential(name) || name.startsWith('session')) return null;
       if (name === 'headers' && isRecord(value)) return { properties: this.#withoutCredentials(value) };
-      if (name === 'raw' && isRecord(value)) return { properties: this.#requestOf(value) };
+      // Fastify's request holds Node's, and so does a GraphQL context.
+      if ((name === 'raw' || name === 'req') && isRecord(value))
+        return { properties: this.#requestOf(value) };
       return this.#snapshots.save(value, 0);
     });
   }

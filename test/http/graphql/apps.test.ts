@@ -13,11 +13,13 @@ import {
 } from '@nestjs/graphql';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { GraphQLError } from 'graphql';
+import { createClient } from 'graphql-ws';
 import { Effect, Plannable } from 'nestjs-plannable';
 import { PlannableMcpModule } from 'nestjs-plannable/mcp';
 import { withPlans } from 'nestjs-plannable/swagger';
 import request from 'supertest';
 import { DataSource } from 'typeorm';
+import WebSocket from 'ws';
 import { connect } from '../../mcp/connect.js';
 import { startApp, type AppSetup, type TestApp } from '../../support/app.js';
 import { createDatabase, type Database } from '../../support/database.js';
@@ -176,16 +178,21 @@ it('each server plans only its own resolvers, though their fields have one name'
   expect(await titles()).toEqual([]);
 });
 
-it('a request-scoped resolver has its context, its nestjs-cls store and its effects', async () => {
+it('a request-scoped resolver has its context, its nestjs-cls store and its effects, on a retry too', async () => {
   const { ClsGuard, ClsModule, ClsService } = requireWithNest('nestjs-cls');
   const sent: string[] = [];
   @Injectable({ scope: Scope.REQUEST })
   class Greeter {
-    constructor(@Inject(CONTEXT) private readonly context) {}
+    private readonly language: string;
+
+    constructor(@Inject(CONTEXT) private readonly context) {
+      this.language = context.req.headers['accept-language'];
+    }
 
     @Effect({ type: 'greeting' })
     greet() {
-      sent.push(this.context.user.id);
+      sent.push(`${this.context.user.id} ${this.language}`);
+      if (sent.length === 1) throw new Error('Try again.');
     }
   }
   @Resolver()
@@ -206,14 +213,15 @@ it('a request-scoped resolver has its context, its nestjs-cls store and its effe
   await start({
     imports: [server(signedIn), ClsModule.forRoot({ global: true })],
     providers: [PlainResolver, ScopedResolver, Greeter],
+    options: { delivery: { backoff: 1, pollInterval: 20 } },
   });
-  const { body: plan } = await send('/graphql/plan', 'a: greet b: greet', 'ada');
+  const { body: plan } = await send('/graphql/plan', 'a: greet b: greet', 'ada').set('accept-language', 'de');
   expect([plan.status, plan.validation, sent]).toEqual(['ready', [], []]);
   expect((await app!.as('ada').post(plan.links.execute)).body.result.body).toEqual({
     data: { a: true, b: true },
   });
-  await until(() => sent.length === 2);
-  expect(sent).toEqual(['ada', 'ada']);
+  await until(() => sent.length === 3);
+  expect(sent).toEqual(['ada de', 'ada de', 'ada de']);
 });
 
 it("a blocker says no more than the app's formatError lets through", async () => {
@@ -233,6 +241,24 @@ it("a blocker says no more than the app's formatError lets through", async () =>
   const { body: plan } = await send('/graphql/plan', 'fail', 'ada');
   expect(plan.validation).toMatchObject([{ code: 'mutation_failed', message: 'Something went wrong.' }]);
   expect(JSON.stringify(plan)).not.toContain('painting');
+});
+
+it("a mutation's rules hold over a WebSocket", async () => {
+  const context = ({ connectionParams }) => ({ user: { id: connectionParams.name } });
+  const { url } = await start({ imports: [server({ context, subscriptions: { 'graphql-ws': true } })] });
+  const answerTo = async (name: string) => {
+    const client = createClient({
+      url: `${url.replace('http', 'ws')}/graphql`,
+      webSocketImpl: WebSocket,
+      connectionParams: { name },
+    });
+    const { value } = await client.iterate({ query: `mutation { write(title: "${name}") }` }).next();
+    await client.dispose();
+    return value;
+  };
+  expect((await answerTo('eve')).errors[0].extensions.code).toBe('not_authorized');
+  expect(await answerTo('ada')).toEqual({ data: { write: true } });
+  expect(await titles()).toEqual(['ada']);
 });
 
 it('MCP and OpenAPI list the plan endpoints, and no mutation', async () => {
