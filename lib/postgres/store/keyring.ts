@@ -1,5 +1,6 @@
 import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from 'node:crypto';
 import { brotliCompressSync, brotliDecompressSync, constants } from 'node:zlib';
+import { bytesOf } from '../wire/bytea.js';
 
 /** The formats of a sealed value: JSON, and JSON that is compressed with Brotli. */
 const [PLAIN, COMPRESSED] = [1, 2];
@@ -95,7 +96,7 @@ export class Keyring {
   }
 
   #decrypt(place: string, bytea: string): { format: number; content: Buffer } | undefined {
-    const sealed = Buffer.from(bytea.slice('\\x'.length), 'hex');
+    const sealed = bytesOf(bytea);
     const [format] = sealed;
     const key = this.#keys.find(({ id }) => id.equals(sealed.subarray(1, 1 + KEY_ID)));
     if (!key || (format !== PLAIN && format !== COMPRESSED)) return undefined;

@@ -1,4 +1,4 @@
-import { unsupported, type IssueInput } from '../../plan/issue.js';
+import { unsupported, type IssueInput, type Blocker } from '../../plan/issue.js';
 import { paced } from '../../plan/pacing.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { ViewOf } from '../../plan/table.js';
@@ -16,7 +16,7 @@ import { RunTransaction } from './run-transaction.js';
 
 const FINAL_STATE = `
   SELECT current_setting('transaction_read_only') = 'on' AND pg_current_xact_id_if_assigned() IS NULL,
-    current_setting('track_counts')`;
+    current_setting('track_counts'), current_setting('DateStyle')`;
 
 /** A READ ONLY transaction, in which the handler's writes are predicted and its reads are logged. */
 export class PreviewTransaction extends RunTransaction {
@@ -84,9 +84,12 @@ export class PreviewTransaction extends RunTransaction {
   async finish(): Promise<void> {
     const { connection } = this.run;
     const [{ rows }] = await Promise.all([connection.query(FINAL_STATE), connection.query('ROLLBACK')]);
-    const [stillReadOnly, counters] = rows[0]!;
+    const [stillReadOnly, counters, dateStyle] = rows[0]!;
     if (stillReadOnly !== 't') this.findings.refuse(unsupported('A function that gets round READ ONLY'));
     if (this.#predictor.needsCounters && counters !== 'on') this.findings.refuse(trackCountsOff());
+    // A time of the clock is recognised in a row by its text, so that it may be later at execute.
+    if (!dateStyle!.startsWith('ISO') && this.times.instants.length > 0)
+      this.findings.refuse(otherDateStyle());
   }
 
   override forgetRows(): void {
@@ -105,4 +108,10 @@ export class PreviewTransaction extends RunTransaction {
     const settle = (on: Connection): Promise<number | undefined> => this.guesses.settle(on, guesser, isGuess);
     return primary ? primary.use(settle) : settle(connection);
   }
+}
+
+function otherDateStyle(): Blocker {
+  const repair =
+    "Set extra: { options: '-c DateStyle=ISO' } on the data source. pg needs it to read dates, too.";
+  return unsupported('Writing the present time under a DateStyle other than ISO', repair);
 }

@@ -59,17 +59,12 @@ export class Connection {
       return this.#flush();
     }
     const statements = batch.map(({ sql }) => sql);
-    const pipeline = new Pipeline(
-      statements,
-      (error, results) => {
-        const failure = !error || error instanceof PlanError ? error : classified(error);
-        if (failure instanceof QueryTimeout) this.timedOut = failure;
-        batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
-        queueMicrotask(() => this.#flush());
-      },
-      this.meter,
-    );
-    this.client.query(pipeline);
+    new Pipeline(statements, this.meter).send(this.client, (error, results) => {
+      const failure = !error || error instanceof PlanError ? error : classified(error);
+      if (failure instanceof QueryTimeout) this.timedOut = failure;
+      batch.forEach(({ resolve, reject }, at) => (failure ? reject?.(failure) : resolve?.(results![at]!)));
+      queueMicrotask(() => this.#flush());
+    });
   }
 }
 

@@ -1,4 +1,4 @@
-import type { Connection as Socket, Submittable } from 'pg';
+import pg, { type ClientBase, type Connection as Socket, type Submittable } from 'pg';
 import type { MemoryMeter } from '../../plan/capacity.js';
 import { nextTurn } from '../../plan/pacing.js';
 import type { Cell, Row } from '../../plan/table.js';
@@ -40,8 +40,15 @@ const [ROW_BYTES, CELL_BYTES] = [400, 48];
 /** After about this many of those bytes, the socket is left unread for a turn of the event loop. */
 const BYTES_PER_TURN = 256 * 1024;
 
+type Callback = (error: Error | null, results?: Result[]) => void;
+
+/** With `pipeline: true`, pg takes no other class, since one might keep a portal open. `Pipeline` never does. */
+const Query = pg.Query as unknown as new (config: object) => object;
+
 /** Sends several statements in one round trip and keeps their rows as text. One failure fails them all. */
-export class Pipeline implements Submittable {
+export class Pipeline extends Query implements Submittable {
+  /** pg sets it to the second argument of `query()`, which is where tracers look for the end of a query. */
+  declare callback: Callback;
   readonly #results: Result[] = [];
   #fields: readonly Field[] = [];
   #rows: Row[] = [];
@@ -56,10 +63,14 @@ export class Pipeline implements Submittable {
 
   constructor(
     private readonly statements: readonly Sql[],
-    /** pg wraps this property when the client has a `query_timeout`. */
-    public callback: (error: Error | null, results?: Result[]) => void,
     private readonly meter?: MemoryMeter,
-  ) {}
+  ) {
+    super({});
+  }
+
+  send(client: ClientBase, callback: Callback): void {
+    (client as { query(query: Submittable, callback: Callback): unknown }).query(this, callback);
+  }
 
   submit(socket: Socket): void {
     const onParameters = ({ dataTypeIDs }: { dataTypeIDs: number[] }): void => {
