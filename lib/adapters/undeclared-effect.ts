@@ -26,6 +26,13 @@ const KINDS = {
       `${DECLARE}. If a preview may change the file too, as with a log, add it or its folder to ` +
       "PlannableModule's allowPaths. The server's log has the path and the call site.",
   },
+  overwrite: {
+    what: 'A write over an existing file',
+    option: undefined,
+    repair:
+      'Give each upload a new name, as disk storage does without its filename option. Or keep the upload in memory, ' +
+      "and write it in an @Effect() method. The server's log has the path and the call site.",
+  },
   process: {
     what: 'A child process',
     option: undefined,

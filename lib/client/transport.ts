@@ -42,7 +42,7 @@ export async function send<Body>(
 ): Promise<Body> {
   const { retries = 3 } = options;
   const name = `${method} ${url.pathname}`;
-  const body = JSON.stringify(request.body) as string | undefined;
+  const body = isForm(request.body) ? request.body : (JSON.stringify(request.body) as string | undefined);
   for (let retry = 0; ; retry++) {
     const headers = await headersFor(options, request);
     const outcome = await sendOnce(options, url, { method, headers, body }, request.signal);
@@ -62,7 +62,13 @@ async function headersFor({ headers: own }: TransportOptions, request: RequestOp
   if (request.body !== undefined) headers.set('content-type', 'application/json');
   for (const given of [typeof own === 'function' ? await own() : own, request.headers])
     for (const [name, value] of Object.entries(given ?? {})) headers.set(name, value);
+  // Only fetch knows the boundary that belongs in a form's type.
+  if (isForm(request.body)) headers.delete('content-type');
   return headers;
+}
+
+function isForm(body: unknown): body is FormData {
+  return Object.prototype.toString.call(body) === '[object FormData]';
 }
 
 async function sendOnce(

@@ -9,6 +9,7 @@ import { operationTool } from './operation-tool.js';
 import { planTools } from './plan-tools.js';
 import { RoutePath } from './route-path.js';
 import type { Tool } from './tool.js';
+import { takesUpload } from './upload-routes.js';
 import { versionHeaders } from './version-headers.js';
 
 const MCP_HANDLER = 'PlannableMcpController.serve';
@@ -42,6 +43,7 @@ export class ToolRegistry implements HttpRuntimeHolder, OnModuleInit {
 
     const previews = operations.all
       .filter(({ isRoute, options }) => isRoute && !options.anonymous)
+      .filter((operation) => !takesUpload(operation))
       .map((operation) => {
         const { method, path } = routeTable([operation.component], this.modules, this.config).findLast(
           ({ handler }) => handler === operation.handler,

@@ -71,6 +71,7 @@ export class Scope {
   #decide!: () => void;
   #state: 'open' | 'closed' | 'committed' | 'discarded' = 'open';
   #lastActive = 0;
+  #isInDoubt = false;
 
   constructor(
     readonly app: App,
@@ -95,6 +96,11 @@ export class Scope {
 
   get committed(): boolean {
     return this.#state === 'committed';
+  }
+
+  /** Also true if the answer to its COMMIT was lost. What committed rows may refer to, such as a file, must then stay. */
+  get mayHaveCommitted(): boolean {
+    return this.committed || this.#isInDoubt;
   }
 
   /** Whether a direct call would have left anything by now: a row, an effect, or what this run was refused. */
@@ -149,7 +155,8 @@ export class Scope {
   }
 
   /** Call it once the run can no longer commit. */
-  discard(): Promise<void> {
+  discard({ inDoubt = false } = {}): Promise<void> {
+    this.#isInDoubt ||= inDoubt && this.#state === 'closed';
     return this.#end('discarded', []);
   }
 

@@ -16,6 +16,7 @@ export interface HttpRequest {
   readonly method: string;
   /** The route's own path, with any query, and without `/plan`. */
   readonly path: string;
+  /** A `FormData` is sent as a multipart body. */
   readonly body?: object | string | undefined;
   readonly headers?: Headers | undefined;
 }
@@ -57,10 +58,11 @@ export function httpClient(server: Server, request: HttpRequest): OperationClien
     const kept = Object.entries(as as Headers).filter(
       ([name]) => payload !== undefined || !/^content-/i.test(name),
     );
+    const form = payload instanceof FormData ? new globalThis.Response(payload) : undefined;
     const answer = await supertest(server)
       [verb.toLowerCase() as 'get'](url)
-      .set(Object.fromEntries(kept))
-      .send(payload);
+      .set(Object.fromEntries([...kept, ...(form?.headers ?? [])]))
+      .send(form ? Buffer.from(await form.arrayBuffer()) : payload);
     return { status: answer.status, body: answer.type.includes('json') ? answer.body : answer.text || null };
   };
   return {

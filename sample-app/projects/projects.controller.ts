@@ -1,4 +1,18 @@
-import { Body, Controller, Delete, Get, Param, Patch, Post, UseGuards } from '@nestjs/common';
+import {
+  Body,
+  Controller,
+  Delete,
+  Get,
+  Param,
+  ParseFilePipe,
+  Patch,
+  Post,
+  UploadedFile,
+  UseGuards,
+  UseInterceptors,
+} from '@nestjs/common';
+import { FileInterceptor } from '@nestjs/platform-express';
+import { ApiBody, ApiConsumes } from '@nestjs/swagger';
 import { Plannable } from 'nestjs-plannable';
 import { AuditEvent } from '../audit/audit-event.entity.js';
 import { BearerAuthGuard } from '../auth/bearer-auth.guard.js';
@@ -67,6 +81,25 @@ export class ProjectsController {
   @Get(':id/usage')
   usage(@CurrentUser() actor: User, @Param('id', ParseIdPipe) id: number): Promise<StorageUsage> {
     return this.objects.usage(actor, id);
+  }
+
+  @Post(':id/objects')
+  @UseInterceptors(FileInterceptor('file', { limits: { fileSize: 10_000_000 } }))
+  @ApiConsumes('multipart/form-data')
+  @ApiBody({
+    schema: {
+      type: 'object',
+      required: ['file'],
+      properties: { file: { type: 'string', format: 'binary' } },
+    },
+  })
+  @Plannable({ operation: 'upload_object', show: [StoredObject] })
+  uploadObject(
+    @CurrentUser() actor: User,
+    @Param('id', ParseIdPipe) id: number,
+    @UploadedFile(new ParseFilePipe()) file: Readonly<{ originalname: string; buffer: Buffer }>,
+  ): Promise<StoredObject> {
+    return this.objects.upload(actor, id, file.originalname, file.buffer);
   }
 
   @Delete(':id/objects/:objectId')

@@ -1,4 +1,4 @@
-import { rm } from 'node:fs/promises';
+import { mkdir, rm, writeFile } from 'node:fs/promises';
 import path from 'node:path';
 import { Injectable } from '@nestjs/common';
 import { Effect } from 'nestjs-plannable';
@@ -12,6 +12,12 @@ export class ObjectFiles {
 
   fileOf(objectId: number): string {
     return path.join(this.settings.storageDir, String(objectId));
+  }
+
+  @Effect({ type: 'file_written', describe: (object: StoredObject) => ({ path: object.path }) })
+  async write(object: StoredObject, contents: Buffer): Promise<void> {
+    await mkdir(this.settings.storageDir, { recursive: true });
+    await writeFile(this.fileOf(object.id), contents);
   }
 
   /** A missing file is no error, since an effect may be delivered twice. */

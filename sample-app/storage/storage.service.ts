@@ -15,7 +15,7 @@ export interface StorageUsage {
   readonly usedGb: number;
 }
 
-export function uploadsBlocked({ usedGb }: ProjectUsage, quotaGb: number): boolean {
+export function uploadsBlocked({ usedGb }: Pick<ProjectUsage, 'usedGb'>, quotaGb: number): boolean {
   return usedGb >= quotaGb;
 }
 

@@ -16,6 +16,9 @@ it('serves Swagger UI, over a valid document that describes every body', async (
   ).toEqual({
     $ref: '#/components/schemas/MemberFilterDto',
   });
+  expect(Object.keys(document.paths['/v1/projects/{id}/objects/plan'].post.requestBody.content)).toEqual([
+    'multipart/form-data',
+  ]);
   expect(Object.keys(document.paths).filter((path) => /sign-in|mcp/.test(path))).toEqual([]);
   expect(schemas.MemberFilterDto.properties.employment.enum).toContain('contractor');
   expect(Object.keys(schemas).filter((name) => name.endsWith('Dto') && !schemas[name].required)).toEqual([]);

@@ -55,10 +55,10 @@ export class BindingCall {
   }
 
   /** Fails the call in the way of its form. A throw would be an uncaught exception where Node expects a callback. */
-  refuse(scope: Scope, path: string): unknown {
+  refuse(scope: Scope, kind: 'file' | 'overwrite', path: string): unknown {
     const request = this.#request;
-    if (!request && !this.#isPromised) throw undeclaredEffect(scope, 'file', path);
-    const made = refuseOrAwaitCommit(scope, 'file', path).then(this.invoke);
+    if (!request && !this.#isPromised) throw undeclaredEffect(scope, kind, path);
+    const made = refuseOrAwaitCommit(scope, kind, path).then(this.invoke);
     if (!request) return made;
     scope.pendingWork.forget(request);
     return void made.catch((error: Error) => setImmediate(() => request.oncomplete(error)));

@@ -1,4 +1,5 @@
 import { cpSync, WriteStream } from 'node:fs';
+import { currentScope } from '../../scope/context.js';
 import { guardingScope } from '../network/exemptions.js';
 import { nodeBinding } from '../node-binding.js';
 import { patch } from '../patch.js';
@@ -33,12 +34,18 @@ function guardMethod(binding: object, method: string): void {
   const changesOf = CHANGES[method];
   patch<BindingMethod>(binding, method, function (original, ...args) {
     const scope = guardingScope();
-    if (!scope) return original.apply(this, args);
+    if (!scope) {
+      // An inline effect or a source is its run's own code.
+      if (changesOf && !currentScope()) RunFiles.noteOutsideChanges(() => changesOf(...args));
+      return original.apply(this, args);
+    }
     const files = RunFiles.of(scope);
     const call = new BindingCall(args, () => original.apply(this, args));
     const changes = changesOf ? changesOf(...args) : files.changesThrough(args[0] as number);
     const refused = changes.find((change) => !files.permits(change));
-    return refused ? call.refuse(scope, refused.path) : call.make(files.begin(method, args, changes));
+    if (!refused) return call.make(files.begin(method, args, changes));
+    const overwrites = files.takesUpload && (refused.action === 'alter' || refused.action === 'replace');
+    return call.refuse(scope, overwrites ? 'overwrite' : 'file', refused.path);
   });
 }
 

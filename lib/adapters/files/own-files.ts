@@ -40,6 +40,11 @@ export class OwnFiles {
     return this.#entries.has(path) && namesIn(path).every((name) => this.hasAllOf(join(path, name)));
   }
 
+  /** Those that are on the disk now, other than folders. */
+  get files(): string[] {
+    return [...this.#entries].filter((path) => statsOf(path)?.isDirectory() === false);
+  }
+
   /** Removes them from the disk, the deepest first. */
   removeAll(): void {
     for (const path of [...this.#entries].sort((a, b) => b.length - a.length)) {

@@ -1,5 +1,6 @@
 import { fstatSync } from 'node:fs';
 import { outsideScope } from '../../scope/context.js';
+import { itemOf } from '../../scope/effect-log.js';
 import type { Scope } from '../../scope/scope.js';
 import { AllowedPaths } from './allowed-paths.js';
 import type { Outcome } from './binding-call.js';
@@ -9,6 +10,9 @@ import { isWithin, realTarget, statsOf } from './real-path.js';
 
 const byScope = new WeakMap<Scope, RunFiles>();
 
+/** The runs of uploads that are under way. */
+const storing = new Set<RunFiles>();
+
 /** What one run may change on the disk, and what it has made there, which is removed unless it commits. */
 export class RunFiles {
   readonly #allowed: AllowedPaths;
@@ -17,6 +21,7 @@ export class RunFiles {
   readonly #opened = new Map<number, string>();
   readonly #creations = new Set<Promise<void>>();
   #hasCleanUp = false;
+  #upload: Readonly<{ earlier: ReadonlySet<string>; isRead: () => boolean }> | undefined;
 
   private constructor(private readonly scope: Scope) {
     this.#allowed = new AllowedPaths(scope.app.allowPaths);
@@ -27,13 +32,48 @@ export class RunFiles {
     return byScope.get(scope)!;
   }
 
+  /** Another request may write to the name that an upload's run has chosen. The file is then no longer the run's to remove. */
+  static noteOutsideChanges(changes: () => readonly Change[]): void {
+    if (storing.size === 0) return;
+    for (const { path } of changes()) for (const files of storing) files.#own.delete(path);
+  }
+
   permits(change: Change): boolean {
     const { action, path } = change;
-    if (this.#allowed.permit(change)) return true;
+    if (this.#allowed.permit(change) || this.#upload?.earlier.has(path)) return true;
     if (action === 'alter') return this.#own.has(path);
     if (action === 'remove' || action === 'replace') return this.#own.hasAllOf(path);
     // A closed run may have had its clean-up already.
-    return !this.scope.closed && isWithin(this.#allowed.temporaryFolder, path);
+    if (this.scope.closed) return false;
+    // A handler may make the upload's folder before it reads the upload.
+    const isForUpload = action === 'create-folder' ? this.#upload !== undefined : this.takesUpload;
+    return isForUpload || isWithin(this.#allowed.temporaryFolder, path);
+  }
+
+  /**
+   * Lets the run create new files in any folder, as disk storage does, once it reads the upload. So a caller gains
+   * nothing by sending one to another kind of route. `earlier` are the files that middleware has stored.
+   */
+  acceptUpload(earlier: readonly string[], isRead: () => boolean): void {
+    this.#upload = { earlier: new Set(earlier.map((path) => realTarget(path))), isRead };
+    storing.add(this);
+    this.scope.cleanUps.push(async () => {
+      await this.#cleanUp();
+      storing.delete(this);
+    });
+    this.#hasCleanUp = true;
+  }
+
+  get takesUpload(): boolean {
+    return this.#upload?.isRead() ?? false;
+  }
+
+  /** Lists the files that a commit would leave. Only their number is shown and compared, since names may be random. */
+  listStored(): void {
+    const kind = { type: 'file_stored', kind: 'derived', cause: null, irreversible: false } as const;
+    const earlier = [...(this.#upload?.earlier ?? [])].filter((path) => statsOf(path));
+    for (const _path of [...earlier, ...this.#own.files])
+      this.scope.effects.add(kind, itemOf(null, undefined));
   }
 
   /** Notes the changes of a permitted call that is about to be made. The result must be told how the call ended. */
@@ -70,7 +110,7 @@ export class RunFiles {
   }
 
   #beginCreation(): () => void {
-    if (!this.#hasCleanUp) this.scope.cleanUps.push(() => this.scope.committed || this.#remove());
+    if (!this.#hasCleanUp) this.scope.cleanUps.push(() => this.#cleanUp());
     this.#hasCleanUp = true;
     let finish!: () => void;
     const creation = new Promise<void>((resolve) => (finish = resolve));
@@ -81,7 +121,8 @@ export class RunFiles {
     };
   }
 
-  async #remove(): Promise<void> {
+  async #cleanUp(): Promise<void> {
+    if (this.scope.mayHaveCommitted) return;
     await Promise.all(this.#creations);
     outsideScope(() => this.#own.removeAll());
   }

@@ -79,10 +79,6 @@ export class LiveBody implements StreamedBody {
 }
 
 function assertSupported(request: IncomingMessage): void {
-  if (/^\s*multipart\//i.test(request.headers['content-type'] ?? '')) {
-    const repair = 'Upload the file first, then plan a request that refers to it.';
-    throw refusal('unsupported_body', 'A multipart body cannot be previewed.', repair);
-  }
   if (request.readableDidRead) {
     const repair = 'Remove the body parser that stands in front of the Nest app, or add it with app.use().';
     throw refusal('unsupported_body', 'The body was read before it reached Nest.', repair);

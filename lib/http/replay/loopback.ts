@@ -32,6 +32,8 @@ export interface Exchange {
   /** The server's end of the connection, which is the request's `socket`. */
   readonly socket: object;
   readonly response: Promise<RawResponse>;
+  /** The request as the app has it, once it has arrived. */
+  received(): IncomingMessage | undefined;
   close(): void;
 }
 
@@ -87,7 +89,13 @@ export class Loopback {
       outgoing.flushHeaders();
       body.writeTo(outgoing, () => isDiscarding(this.#received.get(server)));
     });
-    return { socket: server, response, close: () => [client, server].forEach((end) => end.destroy()) };
+    const received = (): IncomingMessage | undefined => this.#received.get(server);
+    return {
+      socket: server,
+      response,
+      received,
+      close: () => [client, server].forEach((end) => end.destroy()),
+    };
   }
 }
 

@@ -35,6 +35,8 @@ import { givenBeside } from './given.js';
 import { PendingReplay, type Arrival } from './pending-replay.js';
 import { redispatch } from './redispatch.js';
 import { replayHeaders, type RequestHead } from './stored-request.js';
+import { UnreadBody } from './unread-body.js';
+import { Upload } from './upload.js';
 
 /** How long middleware gets to send an answer on, as when it saves a session first. */
 const MIDDLEWARE_WAIT = 10_000;
@@ -61,7 +63,7 @@ export async function replay(
   live: IncomingMessage,
   reads?: HeaderReads,
 ): Promise<HeldHttpRequest> {
-  const pending = new PendingReplay();
+  const [pending, startedAt] = [new PendingReplay(), Date.now()];
   const headers = replayHeaders(stored, live, options.storedHeaders, body.length);
   const exchange = inContext(pending.context, () =>
     options.loopback.send({ method: stored.method, path: stored.url, headers }, body, live, (incoming) =>
@@ -79,6 +81,7 @@ export async function replay(
   try {
     const answered = exchange.response.then((response) => rejectEarlyAnswer(response, pending));
     held = hold(await deadline.race(pending.arrival, answered));
+    held.upload = await Upload.of(exchange.received(), startedAt);
     await deadline.race(held.identify());
     held.differenceRepair = changedHeaderRepair(
       stored.inferred,
@@ -92,6 +95,7 @@ export async function replay(
       // To middleware this is a client that hung up. If the guards pass after all, the request ends short of its handler.
       exchange.close();
       pending.arrival.then((late) => hold(late).close()).catch(() => undefined);
+      await (await Upload.of(exchange.received(), startedAt))?.close();
     }
     throw error;
   } finally {
@@ -135,8 +139,10 @@ class HeldHttpRequest implements HeldRequest {
   readonly headers: OutgoingHttpHeaders;
   /** The cookies of the answer that middleware was given. A `Reply` is stored and shown, so it never has them. */
   cookies: readonly string[] = [];
+  upload: Upload | undefined;
   readonly #response: BufferedResponse;
   #answer: RawResponse | undefined;
+  #unreadBody: UnreadBody | undefined;
   #restore: (() => void) | undefined;
   #undoReplacement: (() => void) | undefined;
 
@@ -185,6 +191,9 @@ class HeldHttpRequest implements HeldRequest {
   async run(scope: Scope): Promise<HandlerAnswer> {
     const { pending, exchange, arrival } = this;
     const isRepeat = pending.hasRun;
+    if (!isRepeat) this.#unreadBody = await UnreadBody.of(rawRequest(this.request));
+    this.#unreadBody?.rewind();
+    this.upload?.allowIn(scope);
     if (scope.mode === 'execute') this.#restore ??= checkpoint(this.#holders(), this.options.isEntity);
     this.#answer = undefined;
     const collected = this.#response.collect();
@@ -193,6 +202,7 @@ class HeldHttpRequest implements HeldRequest {
     // The exchange ends early only if the handler breaks the connection, or middleware answers in its place.
     const redispatched = repeated ? [repeated.then(() => collected)] : [];
     this.#answer = await Promise.race([collected, exchange.response, ...redispatched]);
+    if (this.#answer.status < 400) this.upload?.listIn(scope);
     return this.#answerOf(this.#answer, scope);
   }
 
@@ -225,6 +235,7 @@ class HeldHttpRequest implements HeldRequest {
     const received = this.exchange.response.then(keep, () => {});
     await waitAtMost(MIDDLEWARE_WAIT, received);
     this.exchange.close();
+    await this.upload?.close();
     if (!sendAnswer || !sent) return undefined;
     this.cookies = sent.headers['set-cookie'] ?? [];
     return toReply(sent);

@@ -1,10 +1,12 @@
+import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders, IncomingMessage, OutgoingHttpHeaders } from 'node:http';
 import type { PreviewRequest } from '../../lifecycle/preview/preview-result.js';
-import { searchableText } from '../../plan/json.js';
+import { searchableText, type Json } from '../../plan/json.js';
 import type { PlatformRequest } from '../platform.js';
 import { headerKind } from './headers/header-kinds.js';
 import { HeaderReads } from './headers/header-reads.js';
 import { inferHeaders, type InferredHeaders } from './headers/inferred-headers.js';
+import { boundaryOf, partsOf, textOf } from './multipart.js';
 
 /** A request without its credentials. */
 export type StoredRequest = Readonly<{
@@ -78,12 +80,21 @@ export function toPreviewRequest(
       return Buffer.concat(chunks).toString('base64');
     },
   });
+  const boundary = boundaryOf(headers['content-type']);
+  const parts = (): Buffer[] =>
+    boundary ? partsOf(Buffer.concat(chunks), boundary) : [Buffer.concat(chunks)];
+  // An upload has yet to be parsed, or has been parsed into streams and buffers.
+  const content = (): unknown => (boundary || body === undefined ? parts().map(textOf) : body);
   let text: string | undefined;
   return {
     input: withBody(head),
-    identity: withBody({ ...head, headers }),
+    get identity(): Json {
+      if (!boundary) return withBody({ ...head, headers });
+      const digests = parts().map((part) => createHash('sha256').update(part).digest('base64'));
+      return { ...head, headers: { ...headers, 'content-type': 'multipart' }, parts: digests };
+    },
     get text(): string {
-      return (text ??= searchableText([head.url, head.headers, query, body, user]));
+      return (text ??= searchableText([head.url, head.headers, query, content(), user]));
     },
     receivedAt,
     *complete(capture, digest) {

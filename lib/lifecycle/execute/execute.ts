@@ -92,14 +92,17 @@ async function attemptUntilDecided(
         holding = held = undefined;
       }
       if (!outcome) continue;
-      if (outcome.execution_id !== ready.inDoubt?.executed.execution.execution_id) return outcome;
+      if (outcome.execution_id !== ready.inDoubt?.executed.execution.execution_id) {
+        await ready.inDoubt?.scope.discard();
+        return outcome;
+      }
       // The commit was this request's own, so the result is its to give, even where a repeat would not get it.
       await ready.inDoubt.scope.commit();
       return { ...outcome, result: ready.inDoubt.executed.execution.result };
     }
     throw busy('The database was too contended to commit.');
   } finally {
-    await ready.inDoubt?.scope.discard();
+    await ready.inDoubt?.scope.discard({ inDoubt: true });
     await held?.close();
     await ready.ledger.close();
   }

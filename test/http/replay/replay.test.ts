@@ -178,7 +178,6 @@ describe.each(['express', 'fastify'] as const)('on %s', (platform) => {
 
     it('refuses bodies that it cannot plan, before the handler', async () => {
       const post = () => app.http.post(`${users}/plan`);
-      expect((await post().field('a', 'b').expect(415)).body.code).toBe('unsupported_body');
       expect(
         (
           await post()
