@@ -65,6 +65,20 @@ it('changes retention as planned', async () => {
   });
 });
 
+it('uploads an object as planned', async () => {
+  const forms = fc.uint8Array().map((bytes) => {
+    const form = new FormData();
+    form.set('file', new Blob([bytes]), 'photo.jpg');
+    return form;
+  });
+  await verifyOperation({
+    app: workspace.app,
+    request: () => forms.map((body) => ({ method: 'POST', path: '/v1/projects/1/objects', body, headers })),
+    otherCaller,
+    ...runs,
+  });
+});
+
 it('deletes an object as planned', async () => {
   const paths = fc.integer({ min: 1, max: 3 }).map((id) => `/v1/projects/1/objects/${id}`);
   await verifyOperation({
