@@ -8,7 +8,7 @@ import type { OutboxWorker } from './outbox-worker.js';
 
 /** The inline calls that one execute request has made. They outlive an attempt, so that a retry calls nothing again. */
 export class InlineCallLedger {
-  readonly #made = new Map<number, { result?: unknown; settled: boolean }>();
+  readonly #made = new Map<number, { compared: string; result?: unknown; settled: boolean }>();
   #declared = false;
 
   constructor(
@@ -64,12 +64,35 @@ export class InlineCallLedger {
         throw new Blocker('effect_not_planned', message, repair);
       }
       const earlier = this.#made.get(at);
-      if (!earlier) this.#made.set(at, { settled: false });
+      if (earlier && this.#hadOtherTokens(at, earlier.compared, matcher, calls)) {
+        const message = `The execution had to start over, and had already called ${type} with a value that it has now made up anew.`;
+        throw new Blocker(
+          'effect_not_planned',
+          message,
+          'Preview the request again. To let it start over, make the value in PlanContext.stable().',
+        );
+      }
+      if (!earlier) this.#made.set(at, { compared, settled: false });
       const answer = earlier?.settled ? earlier.result : invoke(this.#keyOf(at));
-      const kept = whenKnown(answer, (result) => this.#made.set(at, { result, settled: true }));
+      const kept = whenKnown(answer, (result) => this.#made.set(at, { compared, result, settled: true }));
       return log.answer(request, kept, at);
     };
     return { calls, call };
+  }
+
+  /** Whether an earlier attempt made this call with other made-up values, so that its result is of no use now. */
+  #hadOtherTokens(
+    at: number,
+    compared: string,
+    { bindings }: Matcher,
+    inlineCalls: Capture['inlineCalls'],
+  ): boolean {
+    const earlier = new Matcher(this.planned, { inlineCalls, endedAt: Date.now() });
+    earlier.differences({ cells: [this.planned.inlineCalls[at]!.compared] }, [compared]);
+    return bindings.standIns.some(
+      (standIn) =>
+        bindings.isMadeUp(standIn) && bindings.realOf(standIn) !== earlier.bindings.realOf(standIn),
+    );
   }
 
   #keyOf(position: number): string {

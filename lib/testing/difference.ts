@@ -1,9 +1,13 @@
 import type { Capture, ChangeSet, EffectSet, RowChange } from '../plan/capture.js';
 import { compare, type Mismatch } from '../plan/compare/compare.js';
+import { searchableText } from '../plan/json.js';
 import { groupBy } from '../plan/multimap.js';
 import { actionOf } from '../plan/net-changes.js';
 import { atOnce } from '../plan/pacing.js';
 import { differsIn, rowIdentity, type Row, type TableView, type ViewOf } from '../plan/table.js';
+import { findStandIns } from '../plan/unknowns/find-stand-ins.js';
+import type { Constants } from '../plan/unknowns/made-up.js';
+import { Provenance } from '../plan/unknowns/provenance.js';
 import { changedSequences, changedTables, type Dump } from '../postgres/index.js';
 
 /** What one step changed and sent, as seen from outside the library. */
@@ -23,6 +27,21 @@ export function toCapture({ before, after, ...rest }: ObservedChange, viewOf: Vi
     toSets(viewOf(table), rowChanges(viewOf(table), before.tables.get(table)!, after.tables.get(table)!)),
   );
   return { ...rest, changes, traces: [], standIns: {} };
+}
+
+/** A real call's capture with stand-ins for the tokens that were not there before it, to compare another call with. */
+export function withNewTokens(
+  capture: Capture,
+  before: Dump,
+  request: unknown,
+  constants: Constants,
+): Capture {
+  const provenance = new Provenance();
+  provenance.noteGiven(searchableText(request));
+  for (const rows of before.tables.values()) provenance.note('known', () => rows);
+  for (const { items } of capture.changes)
+    provenance.note('sent', () => items.map(({ after }) => after ?? []));
+  return { ...capture, ...atOnce(findStandIns(capture, { provenance, constants, provisional: new Set() })) };
 }
 
 /** How a run differs from a plan, leaving out the tables that a declared trigger is assumed to write. */

@@ -8,7 +8,7 @@ import type { Plan } from '../plan/plan.js';
 import type { ViewOf } from '../plan/table.js';
 import { tamper, type Dump, type ExecutionInputs } from '../postgres/index.js';
 import type { AppUnderTest } from './app-under-test.js';
-import { mismatches, toCapture, type ObservedChange } from './difference.js';
+import { mismatches, toCapture, withNewTokens, type ObservedChange } from './difference.js';
 import type { Change } from './memory/changes.js';
 import { PreviewWatch, type MemoryUse } from './memory/preview-watch.js';
 import { findTraces } from './memory/traces.js';
@@ -180,8 +180,10 @@ export class TestCase {
     return step;
   }
 
+  /** What a real call did, as a plan for another one. */
   capture(step: ObservedChange): Capture {
-    return toCapture(step, this.viewOf);
+    const { constants } = this.app.services.app;
+    return withNewTokens(toCapture(step, this.viewOf), step.before, this.options.request, constants());
   }
 
   /** How a step differs from `expected`, apart from the tables that the plan's declared triggers write. */
@@ -193,7 +195,7 @@ export class TestCase {
     const exempt = declared
       .flatMap(([key, { writes = [] }]) => (isFired(key) ? writes : []))
       .map((name) => name.replace(/^public\./, ''));
-    return mismatches(expected, this.capture(step), exempt);
+    return mismatches(expected, toCapture(step, this.viewOf), exempt);
   }
 }
 

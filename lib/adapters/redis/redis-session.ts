@@ -80,6 +80,8 @@ export class RedisSession {
   #replyTo(command: Command, connection: RedisConnection): Promise<unknown> {
     const kind = kindOf(command);
     if (kind === 'unplannable') throw refuseRedisCommand(this.scope, nameOf(command));
+    // The run may read its own write back, and a token in it is still one that it made up.
+    if (kind === 'write') this.scope.transaction.provenance.note('sent', () => [command.map(String)]);
     return kind === 'read' ? this.#read(command, connection) : this.#write(command, connection);
   }
 

@@ -96,6 +96,10 @@ export function toPreviewRequest(
     get text(): string {
       return (text ??= searchableText([head.url, head.headers, query, content(), user]));
     },
+    bytes:
+      /json|urlencoded/i.test(String(head.headers['content-type'])) && !Buffer.isBuffer(body)
+        ? undefined
+        : () => Buffer.concat(chunks).toString('latin1'),
     receivedAt,
     *complete(capture, digest) {
       const { inferred, notes } = yield* inferHeaders(unlisted.given, unlisted.reads, capture, digest);

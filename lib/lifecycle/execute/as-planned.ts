@@ -2,7 +2,7 @@ import type { Capture } from '../../plan/capture.js';
 import { compare } from '../../plan/compare/compare.js';
 import { diverged, explain, notNew, stale } from '../../plan/compare/explain.js';
 import { Matcher } from '../../plan/compare/matcher.js';
-import { findReused, findSecrets, realValues } from '../../plan/compare/real-values.js';
+import { findReused, findSecrets } from '../../plan/compare/real-values.js';
 import type { Blocker } from '../../plan/issue.js';
 import { paced } from '../../plan/pacing.js';
 import type { Reply } from '../../plan/plan.js';
@@ -45,12 +45,12 @@ export async function assertAsPlanned(
   const mismatches = await paced(compare(planned, capture, matcher));
   if (mismatches.length > 0)
     throw new PlanError(withResultHint(explain(mismatches, redactor, operation.handler), planned));
-  const madeUp = await paced(realValues(planned, matcher.bindings, planned.madeUp));
-  const reused = await paced(findReused(madeUp, scope.transaction.provenance, scope.app.constants()));
+  const { bindings } = matcher;
+  const reused = await paced(
+    findReused(planned, bindings, scope.transaction.provenance, scope.app.constants()),
+  );
   if (reused) throw new PlanError(notNew(reused, operation.handler));
-  const volatile = await paced(realValues(planned, matcher.bindings, planned.volatile));
-  const secrets = await paced(findSecrets(new Map([...madeUp, ...volatile]), capture));
-  return { reply, capture: { ...capture, standIns: secrets } };
+  return { reply, capture: { ...capture, standIns: await paced(findSecrets(capture, bindings)) } };
 }
 
 /** Adds a hint for a handler that may branch on a deferred result, where `volatile` would commit the wrong branch. */

@@ -25,6 +25,7 @@ export function predict(
       const run = { app, held, transaction };
       transaction.times.noteRequest(request.text, request.receivedAt);
       transaction.provenance.noteGiven([request.text, held.caller, held.given?.()].join('\n'));
+      transaction.provenance.note('known', () => [[request.bytes?.() ?? null]]);
       await prepare(run);
       await authorize(run);
       if (decision && isAtLeast(isolation, 'snapshot')) {

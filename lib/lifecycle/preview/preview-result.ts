@@ -28,6 +28,8 @@ export interface PreviewRequest {
   readonly identity?: Json;
   /** The same as readable text. A token or a time that is found in it was not made up by the handler. */
   readonly text: string;
+  /** A body that `text` leaves out, such as an upload, with a character for each byte. */
+  readonly bytes?: (() => string) | undefined;
   /** When middleware and guards began, if there were any. They may have looked at the clock. */
   readonly receivedAt?: number;
   /** Gives the `input` to store, if that depends on what the run did, with notes on what it leaves out. */

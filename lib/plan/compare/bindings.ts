@@ -1,8 +1,14 @@
 import type { Capture } from '../capture.js';
+import { entryOf } from '../multimap.js';
 import { plainForm } from '../unknowns/stand-ins.js';
 import { isPasswordHash, UUID, urlDecoded } from '../unknowns/tokens.js';
 
 const WHOLE_UUID = new RegExp(`^${UUID}$`, 'i');
+
+const NONE: readonly string[] = [];
+
+/** Each inline call is matched with bindings of its own, and a plan may have 100,000 stand-ins. */
+const sets = new WeakMap<readonly string[], ReadonlySet<string>>();
 
 /** The real value that stands where each of a plan's stand-ins stood. */
 export class Bindings {
@@ -14,14 +20,19 @@ export class Bindings {
   readonly #madeUp: ReadonlySet<string>;
   readonly #volatile: ReadonlySet<string>;
 
-  constructor({ madeUp = [], volatile = [] }: Capture) {
-    this.#madeUp = new Set(madeUp.map(plainForm));
-    this.#volatile = new Set(volatile.map(plainForm));
+  constructor({ madeUp = NONE, volatile = NONE }: Capture) {
+    this.#madeUp = setOf(madeUp);
+    this.#volatile = setOf(volatile);
   }
 
   /** A point that `undo` can go back to. */
   get mark(): number {
     return this.#trail.length;
+  }
+
+  /** The stand-ins that have a real value. */
+  get standIns(): readonly string[] {
+    return this.#trail;
   }
 
   isMadeUp(standIn: string): boolean {
@@ -57,6 +68,10 @@ export class Bindings {
       this.#real.delete(standIn);
     }
   }
+}
+
+function setOf(standIns: readonly string[]): ReadonlySet<string> {
+  return entryOf(sets, standIns, () => new Set(standIns.map(plainForm)));
 }
 
 /** Whether the code that made one token could have made the other. Some generators' tokens vary in length. */

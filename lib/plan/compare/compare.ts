@@ -31,6 +31,9 @@ export type Mismatch = Difference & Readonly<{ moved: boolean }>;
 /** The changes to one table: the plan's, and the run's. */
 type TableChanges = Readonly<{ table: TableView; plan: RowChange[]; run: RowChange[] }>;
 
+/** Compares the plan's and the run's changes to one table, or their calls of one effect. */
+type Comparison = () => Steps<Difference[]>;
+
 const NO_MISMATCH: RowMismatch[] = [];
 
 // A table's inserts are compared apart from its updates and deletes, since only those have a key that is known.
@@ -44,12 +47,7 @@ export function* compare(
   observed: Capture,
   matcher = new Matcher(planned, observed),
 ): Steps<Mismatch[]> {
-  // An object that is keyed by new ids is paired once rows and effects have bound those ids.
-  const postponed = (matcher.postponed = { count: 0 });
-  let differences = yield* findDifferences(planned, observed, matcher);
-  matcher.postponed = undefined;
-  if (postponed.count > 0) differences = yield* findDifferences(planned, observed, matcher);
-
+  const differences = yield* findDifferences(planned, observed, matcher);
   const { sameStatements, movedAt } = compareTraces(planned.traces, observed.traces, matcher);
   if (movedAt && differences.length === 0) differences.push({ kind: 'statement', table: movedAt.table });
   const fedByRows = new Set(planned.traces.filter((trace) => trace.readsRows).map((trace) => trace.table));
@@ -66,10 +64,37 @@ export function* compare(
 function* findDifferences(planned: Capture, observed: Capture, matcher: Matcher): Steps<Difference[]> {
   const tables = groupBoth(planned.changes, observed.changes, tableKey);
   const effects = groupBoth(checkedEffects(planned), checkedEffects(observed), effectKey);
-  const found: Difference[][] = [];
-  for (const [plan, run] of tables) found.push(yield* compareTable(plan, run, matcher));
-  for (const [plan, run] of effects) found.push(yield* compareEffects(plan, run, matcher));
-  return found.flat();
+  const groups: Comparison[] = [
+    ...tables.map(
+      ([plan, run]) =>
+        () =>
+          compareTable(plan, run, matcher),
+    ),
+    ...effects.map(
+      ([plan, run]) =>
+        () =>
+          compareEffects(plan, run, matcher),
+    ),
+  ];
+  const differences = yield* compareInOrder(groups, matcher);
+  if (matcher.hasNoStandIns || !differences.some(({ kind }) => kind === 'after' || kind === 'effect'))
+    return differences;
+  // New rows that differ only in their keys may have been paired wrongly. Their children can tell them apart.
+  matcher.bindings.undo(0);
+  return (yield* compareInOrder(groups.toReversed(), matcher)).length === 0 ? [] : differences;
+}
+
+/** An object that is keyed by new ids is paired last, once rows and effects have bound those ids. */
+function* compareInOrder(groups: readonly Comparison[], matcher: Matcher): Steps<Difference[]> {
+  function* compareAll(): Steps<Difference[]> {
+    const found: Difference[][] = [];
+    for (const compareGroup of groups) found.push(yield* compareGroup());
+    return found.flat();
+  }
+  const postponed = (matcher.postponed = { count: 0 });
+  const differences = yield* compareAll();
+  matcher.postponed = undefined;
+  return postponed.count > 0 ? yield* compareAll() : differences;
 }
 
 function groupBoth<T>(

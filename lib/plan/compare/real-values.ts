@@ -1,38 +1,27 @@
 import type { Capture } from '../capture.js';
-import { forEachInSteps, type Steps } from '../pacing.js';
+import { filterInSteps, forEachInSteps, mapInSteps, type Steps } from '../pacing.js';
 import type { Constants } from '../unknowns/made-up.js';
 import { forEachNewValue } from '../unknowns/new-values.js';
 import { bareForm, type Provenance } from '../unknowns/provenance.js';
-import { StandIns } from '../unknowns/stand-ins.js';
+import { plainForm, StandIns, toRecord } from '../unknowns/stand-ins.js';
 import type { Bindings } from './bindings.js';
 
-/** The values that an execution has in place of these stand-ins, each with its label in the plan. */
-export function* realValues(
+/** The label of a made-up value whose real one is not new: the execution read it, was given it, or has it in its code. */
+export function* findReused(
   planned: Capture,
   bindings: Bindings,
-  standIns: readonly string[] = [],
-): Steps<Map<string, string>> {
-  const labels = new Map<string, string>();
-  yield* forEachInSteps(standIns, (standIn) => {
-    const real = bindings.realOf(standIn);
-    if (real && real !== standIn) labels.set(real, planned.standIns[standIn]!);
-  });
-  return labels;
-}
-
-/** The label of a real value that is not new: one that the execution read, was given, or has in its code. */
-export function* findReused(
-  real: ReadonlyMap<string, string>,
   provenance: Provenance,
   constants: Constants,
 ): Steps<string | undefined> {
-  const values = [...real.keys()];
-  const originOf = yield* provenance.trace(values);
-  let reused: string | undefined;
-  yield* forEachInSteps(values, (value) => {
-    if (originOf(value) === 'known' || constants.has(bareForm(value))) reused ??= real.get(value);
-  });
-  return reused;
+  const realOf = (standIn: string): string => bindings.realOf(standIn) ?? standIn;
+  const replaced = yield* filterInSteps(planned.madeUp ?? [], (standIn) => realOf(standIn) !== standIn);
+  if (replaced.length === 0) return undefined;
+  const originOf = yield* provenance.trace(yield* mapInSteps(replaced, realOf));
+  const [reused] = yield* filterInSteps(
+    replaced,
+    (standIn) => originOf(realOf(standIn)) === 'known' || constants.has(bareForm(realOf(standIn))),
+  );
+  return reused && planned.standIns[reused];
 }
 
 /**
@@ -40,19 +29,24 @@ export function* findReused(
  * would otherwise be shown in a mail's description. A value is public only as a shown key, or if it is stored in shown
  * columns and no others.
  */
-export function* findSecrets(
-  real: ReadonlyMap<string, string>,
-  { changes }: Capture,
-): Steps<Capture['standIns']> {
-  const secrets = new Map(real);
+export function* findSecrets({ changes }: Capture, bindings: Bindings): Steps<Capture['standIns']> {
+  const secrets = new Map<string, string>();
+  yield* forEachInSteps(bindings.standIns, (standIn) => {
+    const isFromSequence =
+      /^\d+$/.test(standIn) && !bindings.isMadeUp(standIn) && !bindings.isVolatile(standIn);
+    if (!isFromSequence) secrets.set(bindings.realOf(standIn)!, 'hidden');
+  });
   yield* forEachNewValue(secrets.size > 0 ? changes : [], (cell, { isKey, column }) => {
     if (isKey && column.shown) secrets.delete(cell);
   });
   if (secrets.size === 0) return {};
-  const finder = new StandIns(Object.fromEntries(secrets));
+  const finder = new StandIns(yield* toRecord(secrets));
   const [shown, hidden] = [new Set<string>(), new Set<string>()];
   yield* forEachNewValue(changes, (cell, { column }) => {
     for (const [value] of finder.within(cell)) (column.shown ? shown : hidden).add(value);
   });
-  return Object.fromEntries([...secrets].filter(([value]) => hidden.has(value) || !shown.has(value)));
+  yield* forEachInSteps([...secrets.keys()], (value) => {
+    if (shown.has(plainForm(value)) && !hidden.has(plainForm(value))) secrets.delete(value);
+  });
+  return yield* toRecord(secrets);
 }

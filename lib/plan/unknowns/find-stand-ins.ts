@@ -10,6 +10,9 @@ import { isDistinctive } from './tokens.js';
 /** A shorter value of a volatile column is not followed, since it would be found elsewhere by chance. */
 const SHORTEST_FOLLOWED = 4;
 
+/** Nor is a date, which is also the start of each of that day's times. */
+const DATE = /^\d{4}-\d\d-\d\d/;
+
 interface Origins {
   /** The values given out in place of sequence values. */
   readonly provisional: ReadonlySet<string>;
@@ -33,9 +36,13 @@ export function* findStandIns(
     if (column.serial && provisional.has(cell)) {
       madeUp.delete(cell);
       label();
-    } else if (isUnknown && (column.volatile || isKey) && (column.kind === 'text' || column.kind === 'number')) {
+    } else if (
+      isUnknown &&
+      (column.volatile || isKey) &&
+      (column.kind === 'text' || column.kind === 'number')
+    ) {
       if (isDistinctive(cell)) label();
-      const isFollowed = isKey || cell.length >= SHORTEST_FOLLOWED;
+      const isFollowed = ((isKey && column.volatile) || cell.length >= SHORTEST_FOLLOWED) && !DATE.test(cell);
       if (!isFollowed || (!column.volatile && labels.has(cell)) || (column.references && volatile.has(cell)))
         return;
       volatile.set(cell, volatile.has(cell) ? null : place.label(ordinal));

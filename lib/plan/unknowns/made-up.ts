@@ -3,7 +3,7 @@ import { entryOf } from '../multimap.js';
 import { filterInSteps, forEachInSteps, type Steps } from '../pacing.js';
 import { forEachNewValue } from './new-values.js';
 import { bareForm, type Provenance } from './provenance.js';
-import { forEachToken, stretchesOf, type Place } from './random-tokens.js';
+import { couldBeRandom, forEachToken, stretchesOf, type Place } from './random-tokens.js';
 
 /** The words of the app's code and configuration, each in its `bareForm`. */
 export type Constants = Pick<ReadonlySet<string>, 'has'>;
@@ -15,7 +15,7 @@ const MAX_DOUBTFUL = 4096;
 type LabelledPlace = Place & Readonly<{ label: (ordinal: number) => string }>;
 
 /** Where a token stands. */
-type Sighting = Readonly<{ place: LabelledPlace; ordinal: number; isWhole: boolean }>;
+type Sighting = Readonly<{ place: LabelledPlace; ordinal: number; isWhole: boolean; isBytes: boolean }>;
 
 /** The words of one length in one place: how many look random, and those that do not. */
 type Peers = { random: number; doubtful: [word: string, sighting: Sighting][] };
@@ -35,6 +35,7 @@ export function* findMadeUp(
   const stretches = new Map<string, string[]>();
   const traced = [...tokens];
   yield* forEachInSteps(tokens, (token) => {
+    if (sightings.get(token)!.isBytes) traced.push(...otherFormsOf(token));
     const shorter = isIndivisible(token) ? [] : stretchesOf(token).filter((stretch) => stretch !== token);
     if (shorter.length === 0) return;
     stretches.set(token, shorter);
@@ -44,7 +45,10 @@ export function* findMadeUp(
     provenance.note('sent', () => items.map((item) => [item.compared]));
   const originOf = yield* provenance.trace(traced);
   const isKnown = (token: string): boolean =>
-    originOf(token) === 'known' || referenced.has(token) || constants.has(bareForm(token));
+    referenced.has(token) ||
+    [token, ...(sightings.get(token)?.isBytes ? otherFormsOf(token) : [])].some(
+      (form) => originOf(form) === 'known' || constants.has(bareForm(form)),
+    );
 
   const labels = new Map<string, string>();
   const uses = new Map<string, number>();
@@ -95,13 +99,14 @@ function* findRandomTokens({ changes, effects }: Pick<Capture, 'changes' | 'effe
     if (latest.get(place) === text) return;
     latest.set(place, text);
     forEachToken(text, place, (token, looksRandom) => {
-      const sighting = { place, ordinal, isWhole: token === text };
+      const sighting = { place, ordinal, isWhole: token === text, isBytes: text.startsWith('\\x') };
       const byLength = entryOf(peersByPlace, place, () => new Map());
       const peers = entryOf(byLength, token.length, () => ({ random: 0, doubtful: [] }));
       if (looksRandom) {
         peers.random++;
         note(token, sighting);
-      } else if (peers.doubtful.length < MAX_DOUBTFUL) peers.doubtful.push([token, sighting]);
+      } else if (peers.doubtful.length < MAX_DOUBTFUL && (token === text || couldBeRandom(token)))
+        peers.doubtful.push([token, sighting]);
     });
   };
 
@@ -110,7 +115,10 @@ function* findRandomTokens({ changes, effects }: Pick<Capture, 'changes' | 'effe
     else if (place.column.kind === 'text' || place.column.kind === 'json') search(cell, place, ordinal);
   });
   if (referenced.size > 0)
-    yield* forEachNewValue(changes, (cell, { column }) => column.referenced && !column.references && referenced.delete(cell));
+    yield* forEachNewValue(
+      changes,
+      (cell, { column }) => column.referenced && !column.references && referenced.delete(cell),
+    );
   for (const { type, items } of effects) {
     const place = { name: '', label: (ordinal: number) => `${type}#${ordinal}` };
     yield* forEachInSteps(items, ({ compared }, at) => search(compared, place, at + 1));
@@ -127,6 +135,12 @@ function* findRandomTokens({ changes, effects }: Pick<Capture, 'changes' | 'effe
 /** A token is named after the row whose key it is, or else after a column that holds nothing else. */
 function rank({ place, isWhole }: Sighting): number {
   return Number(place.isKey === true) * 2 + Number(isWhole);
+}
+
+/** Bytes are stored in hexadecimal, and may have been given in base64 or as a file. */
+function otherFormsOf(hex: string): string[] {
+  const bytes = Buffer.from(hex, 'hex');
+  return [bytes.toString('base64'), bytes.toString('latin1')];
 }
 
 /** A UUID, a password's hash or a JWT, whose parts mean nothing apart. */

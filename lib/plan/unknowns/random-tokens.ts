@@ -21,7 +21,8 @@ const TIME_AND_NUMBER = /(?<!\d)(\d{13})[-_]\d{5,17}(?!\d)/;
 
 const ID_NAME = /(^|_)(u?u?id|key|token|code|slug|nonce|secret|salt|hash|ref|reference|state|file_?name)s?$/;
 /** Codes that are built from abbreviations and digits, and so can look random. */
-const CODE_NAME = /(^|_)(sku|mpn|iban|vin|plate|model|(post|postal|zip|product|item|part)_?(code|number|no))s?$/;
+const CODE_NAME =
+  /(^|_)(sku|mpn|iban|vin|plate|model|(post|postal|zip|product|item|part)_?(code|number|no))s?$/;
 
 /** What a text is stored as, which is evidence beside its looks. */
 export interface Place {
@@ -35,7 +36,7 @@ type Expectation = 'key' | 'id' | 'code' | 'text';
 
 /** The `randomnessOf` that a word must exceed, when it is at least 20, 16, 10 and 8 characters long. */
 const THRESHOLDS: Readonly<Record<Expectation, Readonly<Record<'mixedCase' | 'singleCase', number[]>>>> = {
-  key: { mixedCase: [-20, -16, -15, -15], singleCase: [-8, -6, -5, -5] },
+  key: { mixedCase: [-20, -16, -15, -15], singleCase: [-5, -5, -5, -5] },
   id: { mixedCase: [-16, -12, -11, -11], singleCase: [-5, -2, 0, 0] },
   code: { mixedCase: [-12, -6, 0, Infinity], singleCase: [Infinity, Infinity, Infinity, Infinity] },
   text: { mixedCase: [-12, -6, 4, Infinity], singleCase: [-2, 3, Infinity, Infinity] },
@@ -69,6 +70,11 @@ export function forEachToken(
   }
 }
 
+/** Whether a word that does not look random could still be, as one in a million random words is. */
+export function couldBeRandom(word: string): boolean {
+  return /[a-z]/i.test(word) && randomnessOf(word) > -22;
+}
+
 /** Each stretch of a word that starts and ends with one of its parts: `a`, `a-b`, `a-b-c`, `b`, `b-c` and `c`. */
 export function stretchesOf(word: string): string[] {
   if (!/[^A-Za-z\d]/.test(word)) return [word];
@@ -79,7 +85,11 @@ export function stretchesOf(word: string): string[] {
     .filter(({ length }) => length >= SHORTEST_TOKEN);
 }
 
-function visitWord(word: string, expected: Expectation, visit: (token: string, looks: boolean) => void): void {
+function visitWord(
+  word: string,
+  expected: Expectation,
+  visit: (token: string, looks: boolean) => void,
+): void {
   const rest = word.replaceAll(SINGLE_CASE_PART, (part) => {
     if (part === word || !looksRandom(part, expected)) return part;
     visit(part, true);
@@ -129,7 +139,7 @@ function isBase64(run: string, before = ' '): boolean {
 
 function encodesText(token: string): boolean {
   const bytes = Buffer.from(token, /^[\da-f]+$/.test(token) ? 'hex' : 'base64');
-  return bytes.length >= 12 && !/[^\P{C}\s]|\uFFFD/u.test(bytes.toString());
+  return bytes.length >= 12 && !/[^\P{C}\t\n\r]|\uFFFD/u.test(bytes.toString());
 }
 
 /**

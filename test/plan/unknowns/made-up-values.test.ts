@@ -3,14 +3,19 @@ import jwt from 'jsonwebtoken';
 import { nanoid } from 'nanoid';
 import type { Plan } from 'nestjs-plannable';
 import { createHash, randomBytes, randomInt, randomUUID } from 'node:crypto';
-import { Doc, KEYS, Page, startTokensApp, type Handler, type Tools } from './tokens-app.js';
+import { KEYS } from './generators.js';
+import { Doc, Page, startTokensApp, type Handler, type Tools } from './tokens-app.js';
 
 const PRICE = 'price_1MoBy5LkdIwHu7ixZhnattbh';
 const SYSTEM_USER = '7d444840-9dc0-41d1-b245-5ffdce74fad2';
 process.env.TOKENS_TEST_ACCOUNT = nanoid();
 
 let lab: Awaited<ReturnType<typeof startTokensApp>>;
-beforeAll(async () => void (lab = await startTokensApp()));
+beforeAll(async () => {
+  lab = await startTokensApp();
+  await lab.db.query(`CREATE FUNCTION conflict() RETURNS int STABLE LANGUAGE plpgsql
+    AS 'BEGIN RAISE serialization_failure; END'`);
+});
 afterAll(() => lab.close());
 beforeEach(() => lab.reset());
 
@@ -78,6 +83,23 @@ describe('a made-up key', () => {
     const [{ id, title }] = await lab.db.find(Doc);
     expect([title, lab.mail.sent]).toEqual([`/files/${id}`, [id]]);
   });
+});
+
+it('an execution that starts over does not keep the upload of a key that it has replaced', async () => {
+  let tries = 0;
+  const { answer } = await lab.attempt(async ({ db, mail, plan }) => {
+    const id = nanoid();
+    await mail.upload(id);
+    if (plan.mode === 'execute' && tries++ === 0) await db.query('SELECT conflict()');
+    await db.insert(Doc, { id });
+  });
+  expect([answer.code, tries, lab.mail.sent.length, await lab.db.count(Doc)]).toEqual([
+    'plan_diverged',
+    1,
+    1,
+    0,
+  ]);
+  expect(answer.detail).toContain('had to start over');
 });
 
 describe('an object that is keyed by new ids', () => {
@@ -217,6 +239,15 @@ describe('a value that is not made up', () => {
     });
     expect(rowsOf(plan, 'page')).toMatchObject([{ docId: stored, text: `of ${stored}` }]);
     expect(rowsOf(plan, 'doc')).toMatchObject([{ title: stored }]);
+  });
+
+  it('is shown if its bytes were given in base64', async () => {
+    const bytes = randomBytes(32);
+    const { plan } = await lab.run(
+      ({ db, request }) => db.insert(Doc, { id: 'a', digest: Buffer.from(request.body.bytes, 'base64') }),
+      { body: { bytes: bytes.toString('base64') } },
+    );
+    expect(rowsOf(plan, 'doc')[0].digest).toBe(`\\x${bytes.toString('hex')}`);
   });
 
   it('is shown beside a made-up one', async () => {
