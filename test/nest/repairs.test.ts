@@ -140,7 +140,7 @@ const CASES: Record<string, Case> = {
   'limits.duration': bound('limits', 'duration', 100, () => sleep(150)),
   'limits.duration, for slow middleware': {
     ...bound('limits', 'duration', 100),
-    middleware: () => (_request, _response, next) => setTimeout(next, 150),
+    middleware: () => (_request, _response, next) => sleep(150).then(next),
   },
   'quota.plans': { ...bound('quota', 'plans', 1), second: true },
   'quota.bytes': { ...bound('quota', 'bytes', 1), second: true },
