@@ -3,9 +3,8 @@ import { startProxy } from '../../soak/proxy.js';
 import { createDatabase, hasServer } from '../../support/database.js';
 import { startAccountsApp } from './accounts-app.js';
 
-(hasServer ? it : it.skip)(
-  'gives the result to an execute whose COMMIT lost its answer (needs a server)',
-  async () => {
+(hasServer ? describe : describe.skip)('when the answer to COMMIT is lost (needs a server)', () => {
+  it('the execute that committed still gets the result', async () => {
     const database = await createDatabase();
     const cuts = [];
     // With this draw, the proxy cuts at a COMMIT and nowhere else, and lets the COMMIT arrive.
@@ -26,5 +25,5 @@ import { startAccountsApp } from './accounts-app.js';
       proxy.close();
       await database.close();
     }
-  },
-);
+  });
+});
