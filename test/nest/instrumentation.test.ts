@@ -3,12 +3,13 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { gunzipSync } from 'node:zlib';
 import { CACHE_MANAGER, CacheModule } from '@nestjs/cache-manager';
-import { Inject, Injectable, Scope } from '@nestjs/common';
+import { Controller, Inject, Injectable, Post, Scope, UseGuards } from '@nestjs/common';
 import { createObserveModule } from '@nestjs/observe';
 import { getRepositoryToken } from '@nestjs/typeorm';
 import { Effect, Plannable, Planner, Source } from 'nestjs-plannable';
 import pLimit from 'p-limit';
 import { Column, DataSource, Entity, EntityManager, PrimaryGeneratedColumn } from 'typeorm';
+import { NameGuard } from '../support/app.js';
 import { blockers, outline, startScriptedApp, type Lab } from '../support/scripted-app.js';
 import { until } from '../support/until.js';
 
@@ -82,6 +83,18 @@ class Notes {
   }
 }
 
+@Controller({ scope: Scope.REQUEST })
+@UseGuards(NameGuard)
+class ScopedController {
+  constructor(@Inject(Notes) private readonly notes: Notes) {}
+
+  @Post('scoped')
+  @Plannable()
+  add() {
+    return this.notes.add('scoped');
+  }
+}
+
 /** What reaches the collector that stands in for the vendor's. */
 const telemetry: string[] = [];
 const collector = createServer(async (request, response) => {
@@ -115,6 +128,7 @@ describe.each(Object.keys(INSTRUMENTATIONS))('providers that are wrapped by %s',
       entities: [Note],
       imports: [...imports, CacheModule.register()],
       instrument,
+      controllers: [ScopedController],
       providers: [
         Mailer,
         Greeter,
@@ -161,6 +175,12 @@ describe.each(Object.keys(INSTRUMENTATIONS))('providers that are wrapped by %s',
     expect(blockers(plan)).toEqual([]);
     rate++;
     await lab.execute(plan).expect(409);
+  });
+
+  it('plans a route of a request-scoped controller', async () => {
+    const { body: plan } = await lab.http.post('/scoped/plan').expect(200);
+    expect(outline(plan)).toEqual(['insert note x1']);
+    await lab.execute(plan).expect(200);
   });
 
   it("plans a provider's method", async () => {

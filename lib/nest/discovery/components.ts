@@ -37,16 +37,22 @@ export class Component {
     return (this.singleton ?? this.type!.prototype) as Record<string, unknown>;
   }
 
-  /** A method as Nest reads it to make a route's handler, which is through any proxy. */
-  handler(method: string): unknown {
-    return Reflect.get(this.singleton ? (this.wrapper.instance as object) : this.holder, method);
+  /** Whether a request's handler is this method. Nest reads it through any proxy, which may give a wrapper for it. */
+  hasHandler(method: string, handler: unknown, request: object): boolean {
+    if (this.holder[method] === handler) return true;
+    const injected = this.singleton ? (this.wrapper.instance as object) : this.#injectedFor(request);
+    return injected !== undefined && Reflect.get(injected, method) === handler;
   }
 
   /** The instance of a request-scoped provider that has been made for a request, if any. */
   instanceFor(request: object): object | undefined {
+    return unwrapped(this.#injectedFor(request));
+  }
+
+  #injectedFor(request: object): object | undefined {
     const contextId = ContextIdFactory.getByRequest(request);
     const { instance, isResolved } = this.wrapper.getInstanceByContextId(contextId);
-    return isResolved ? unwrapped(instance as object) : undefined;
+    return isResolved ? (instance as object) : undefined;
   }
 
   /** The singleton as it is injected, or else a new instance with `request` as its `REQUEST`. */

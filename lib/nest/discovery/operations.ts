@@ -48,8 +48,11 @@ export class Operations {
   /** The operation whose route a request has reached. */
   at(context: ExecutionContext): AppOperation | undefined {
     const [type, handler] = [context.getClass(), context.getHandler()];
+    const request = context.getArgByIndex<object>(0);
     return this.all.find(({ components, method }) =>
-      components.some((component) => component.type === type && component.handler(method) === handler),
+      components.some(
+        (component) => component.type === type && component.hasHandler(method, handler, request),
+      ),
     );
   }
 
