@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { buffer } from 'node:stream/consumers';
 import { gunzipSync } from 'node:zlib';
 import { CACHE_MANAGER, CacheModule } from '@nestjs/cache-manager';
 import { Controller, Inject, Injectable, Post, Scope, UseGuards } from '@nestjs/common';
@@ -97,12 +98,14 @@ class ScopedController {
 
 /** What reaches the collector that stands in for the vendor's. */
 const telemetry: string[] = [];
-const collector = createServer(async (request, response) => {
-  telemetry.push(gunzipSync(Buffer.concat(await request.toArray())).toString());
-  response.end('{}');
+const collector = createServer((request, response) => {
+  void buffer(request).then((batch) => {
+    telemetry.push(gunzipSync(batch).toString());
+    response.end('{}');
+  });
 });
 beforeAll(() => once(collector.listen(0, '127.0.0.1'), 'listening'));
-afterAll(() => void collector.close().closeAllConnections());
+afterAll(() => collector.close().closeAllConnections());
 
 const INSTRUMENTATIONS = {
   '@nestjs/observe': () => {
@@ -224,6 +227,9 @@ describe.each(Object.keys(INSTRUMENTATIONS))('providers that are wrapped by %s',
     it("ends the trace of a preview's replay, with its provider calls in it", async () => {
       await lab.preview(() => lab.app.get(getRepositoryToken(Note)).countBy({ text: 'traced' }));
       await until(() => telemetry.some((batch) => batch.includes('countBy')));
+      const traces = telemetry.flatMap((batch) => JSON.parse(batch).snapshots ?? []);
+      const replayed = traces.find((trace) => JSON.stringify(trace).includes('countBy'));
+      expect(replayed.a).toMatchObject({ ou: '/run', sc: 201 });
     });
   }
 });

@@ -40,7 +40,7 @@ const start = async (setup) =>
   (lab = await startScriptedApp({ entities: [Parcel], providers: [Courier], ...setup }));
 
 /** Plans and executes an insert, an update and an effect. */
-async function ship() {
+async function expectShipped() {
   sent.length = 0;
   const parcel = {
     label: LABEL,
@@ -73,7 +73,7 @@ describeOnServer('server and driver settings', () => {
     'standard_conforming_strings=off',
   ])('plans, executes and delivers with %s', async (setting) => {
     await start({ orm: { extra: { options: `-c ${setting}` } } });
-    const plan = await ship();
+    const plan = await expectShipped();
     const { after } = plan.changes.find(({ action }) => action === 'insert')!.rows[0] as { after };
     expect(after).toMatchObject({ due: '2031-02-03T04:05:06.000Z', weight: 0.1 });
     expect(await lab.dataSource.query('SELECT DISTINCT label FROM parcel')).toEqual([{ label: LABEL }]);
@@ -104,7 +104,7 @@ describeOnServer('server and driver settings', () => {
     const usual = oids.map((oid) => pg.types.getTypeParser(oid));
     for (const oid of oids) pg.types.setTypeParser(oid, (text) => `parsed ${text}`);
     try {
-      await ship();
+      await expectShipped();
     } finally {
       oids.forEach((oid, at) => pg.types.setTypeParser(oid, usual[at]));
     }
@@ -112,7 +112,7 @@ describeOnServer('server and driver settings', () => {
 
   it("works in pg's pipeline mode", async () => {
     await start({ orm: { extra: { pipeline: true } } });
-    await ship();
+    await expectShipped();
   });
 
   it.each(['pg_current_wal_flush_lsn', 'pg_is_in_recovery'])(
@@ -131,7 +131,7 @@ describeOnServer('server and driver settings', () => {
         (close) => () =>
           close().then(() => database.close())
       )(lab.close);
-      await ship();
+      await expectShipped();
     },
   );
 });
@@ -141,7 +141,9 @@ it("ends every span of OpenTelemetry's pg instrumentation, also when a statement
   let ended = 0;
   const processor = {
     onStart: (span) => void open.add(span),
-    onEnd: (span) => void (open.delete(span) && span.name.startsWith('pg.query') && ended++),
+    onEnd: (span) => {
+      if (open.delete(span) && span.name.startsWith('pg.query')) ended++;
+    },
     forceFlush: async () => {},
     shutdown: async () => {},
   };
@@ -155,7 +157,7 @@ it("ends every span of OpenTelemetry's pg instrumentation, also when a statement
   for (const [definition, exports] of patches) definition.patch!(exports);
   try {
     await start({});
-    await ship();
+    await expectShipped();
     const refused = await lab.preview((dataSource) => dataSource.query('UPDATE parcel SET weight = 1 / 0'));
     expect(refused.status).toBe('blocked');
     await lab.close();
