@@ -20,6 +20,9 @@ const PLAN_SUFFIX = /\/(p|%[57]0)(l|%[46]c)(a|%[46]1)(n|%[46]e)\/*$/i;
 /** A query parameter that holds a path or a URL, such as `next=/billing/plan`. */
 const PATH_PARAMETER = /^[^=]*=(\/|%2f|https?(:|%3a))/i;
 
+/** A route's parameter and its regular expression, which may have groups: `:id(\d+)`. */
+const PARAMETER_REGEX = /(:\w+)\((?:\\.|[^\\()]|\((?:\\.|[^\\()])*\))*\)/g;
+
 const SAFE_METHODS = new Set(['GET', 'HEAD', 'OPTIONS']);
 
 /** A request that asks for a plan: the URL to preview, or why there can be no plan. */
@@ -127,13 +130,15 @@ function matcherOf({ path, role }: Route): MatchFunction<object> {
   }
 }
 
-/** Rewrites Fastify's and Express 4's syntax for path-to-regexp. Fastify checks a parameter's "(regex)" at replay. */
+/** Rewrites Fastify's and Express 4's syntax for path-to-regexp. The app's router checks each "(regex)" at replay. */
 export function toPattern(path: string): string {
   return path
-    .replace(/\/\(\.\*\)$/, '/*')
-    .replaceAll(/(?<!\\)\([^/]*\)/g, '')
+    .replace(/\/(:\w+)?\(\.?\*\)$/, '/*')
+    .replaceAll(PARAMETER_REGEX, '$1')
+    .replaceAll(/\(([\w/-]+)\)\?/g, '{$1}')
+    .replaceAll(/(?<!\\)\([^/]*\)/g, (_group, at: number) => `:"part${at}"`)
     .replace(/\*$/, '{*rest}')
-    .replace(/(\/:\w+)\?$/, '{$1}')
+    .replaceAll(/([/.]?:\w+|\w)\?/g, '{$1}')
     .replaceAll('::', '\\:')
     .replaceAll(/(?<!\\)[+![\]]/g, '\\$&');
 }
