@@ -12,7 +12,11 @@ function conditions(file) {
     types: `./dist/${format}/${file}.d.ts`,
     default: `./dist/${format}/${file}.js`,
   });
-  return { import: build('esm'), require: build('cjs') };
+  const [esm, cjs] = [build('esm'), build('cjs')];
+  // Whatever can require() an ES module gets that build too, so that an app has one of each class. Node knows the first
+  // of these conditions, and bundlers the second.
+  const whereEsmLoads = { 'module-sync': esm.default, module: esm.default };
+  return { import: esm, require: { types: cjs.types, ...whereEsmLoads, default: cjs.default } };
 }
 
 const manifest = JSON.parse(readFileSync('package.json', 'utf8'));

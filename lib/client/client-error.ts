@@ -1,3 +1,5 @@
+import { SharedClass } from '../plan/shared-class.js';
+
 export type ClientErrorCode =
   'no_response' | 'request_refused' | 'unexpected_response' | 'outside_base_url' | 'plan_blocked';
 
@@ -8,6 +10,7 @@ interface Details extends ErrorOptions {
 }
 
 /** A failure that is not one of the library's problems. Those are thrown as `PlanError`. */
+@SharedClass('ClientError')
 export class ClientError extends Error {
   override readonly name = 'ClientError';
   readonly code: ClientErrorCode;

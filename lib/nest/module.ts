@@ -16,6 +16,7 @@ import { DecisionsController as Decisions } from '../http/endpoints/decisions-co
 import { PlansController as Plans } from '../http/endpoints/plans-controller.js';
 import { HTTP_RUNTIME } from '../http/http-runtime.js';
 import { interceptAtHandler } from '../http/replay/handler-interceptor.js';
+import { otherCopiesOf } from '../plan/shared-class.js';
 import { planGraphqlEndpoints } from './discovery/graphql-endpoints.js';
 import { plannableHandlers } from './discovery/route-table.js';
 import { OPTIONS, type AuthenticatedRequest, type PlannableModuleOptions } from './options.js';
@@ -28,6 +29,8 @@ import { validateModuleOptions } from './validation.js';
 
 /** Holds the base controllers, or a bundler would emit `class PlansController extends PlansController`. */
 const BASES = { plans: Plans, decisions: Decisions };
+
+const INJECTABLES = [PlanContext, Planner, PlanEvents, DeadLetters];
 
 const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
   new ConfigurableModuleBuilder<PlannableModuleOptions>()
@@ -93,6 +96,9 @@ export class PlannableModule implements NestModule {
       mount(options.basePath);
       return options;
     };
+    const aliases = INJECTABLES.flatMap((type) =>
+      otherCopiesOf(type).map((copy) => ({ provide: copy, useExisting: type })),
+    );
     return {
       module: PlannableModule,
       global: true,
@@ -103,12 +109,10 @@ export class PlannableModule implements NestModule {
         { provide: OPTIONS, useFactory: applyOptions, inject: [MODULE_OPTIONS_TOKEN] },
         Runtime,
         { provide: HTTP_RUNTIME, useExisting: Runtime },
-        PlanContext,
-        Planner,
-        PlanEvents,
-        DeadLetters,
+        ...INJECTABLES,
+        ...aliases,
       ],
-      exports: [PlanContext, Planner, PlanEvents, DeadLetters],
+      exports: [...INJECTABLES, ...aliases],
     };
   }
 }

@@ -1,4 +1,5 @@
 import type { Json } from './json.js';
+import { SharedClass } from './shared-class.js';
 
 export type Severity = 'error' | 'warning' | 'info';
 
@@ -45,6 +46,7 @@ export function saysMore(details: Json | undefined): boolean {
 }
 
 /** The library's refusal to go on with a run. It stays on the plan even if the handler catches it. */
+@SharedClass('Blocker')
 export class Blocker extends Error implements IssueInput {
   override readonly name = 'Blocker';
 

@@ -1,6 +1,8 @@
 import type { Json } from './json.js';
+import { SharedClass } from './shared-class.js';
 
 /** A value that has no faithful form as data: a function, a stream, a promise. */
+@SharedClass('UnserializableError')
 export class UnserializableError extends TypeError {
   override readonly name = 'UnserializableError';
 }

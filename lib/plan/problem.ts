@@ -1,4 +1,5 @@
 import { isRecord } from './json.js';
+import { SharedClass } from './shared-class.js';
 
 /** One thing that differs from what the plan found or predicted. */
 export interface Conflict {
@@ -76,6 +77,7 @@ export function problem(
 }
 
 /** A refusal as an exception. Nothing was written. */
+@SharedClass('PlanError')
 export class PlanError extends Error {
   override readonly name = 'PlanError';
   readonly code: ProblemCode;

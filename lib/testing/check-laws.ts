@@ -1,7 +1,9 @@
+import { SharedClass } from '../plan/shared-class.js';
 import { LAWS, type LawName } from './laws.js';
 import type { TestCase } from './test-case.js';
 
 /** A law does not hold. */
+@SharedClass('LawViolation')
 export class LawViolation extends Error {
   override readonly name = 'LawViolation';
 

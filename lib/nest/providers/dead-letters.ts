@@ -1,9 +1,11 @@
 import { Inject, Injectable } from '@nestjs/common';
+import { SharedClass } from '../../plan/shared-class.js';
 import type { DeadLetter } from '../../postgres/index.js';
 import { Runtime } from '../runtime.js';
 
 /** Lists and retries the effects that have used up their attempts. Put it behind your own admin guard. */
 @Injectable()
+@SharedClass('DeadLetters')
 export class DeadLetters {
   constructor(@Inject(Runtime) private readonly runtime: Runtime) {}
 

@@ -3,6 +3,7 @@ import { HttpException, Injectable } from '@nestjs/common';
 import { getMetadataArgsStorage } from 'typeorm';
 import { Blocker, type Assumption, type IssueInput } from '../../plan/issue.js';
 import { toJson } from '../../plan/json.js';
+import { SharedClass } from '../../plan/shared-class.js';
 import { currentContext, currentScope } from '../../scope/context.js';
 
 export interface BlockInput extends IssueInput {
@@ -12,6 +13,7 @@ export interface BlockInput extends IssueInput {
 
 /** Lets a handler add blockers, warnings and other facts to its plan. Every method is safe to call in every mode. */
 @Injectable()
+@SharedClass('PlanContext')
 export class PlanContext {
   get mode(): 'preview' | 'execute' | 'direct' {
     return currentScope()?.mode ?? 'direct';

@@ -10,6 +10,7 @@ import { Blocker } from '../../plan/issue.js';
 import { assertShallowBody } from '../../plan/nesting.js';
 import { encode } from '../../plan/plain-data.js';
 import type { ChangeGroup, Execution, Plan } from '../../plan/plan.js';
+import { SharedClass } from '../../plan/shared-class.js';
 import type { StoredPlan } from '../../postgres/index.js';
 import { currentScope } from '../../scope/context.js';
 import { Runtime, type Started } from '../runtime.js';
@@ -22,6 +23,7 @@ export interface CallerOptions {
 
 /** Previews and executes `@Plannable` provider methods, with no HTTP. A refusal is thrown as a `PlanError`. */
 @Injectable()
+@SharedClass('Planner')
 export class Planner {
   constructor(@Inject(Runtime) private readonly runtime: Runtime) {}
 

@@ -18,6 +18,7 @@ import {
   type Property,
   type Reduce,
 } from '../../plan/plain-data.js';
+import { SharedClass } from '../../plan/shared-class.js';
 import type { Class, ClassRegistry } from './class-registry.js';
 import { hasPrivateFields } from './private-fields.js';
 
@@ -54,6 +55,7 @@ interface Traits {
 }
 
 /** A class that cannot be stored, with what to do about it. */
+@SharedClass('UnknownClassError')
 export class UnknownClassError extends UnserializableError {
   readonly repair: string;
 
