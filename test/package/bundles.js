@@ -1,6 +1,6 @@
 // Usage: node bundles.js <the folder in which scripts/test-package.js has installed and built the apps>
 import assert from 'node:assert/strict';
-import { fork } from 'node:child_process';
+import { execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { cpSync, mkdtempSync } from 'node:fs';
 import { createServer } from 'node:net';
@@ -9,6 +9,7 @@ import { pipeline } from 'node:stream';
 import { it } from 'node:test';
 import { setTimeout } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
+import { promisify } from 'node:util';
 import { withEsbuild, withWebpack } from './bundlers.js';
 
 const workspace = process.argv[2];
@@ -17,6 +18,7 @@ const [commonjs, esm, bare] = ['nest11-commonjs', 'nest12-esm', 'no-optional-pee
 );
 const PEERS = ['class-transformer', 'typeorm-transactional'];
 const FRAMEWORK = ['@nestjs', 'typeorm', 'pg', 'reflect-metadata', 'rxjs'];
+const ON_DEMAND = ['@fastify/static', 'class-transformer/storage'];
 const MINIFIED = { minify: true, keepNames: true };
 const PRODUCTION = {
   mode: 'production',
@@ -110,6 +112,14 @@ for (const { bundler, bundle, app, name, options } of [
   });
 }
 
+await it('a bundle previews, executes, delivers and verifies, and holds one build of the library', async () => {
+  const output = beside(esm, 'main.mjs');
+  await withEsbuild(path.join(esm, 'dist/main.js'), output, {
+    external: ['libpg-query', '@electric-sql/pglite', ...ON_DEMAND],
+  });
+  await promisify(execFile)(process.execPath, [output]);
+});
+
 for (const field of ['main', 'module', 'es2015']) {
   await it(`a bundle of each package's "${field}" build works beside node_modules, with libpg-query external`, async () => {
     const output = beside(esm, 'main.mjs');
@@ -155,6 +165,9 @@ for (const { bundler, bundle, options } of [
     await expectToWork(output, { peers: false });
   });
 }
+
+await it('the lowest versions of the optional packages hide excluded values and hold commit hooks', () =>
+  expectToWork(entryOf(path.join(workspace, 'nest10-express'))));
 
 await it('an unbundled app works with its own copies of the optional packages', () =>
   expectToWork(withOwnCopies(esm, PEERS)));

@@ -18,7 +18,7 @@ function outline(changes: readonly ChangeGroup[]): string[] {
 /** Previews and executes on a listening app with an empty database, and throws at the first wrong result. */
 export async function expectTeamToCloseAsPlanned(app: INestApplication): Promise<void> {
   const { manager } = app.get(DataSource);
-  const { sent } = app.get(Mailer);
+  const mailer = app.get(Mailer);
   const counts = (): Promise<number[]> =>
     Promise.all([Team, Member, Closure].map((entity) => manager.count(entity)));
   const send = async <Body>(method: string, path: string): Promise<Body> => {
@@ -43,7 +43,7 @@ export async function expectTeamToCloseAsPlanned(app: INestApplication): Promise
     [['farewell_sent', EMAILS.map((to) => ({ to }))]],
   );
   deepEqual(await counts(), [1, 2, 0]);
-  equal(sent.length, 0);
+  equal(mailer.sent().length, 0);
 
   for (const replayed of [false, true]) {
     const execution = await send<Execution>('POST', plan.links!.execute);
@@ -52,6 +52,6 @@ export async function expectTeamToCloseAsPlanned(app: INestApplication): Promise
     deepEqual(outline(execution.changes), CHANGES);
     deepEqual(await counts(), [0, 0, 1]);
   }
-  for (let polls = 0; sent.length < EMAILS.length && polls < 1000; polls++) await setTimeout(20);
-  deepEqual([...sent].sort(), EMAILS);
+  for (let polls = 0; mailer.sent().length < EMAILS.length && polls < 1000; polls++) await setTimeout(20);
+  deepEqual([...mailer.sent()].sort(), EMAILS);
 }

@@ -1,9 +1,9 @@
 import { Controller, Get, Module, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { ExpressAdapter } from '@nestjs/platform-express';
 import { InjectDataSource, TypeOrmModule } from '@nestjs/typeorm';
 import { Plannable, PlannableModule } from 'nestjs-plannable';
 import { Column, DataSource, Entity, PrimaryGeneratedColumn } from 'typeorm';
+import { createAdapter } from './platform.js';
 
 /** What an optional package adds to the app. This file imports none, so that it also runs without them. */
 interface Extras {
@@ -64,7 +64,7 @@ export async function serveNotes({ exclude = () => {}, connected, transaction }:
   })
   class NotesModule {}
 
-  const app = await NestFactory.create(NotesModule, new ExpressAdapter(), { logger: ['error', 'warn'] });
+  const app = await NestFactory.create(NotesModule, createAdapter(), { logger: ['error', 'warn'] });
   await app.listen(0, '127.0.0.1').catch((error: unknown) => {
     // Left uncaught, the error would come after its line of source, which in a minified bundle is megabytes long.
     console.error(error);
