@@ -4,7 +4,9 @@ import { patch } from '../adapters/patch.js';
 
 /** Calls `setUp` as soon as the app has an HTTP adapter. A testing module gets one only after its providers are made. */
 export function onHttpAdapter(host: HttpAdapterHost, setUp: (adapter: AbstractHttpAdapter) => void): void {
-  const setUpIfAny = (): void => void (host.httpAdapter && setUp(host.httpAdapter));
+  const setUpIfAny = (): void => {
+    if (host.httpAdapter) setUp(host.httpAdapter);
+  };
   const { init$ } = host as { init$?: Observable<void> };
   if (init$) return void init$.subscribe(setUpIfAny);
   if (host.httpAdapter) return setUpIfAny();

@@ -20,4 +20,4 @@ afterAll(async () => {
   await database?.close();
 });
 
-for (const [name, check] of Object.entries(CHECKS)) it(name, () => check(app), 120_000);
+it.each(Object.keys(CHECKS))('%s', (name) => expect(CHECKS[name]!(app)).resolves.toBeUndefined(), 120_000);
