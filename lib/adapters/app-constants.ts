@@ -1,7 +1,6 @@
 import type { Debugger } from 'node:inspector';
 import { types } from 'node:util';
-import type { Constants } from '../plan/unknowns/made-up.js';
-import { bareForm } from '../plan/unknowns/provenance.js';
+import { bareForm, type Constants } from '../plan/unknowns/provenance.js';
 import { forEachToken } from '../plan/unknowns/random-tokens.js';
 import { logger } from '../scope/logger.js';
 import { nodeRequire } from '../scope/node-require.js';
@@ -25,7 +24,12 @@ export function findConstants(providers: readonly object[]): Constants {
 
 function wordsIn(texts: readonly (string | undefined)[]): Set<string> {
   const words = new Set<string>();
-  for (const text of texts) forEachToken(text ?? '', { name: '' }, (word) => words.add(bareForm(word)));
+  const add = (word: string): unknown => words.add(bareForm(word));
+  for (const text of texts) {
+    forEachToken(text ?? '', { name: '' }, add);
+    // A word that is ordinary in a sentence may be taken for a token when it is a key.
+    text?.match(/[\w-]{8,32}/g)?.forEach(add);
+  }
   return words;
 }
 

@@ -27,7 +27,7 @@ import { restrictsDirectCalls } from '../lifecycle/direct-calls.js';
 import type { Services } from '../lifecycle/services.js';
 import { DEFAULT_RETENTION, Sweeper } from '../lifecycle/stored-plans/sweeper.js';
 import { unwrapped } from '../plan/proxy-target.js';
-import type { Constants } from '../plan/unknowns/made-up.js';
+import type { Constants } from '../plan/unknowns/provenance.js';
 import { ArgumentCodec } from '../scope/arguments/argument-codec.js';
 import { ClassRegistry } from '../scope/arguments/class-registry.js';
 import { ConnectionQuota } from '../scope/request-connections.js';

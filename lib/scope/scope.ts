@@ -4,7 +4,7 @@ import type { SourceRead } from '../plan/capture.js';
 import { Blocker, unsupported, type Findings } from '../plan/issue.js';
 import { isRecord } from '../plan/json.js';
 import { limitExceeded, STALL_TIME } from '../plan/limits.js';
-import type { Constants } from '../plan/unknowns/made-up.js';
+import type { Constants } from '../plan/unknowns/provenance.js';
 import type { RunTransaction, SharedSession, TriggerDeclarations } from '../postgres/index.js';
 import { currentContext, currentScope, inContext, outsideScope } from './context.js';
 import { EffectLog } from './effect-log.js';

@@ -6,8 +6,7 @@ import { actionOf } from '../plan/net-changes.js';
 import { atOnce } from '../plan/pacing.js';
 import { differsIn, rowIdentity, type Row, type TableView, type ViewOf } from '../plan/table.js';
 import { findStandIns } from '../plan/unknowns/find-stand-ins.js';
-import type { Constants } from '../plan/unknowns/made-up.js';
-import { Provenance } from '../plan/unknowns/provenance.js';
+import { Provenance, type Constants } from '../plan/unknowns/provenance.js';
 import { changedSequences, changedTables, type Dump } from '../postgres/index.js';
 
 /** What one step changed and sent, as seen from outside the library. */

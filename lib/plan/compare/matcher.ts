@@ -86,12 +86,14 @@ export class Matcher {
    */
   resolve(cell: Cell, exact: boolean): Cell | undefined {
     if (this.#withResults(cell).length > 0 || (!exact && cell?.includes('eyJ'))) return undefined;
-    if (cell === null || (exact && this.#standIns.size === 0)) return cell;
+    if (cell === null) return cell;
+    if (this.#isStandIn(cell)) return this.#onlyFormOf(cell, true);
+    if (exact && !this.#standIns.mayBeIn(cell)) return cell;
     const parts = this.#standIns.split(cell);
     if (this.hasStandInKey(cell, parts)) return undefined;
     let text = '';
     for (const part of parts) {
-      const real = this.#isStandIn(part) ? this.#onlyFormOf(part, part === cell) : part;
+      const real = this.#isStandIn(part) ? this.#onlyFormOf(part, false) : part;
       if (real === undefined || (!exact && this.#clockTimeOf(part) !== undefined)) return undefined;
       text += real;
     }
@@ -113,7 +115,8 @@ export class Matcher {
   /** A stand-in's real value, if nothing else could be written in its place. */
   #onlyFormOf(standIn: string, isWhole: boolean): string | undefined {
     const real = this.bindings.realOf(standIn);
-    if (real === undefined || this.bindings.isVolatile(standIn) || standIn.startsWith('eyJ')) return undefined;
+    if (real === undefined || this.bindings.isVolatile(standIn) || standIn.startsWith('eyJ'))
+      return undefined;
     return isWhole || !/[+/=]/.test(real) ? real : undefined;
   }
 
@@ -126,7 +129,7 @@ export class Matcher {
 
   #same(planned: Cell, observed: Cell): boolean {
     if (planned === null || observed === null) return planned === observed;
-    if (planned === observed && this.hasNoStandIns) return true;
+    if (planned === observed && !this.#standIns.mayBeIn(planned)) return true;
     const { mark } = this.bindings;
     const isSame = this.#sameText(planned, observed);
     if (!isSame) this.bindings.undo(mark);
@@ -137,7 +140,9 @@ export class Matcher {
     const expected = withClaims(planned);
     if (expected === planned && this.#isStandIn(planned)) return this.#sameToken(planned, observed);
     const parts = this.#standIns.split(expected);
-    const asDocument = this.hasStandInKey(expected, parts) ? sameDocument(planned, observed, this) : undefined;
+    const asDocument = this.hasStandInKey(expected, parts)
+      ? sameDocument(planned, observed, this)
+      : undefined;
     return asDocument ?? (this.#sameParts(parts, withClaims(observed)) && this.#sameJwts(planned, observed));
   }
 
@@ -147,7 +152,8 @@ export class Matcher {
     for (const [index, part] of parts.entries()) {
       const mayDiffer = index % 2 === 1 && (this.#isStandIn(part) || this.#clockTimeOf(part) !== undefined);
       const real = mayDiffer ? this.#counterpart(parts, index, observed, at) : part;
-      if (!(mayDiffer ? real !== '' && this.#sameToken(part, real) : observed.startsWith(part, at))) return false;
+      if (!(mayDiffer ? real !== '' && this.#sameToken(part, real) : observed.startsWith(part, at)))
+        return false;
       at += real.length;
     }
     return at === observed.length;
@@ -176,7 +182,9 @@ export class Matcher {
   #sameToken(planned: string, observed: string): boolean {
     // The value of a volatile column may be an ordinary one, which is found elsewhere by chance.
     if (this.#isStandIn(planned))
-      return (planned === observed && this.bindings.isVolatile(planned)) || this.bindings.bind(planned, observed);
+      return (
+        (planned === observed && this.bindings.isVolatile(planned)) || this.bindings.bind(planned, observed)
+      );
     if (planned === observed) return true;
     const shift = (instantOf(observed, this.#now) ?? NaN) - (this.#clockTimeOf(planned) ?? NaN);
     // The time between the runs is negative on an instance whose clock is behind.

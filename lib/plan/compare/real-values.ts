@@ -1,8 +1,7 @@
 import type { Capture } from '../capture.js';
 import { filterInSteps, forEachInSteps, mapInSteps, type Steps } from '../pacing.js';
-import type { Constants } from '../unknowns/made-up.js';
 import { forEachNewValue } from '../unknowns/new-values.js';
-import { bareForm, type Provenance } from '../unknowns/provenance.js';
+import type { Constants, Provenance } from '../unknowns/provenance.js';
 import { plainForm, StandIns, toRecord } from '../unknowns/stand-ins.js';
 import type { Bindings } from './bindings.js';
 
@@ -16,11 +15,8 @@ export function* findReused(
   const realOf = (standIn: string): string => bindings.realOf(standIn) ?? standIn;
   const replaced = yield* filterInSteps(planned.madeUp ?? [], (standIn) => realOf(standIn) !== standIn);
   if (replaced.length === 0) return undefined;
-  const originOf = yield* provenance.trace(yield* mapInSteps(replaced, realOf));
-  const [reused] = yield* filterInSteps(
-    replaced,
-    (standIn) => originOf(realOf(standIn)) === 'known' || constants.has(bareForm(realOf(standIn))),
-  );
+  const originOf = yield* provenance.trace(yield* mapInSteps(replaced, realOf), constants);
+  const [reused] = yield* filterInSteps(replaced, (standIn) => originOf(realOf(standIn)) === 'known');
   return reused && planned.standIns[reused];
 }
 

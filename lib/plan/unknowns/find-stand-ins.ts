@@ -1,8 +1,8 @@
 import type { Capture } from '../capture.js';
 import { forEachInSteps, type Steps } from '../pacing.js';
-import { findMadeUp, type Constants } from './made-up.js';
+import { findMadeUp } from './made-up.js';
 import { forEachNewValue } from './new-values.js';
-import type { Provenance } from './provenance.js';
+import type { Constants, Provenance } from './provenance.js';
 import { forEachToken, type Place } from './random-tokens.js';
 import { toRecord } from './stand-ins.js';
 import { isDistinctive } from './tokens.js';

@@ -2,11 +2,15 @@ import type { Capture } from '../capture.js';
 import { entryOf } from '../multimap.js';
 import { filterInSteps, forEachInSteps, type Steps } from '../pacing.js';
 import { forEachNewValue } from './new-values.js';
-import { bareForm, type Provenance } from './provenance.js';
-import { couldBeRandom, forEachToken, stretchesOf, type Place } from './random-tokens.js';
-
-/** The words of the app's code and configuration, each in its `bareForm`. */
-export type Constants = Pick<ReadonlySet<string>, 'has'>;
+import type { Constants, Provenance } from './provenance.js';
+import {
+  couldBeRandom,
+  forEachToken,
+  isIndivisible,
+  SHORTEST_TOKEN,
+  stretchesOf,
+  type Place,
+} from './random-tokens.js';
 
 /** With more ordinary words than this, a place is one for ordinary words. */
 const MAX_DOUBTFUL = 4096;
@@ -29,7 +33,7 @@ export function* findMadeUp(
   provenance: Provenance,
   constants: Constants,
 ): Steps<Map<string, string>> {
-  const { sightings, referenced } = yield* findRandomTokens(capture);
+  const { sightings, referenced } = yield* findRandomTokens(capture, provenance);
   if (sightings.size === 0) return new Map();
   const tokens = [...sightings.keys()];
   const stretches = new Map<string, string[]>();
@@ -43,12 +47,12 @@ export function* findMadeUp(
   });
   for (const { items } of capture.effects)
     provenance.note('sent', () => items.map((item) => [item.compared]));
-  const originOf = yield* provenance.trace(traced);
-  const isKnown = (token: string): boolean =>
-    referenced.has(token) ||
-    [token, ...(sightings.get(token)?.isBytes ? otherFormsOf(token) : [])].some(
-      (form) => originOf(form) === 'known' || constants.has(bareForm(form)),
-    );
+  const originOf = yield* provenance.trace(traced, constants);
+  const isKnown = (token: string): boolean => originOf(token) === 'known' || referenced.has(token);
+  const isFresh = (token: string): boolean =>
+    originOf(token) === 'sent' &&
+    !referenced.has(token) &&
+    !(sightings.get(token)!.isBytes && otherFormsOf(token).some(isKnown));
 
   const labels = new Map<string, string>();
   const uses = new Map<string, number>();
@@ -60,7 +64,7 @@ export function* findMadeUp(
     labels.set(token, nth > 1 ? `${label}.${nth}` : label);
   };
   // The shortest come first, so that `<id>-thumbnail` is seen to hold `<id>`.
-  const fresh = yield* filterInSteps(tokens, (token) => originOf(token) === 'sent' && !isKnown(token));
+  const fresh = yield* filterInSteps(tokens, isFresh);
   const byLength = new Map<number, string[]>();
   yield* forEachInSteps(fresh, (token) => entryOf(byLength, token.length, () => []).push(token));
   const lengths = [...byLength.keys()].toSorted((a, b) => a - b);
@@ -81,7 +85,10 @@ export function* findMadeUp(
 }
 
 /** The tokens that look random, and among them those that a foreign key shows to be a stored row's. */
-function* findRandomTokens({ changes, effects }: Pick<Capture, 'changes' | 'effects'>): Steps<{
+function* findRandomTokens(
+  { changes, effects }: Pick<Capture, 'changes' | 'effects'>,
+  provenance: Provenance,
+): Steps<{
   sightings: Map<string, Sighting>;
   referenced: Set<string>;
 }> {
@@ -110,9 +117,12 @@ function* findRandomTokens({ changes, effects }: Pick<Capture, 'changes' | 'effe
     });
   };
 
+  const mayHoldSent = changes.some(({ items }) => items.length > 500) ? provenance.filterBySent() : undefined;
   yield* forEachNewValue(changes, (cell, place, ordinal) => {
-    if (place.column.references) referenced.add(cell);
-    else if (place.column.kind === 'text' || place.column.kind === 'json') search(cell, place, ordinal);
+    const { references, kind } = place.column;
+    if (cell.length < SHORTEST_TOKEN || (kind !== 'text' && kind !== 'json')) return;
+    if (references) referenced.add(cell);
+    else if (mayHoldSent?.(cell) ?? true) search(cell, place, ordinal);
   });
   if (referenced.size > 0)
     yield* forEachNewValue(
@@ -141,11 +151,6 @@ function rank({ place, isWhole }: Sighting): number {
 function otherFormsOf(hex: string): string[] {
   const bytes = Buffer.from(hex, 'hex');
   return [bytes.toString('base64'), bytes.toString('latin1')];
-}
-
-/** A UUID, a password's hash or a JWT, whose parts mean nothing apart. */
-function isIndivisible(token: string): boolean {
-  return /^\$|\.|^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(token);
 }
 
 /** A stretch with the separators beside it, since a nanoid may start or end with some. */

@@ -1,6 +1,7 @@
+import { entryOf } from '../multimap.js';
 import { forEachInSteps, type Steps } from '../pacing.js';
 import { PhraseIndex } from './phrase-index.js';
-import { SHORTEST_TOKEN } from './random-tokens.js';
+import { isIndivisible, SHORTEST_TOKEN } from './random-tokens.js';
 import { urlDecoded, withClaims } from './tokens.js';
 
 /** `known` values came to the handler: it read them, or was given them. `sent` values came from it. */
@@ -10,6 +11,14 @@ type Value = string | Buffer | null;
 
 /** Rows of values. They are asked for only if a run has tokens to trace, which most have not. */
 type Values = () => readonly (readonly Value[])[];
+
+type Trace = { origin?: Origin };
+
+/** The words of the app's code and configuration, each in its `bareForm`. */
+export type Constants = Pick<ReadonlySet<string>, 'has'>;
+
+/** The most that `filterBySent` indexes, and how many characters in a row a text must share with it. */
+const [FILTERED_UP_TO, FILTER_WINDOW] = [8192, 6];
 
 /** A longer text is searched in pieces, which overlap by more than a token's length. */
 const [PIECE_LENGTH, PIECE_OVERLAP] = [65_536, 4096];
@@ -45,33 +54,65 @@ export class Provenance {
    * Tells where each of these tokens is from, if it was seen. Case and punctuation do not count, and a token may be part
    * of a longer text. So a slug is traced to its title, and an account number to the same with spaces.
    */
-  *trace(tokens: readonly string[]): Steps<(token: string) => Origin | undefined> {
-    const index = new PhraseIndex(tokens.length, SHORTEST_TOKEN);
-    const untraced = new Set<string>();
-    const forms = new Map<string, string>();
+  *trace(tokens: readonly string[], constants: Constants): Steps<(token: string) => Origin | undefined> {
+    const [byToken, byForm] = [new Map<string, Trace>(), new Map<string, Trace>()];
+    const index = new PhraseIndex(tokens.length, SHORTEST_TOKEN, (form) => byForm.has(form));
+    let untraced = 0;
     yield* forEachInSteps(tokens, (token) => {
       const form = bareForm(token);
-      forms.set(token, form);
-      if (form.length >= SHORTEST_TOKEN) index.add(form);
-      untraced.add(form);
+      const trace = entryOf(byForm, form, (): Trace => {
+        if (constants.has(form)) return { origin: 'known' };
+        if (form.length >= SHORTEST_TOKEN) index.add(form);
+        untraced++;
+        return {};
+      });
+      byToken.set(token, trace);
     });
-    const origins = new Map<string, Origin>();
     for (const { origin, values } of this.#log) {
-      const found = (form: string): unknown => untraced.delete(form) && origins.set(form, origin);
-      const search = (text: string): void => {
-        const form = forms.get(text) ?? bareForm(urlDecoded(text));
-        found(form);
-        if (untraced.size > 0) index.scan(form, found);
+      const found = (trace: Trace | undefined): void => {
+        if (trace && !trace.origin) [trace.origin, untraced] = [origin, untraced - 1];
       };
-      if (untraced.size > 0) yield* forEachText(values(), search);
+      const search = (text: string): void => {
+        const whole = byToken.get(text);
+        found(whole);
+        if (untraced === 0 || (whole && isIndivisible(text))) return;
+        index.scan(bareForm(urlDecoded(text)), (form) => found(byForm.get(form)));
+      };
+      if (untraced > 0) yield* forEachText(values(), search);
     }
-    return (token) => origins.get(forms.get(token)!);
+    return (token) => byToken.get(token)?.origin;
+  }
+
+  /**
+   * A quick test for whether a text could hold a token that was sent. One short statement can write 100,000 rows, and
+   * then few of them do. Undefined if much was sent.
+   */
+  filterBySent(): ((text: string) => boolean) | undefined {
+    let sent = '';
+    for (const { origin, values } of this.#log) {
+      for (const row of origin === 'sent' ? values() : []) {
+        for (const value of row) if ((sent += textOf(value)).length > FILTERED_UP_TO) return undefined;
+      }
+    }
+    sent = bareForm(urlDecoded(sent));
+    const starts = new Set(Array.from(sent, (_character, at) => sent.slice(at, at + FILTER_WINDOW)));
+    const index = new PhraseIndex(starts.size, FILTER_WINDOW, (start) => starts.has(start));
+    for (const start of starts) if (start.length === FILTER_WINDOW) index.add(start);
+    return (text) => {
+      let found = false;
+      index.scan(bareForm(urlDecoded(text)), () => (found = true));
+      return found;
+    };
   }
 }
 
 /** In lower case, and without what may separate the parts of a token. */
 export function bareForm(text: string): string {
   return text.replaceAll(/[ _+/=.()-]+/g, '').toLowerCase();
+}
+
+function textOf(value: Value): string {
+  return typeof value === 'string' ? value : (value?.toString('hex') ?? '');
 }
 
 function* forEachText(rows: ReturnType<Values>, visit: (text: string) => void): Steps {
@@ -81,7 +122,7 @@ function* forEachText(rows: ReturnType<Values>, visit: (text: string) => void): 
   yield* forEachInSteps(rows.length === 1 ? rows[0]!.map((value) => [value]) : rows, (row) => {
     for (const value of row) {
       if (value === null || value.length < SHORTEST_TOKEN / 2) continue;
-      const text = typeof value === 'string' ? value : value.toString('hex');
+      const text = textOf(value);
       if (text.length >= SHORTEST_TOKEN) take(text);
       if (text.includes('eyJ')) take(withClaims(text));
     }

@@ -1,4 +1,5 @@
 import { snakeCase } from '../column-names.js';
+import { entryOf } from '../multimap.js';
 import { randomnessOf } from './randomness.js';
 import { jwtsIn, keyBefore, PASSWORD_HASH, urlDecoded, UUID, withClaims } from './tokens.js';
 
@@ -11,6 +12,7 @@ const LONGEST_TOKEN = 1024;
 const MAX_PARTS = 16;
 
 const UNMISTAKABLE = new RegExp(`${UUID}|${PASSWORD_HASH}`, 'gi');
+const RANDOM_UUID = new RegExp(`^(?=.{14}[^35])${UUID}$`, 'i');
 const RUN = /[\w+/-]{8}[\w+/-]*={0,2}/g;
 const WORD = /[\w-]{8}[\w-]*/g;
 const PART = /[A-Za-z\d]+/g;
@@ -34,6 +36,9 @@ export interface Place {
 
 type Expectation = 'key' | 'id' | 'code' | 'text';
 
+/** What the latest names say of their values. A large plan has the same few in every row. */
+const byName = new Map<string, Expectation>();
+
 /** The `randomnessOf` that a word must exceed, when it is at least 20, 16, 10 and 8 characters long. */
 const THRESHOLDS: Readonly<Record<Expectation, Readonly<Record<'mixedCase' | 'singleCase', number[]>>>> = {
   key: { mixedCase: [-20, -16, -15, -15], singleCase: [-5, -5, -5, -5] },
@@ -52,8 +57,7 @@ export function forEachToken(
   visit: (token: string, looksRandom: boolean) => void,
 ): void {
   if (whole.length < SHORTEST_TOKEN) return;
-  if (whole.length === 36 && whole[14] === '4' && whole.match(UNMISTAKABLE)?.[0] === whole)
-    return visit(whole, true);
+  if (whole.length === 36 && RANDOM_UUID.test(whole)) return visit(whole, true);
   for (const jwt of jwtsIn(whole)) visit(jwt, true);
   const text = withoutEscapes(withClaims(whole)).replaceAll(UNMISTAKABLE, (token) => {
     // A UUID of version 3 or 5 is computed from a name.
@@ -63,8 +67,10 @@ export function forEachToken(
   for (const { 0: run, index } of text.matchAll(RUN)) {
     if (run.length > LONGEST_TOKEN) continue;
     const isWhole = run.length === text.trimStart().length;
-    const name = (isWhole ? undefined : keyBefore(text, index)) ?? place.name;
-    const expected = expectationOf(name, isWhole && place.isKey, isWhole || name !== place.name);
+    const name = isWhole ? place.name : nameBefore(text, index);
+    // Most words of a sentence end here.
+    if (name === undefined && run.length < 16 && !/.[A-Z]/.test(run)) continue;
+    const expected = expectationOf(name ?? place.name, isWhole && place.isKey, name !== undefined);
     if (isBase64(run, text[index - 1])) visit(run, looksRandom(run, expected));
     else for (const [word] of run.matchAll(WORD)) visitWord(word, word === run ? expected : 'text', visit);
   }
@@ -75,9 +81,13 @@ export function couldBeRandom(word: string): boolean {
   return /[a-z]/i.test(word) && randomnessOf(word) > -22;
 }
 
+/** Whether a token has only one part, or is a UUID, a password's hash or a JWT, whose parts mean nothing apart. */
+export function isIndivisible(token: string): boolean {
+  return (token.length === 36 && RANDOM_UUID.test(token)) || /^[A-Za-z\d]*$|^\$|\./.test(token);
+}
+
 /** Each stretch of a word that starts and ends with one of its parts: `a`, `a-b`, `a-b-c`, `b`, `b-c` and `c`. */
 export function stretchesOf(word: string): string[] {
-  if (!/[^A-Za-z\d]/.test(word)) return [word];
   const parts = [...word.matchAll(PART)];
   if (parts.length > MAX_PARTS) return [word];
   return parts
@@ -90,11 +100,14 @@ function visitWord(
   expected: Expectation,
   visit: (token: string, looks: boolean) => void,
 ): void {
-  const rest = word.replaceAll(SINGLE_CASE_PART, (part) => {
-    if (part === word || !looksRandom(part, expected)) return part;
-    visit(part, true);
-    return ' ';
-  });
+  const rest =
+    word.length < 22
+      ? word
+      : word.replaceAll(SINGLE_CASE_PART, (part) => {
+          if (part === word || !looksRandom(part, expected)) return part;
+          visit(part, true);
+          return ' ';
+        });
   if (rest === word) return visit(word, looksRandom(word, expected));
   for (const [other] of rest.replaceAll(/[_-]? [_-]?/g, ' ').matchAll(WORD))
     visit(other, looksRandom(other, 'text'));
@@ -102,7 +115,8 @@ function visitWord(
 
 function looksRandom(word: string, expected: Expectation): boolean {
   if (!/[a-z]/i.test(word) && (expected === 'key' || expected === 'id') && isSnowflake(word)) return true;
-  if (Math.abs(Number(TIME_AND_NUMBER.exec(word)?.[1]) - Date.now()) < 600_000) return true;
+  const time = word.length > 18 && TIME_AND_NUMBER.exec(word)?.[1];
+  if (time && Math.abs(Number(time) - Date.now()) < 600_000) return true;
   if (exceedsThreshold(word, expected)) return !encodesText(word);
   // Ordinary words around a token, as in `my-first-post-<token>`, must not outweigh it.
   return (
@@ -119,10 +133,17 @@ function exceedsThreshold(word: string, expected: Expectation): boolean {
   return (hasLower || hasUpper) && threshold < Infinity && randomnessOf(word) > threshold;
 }
 
+function nameBefore(text: string, at: number): string | undefined {
+  return /["=]$|: $/.test(text.slice(Math.max(0, at - 2), at)) ? keyBefore(text, at) : undefined;
+}
+
 function expectationOf(name: string, isKey: boolean | undefined, isNamed: boolean): Expectation {
-  const words = snakeCase(name);
-  if (CODE_NAME.test(words)) return 'code';
-  return isKey ? 'key' : isNamed && ID_NAME.test(words) ? 'id' : 'text';
+  if (byName.size > 1000) byName.clear();
+  const named = entryOf(byName, name, () => {
+    const words = snakeCase(name);
+    return CODE_NAME.test(words) ? 'code' : ID_NAME.test(words) ? 'id' : 'text';
+  });
+  return named === 'code' ? named : isKey ? 'key' : isNamed ? named : 'text';
 }
 
 /** A number this long is no amount and no counter, unless it starts with the present month. */
@@ -138,6 +159,7 @@ function isBase64(run: string, before = ' '): boolean {
 }
 
 function encodesText(token: string): boolean {
+  if (token.length < 16) return false;
   const bytes = Buffer.from(token, /^[\da-f]+$/.test(token) ? 'hex' : 'base64');
   return bytes.length >= 12 && !/[^\P{C}\t\n\r]|\uFFFD/u.test(bytes.toString());
 }

@@ -49,8 +49,13 @@ export class StandIns {
     return this.#index.labels.size;
   }
 
+  /** False if the text is too short to hold any of them, as every text is when there are none. */
+  mayBeIn(text: string): boolean {
+    return text.length >= this.#index.shortest;
+  }
+
   labelOf(token: string): string | undefined {
-    return this.#index.labels.get(plainForm(token));
+    return this.mayBeIn(token) ? this.#index.labels.get(plainForm(token)) : undefined;
   }
 
   /** Cuts text around its stand-ins, and around whatever else `tokenize` does. Those are at the odd positions. */
@@ -72,6 +77,7 @@ export class StandIns {
 
   /** The stand-ins in a text, each with its label. */
   *within(text: string): Generator<[token: string, label: string]> {
+    if (!this.mayBeIn(text)) return;
     for (const [at, part] of this.split(text).entries()) {
       const label = at % 2 === 1 ? this.labelOf(part) : undefined;
       if (label !== undefined) yield [plainForm(part), label];
@@ -91,24 +97,31 @@ export class StandIns {
 
 class Index {
   readonly labels = new Map<string, string>();
+  shortest = Infinity;
   /** The stand-ins that are not numbers, which `tokenize` finds. */
   readonly #phrases: string[] = [];
-  #shortest = Infinity;
+  #shortestPhrase = Infinity;
   #phraseIndex: PhraseIndex | undefined;
 
   add(value: string, label: string): void {
-    this.labels.set(plainForm(value), label);
+    const plain = plainForm(value);
+    this.labels.set(plain, label);
+    this.shortest = Math.min(this.shortest, plain.length);
     if (/^\d*$/.test(value)) return;
     this.#phrases.push(value);
     if (/[+/=]/.test(value)) this.#phrases.push(value.replaceAll(/[+/=]/g, encodeURIComponent));
-    this.#shortest = Math.min(this.#shortest, value.length);
+    this.#shortestPhrase = Math.min(this.#shortestPhrase, value.length);
   }
 
   /** Most plans have stand-ins only as whole values, and never need the phrases indexed. */
   scan(text: string, visit: (phrase: string, at: number) => void): void {
-    if (text.length < this.#shortest) return;
+    if (text.length < this.#shortestPhrase) return;
     if (!this.#phraseIndex) {
-      this.#phraseIndex = new PhraseIndex(this.#phrases.length, this.#shortest);
+      this.#phraseIndex = new PhraseIndex(
+        this.#phrases.length,
+        this.#shortestPhrase,
+        (found) => this.labels.has(urlDecoded(found)) && /\D/.test(found),
+      );
       for (const phrase of this.#phrases) this.#phraseIndex.add(phrase);
     }
     this.#phraseIndex.scan(text, visit);

@@ -32,7 +32,7 @@ export function unpadded(text: string): string {
 
 /** A number without its leading zeros: `007` becomes `7`. Any other token comes back as it is. */
 export function unpadToken(token: string): string {
-  return /^0\d+$/.test(token) ? unpadded(token) : token;
+  return token[0] === '0' && /^0\d+$/.test(token) ? unpadded(token) : token;
 }
 
 /** Base64 as it was before it was put in a URL. */
