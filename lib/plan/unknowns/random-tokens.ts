@@ -159,8 +159,9 @@ function isBase64(run: string, before = ' '): boolean {
 }
 
 function encodesText(token: string): boolean {
-  if (token.length < 16) return false;
-  const bytes = Buffer.from(token, /^[\da-f]+$/.test(token) ? 'hex' : 'base64');
+  const isHex = /^[\da-f]+$/.test(token);
+  if (token.length < 16 || !(isHex || (token.length % 4 !== 1 && /[A-Z]/.test(token)))) return false;
+  const bytes = Buffer.from(token, isHex ? 'hex' : 'base64');
   return bytes.length >= 12 && !/[^\P{C}\t\n\r]|\uFFFD/u.test(bytes.toString());
 }
 

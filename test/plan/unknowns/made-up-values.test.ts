@@ -119,6 +119,20 @@ describe('an object that is keyed by new ids', () => {
       await mail.send(data.flags);
       await mail.push(JSON.stringify(data.flags));
     });
+    const [board, ...cards] = await lab.db.find(Doc, { order: { data: 'ASC' } });
+    for (const { id, title } of cards) expect(board.data.cards[id]).toEqual({ id, n: Number(title) });
+    expect(cards).toHaveLength(300);
+  });
+
+  it('matches when the ids are from a sequence, or were drawn by a query', async () => {
+    const { plan } = await lab.run(async ({ db }) => {
+      const pages = await db.save(Page, [{ text: 'a' }, { text: 'b' }]);
+      const [{ id }] = await db.query('SELECT gen_random_uuid() AS id');
+      await db.insert(Doc, { id, data: Object.fromEntries(pages.map((page) => [page.id, page.text])) });
+    });
+    expect(rowsOf(plan, 'doc')).toMatchObject([
+      { id: unknown('doc#1'), data: { '{page#1}': 'a', '{page#2}': 'b' } },
+    ]);
   });
 
   it('diverges when a member has another value', async () => {
@@ -361,8 +375,17 @@ describe('volatile', () => {
 
     const repaired = await startTokensApp({ volatile: [path] });
     try {
-      const { execution } = await repaired.run(handler);
-      if (path === 'Doc.resetToken') expect(mailOf(execution)).toEqual([{ text: { $hidden: true } }]);
+      expect((await repaired.attempt(handler)).outcome).toBe('executed');
+    } finally {
+      await repaired.close();
+    }
+  });
+
+  it("hides a hidden column's real value in the execution's effects", async () => {
+    const repaired = await startTokensApp({ volatile: ['Doc.resetToken'] });
+    try {
+      const { execution } = await repaired.run(handlers['a code, into a message'][1]);
+      expect(mailOf(execution)).toEqual([{ text: { $hidden: true } }]);
     } finally {
       await repaired.close();
     }

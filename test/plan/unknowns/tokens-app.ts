@@ -38,7 +38,7 @@ export class Mail {
     this.sent.push(message);
   }
 
-  @Effect({ type: 'upload', inline: { placeholder: (key) => ({ url: `/files/${key}` }) } })
+  @Effect({ type: 'upload', inline: { placeholder: (key) => ({ url: `/files/${String(key)}` }) } })
   async upload(key: string): Promise<{ url: string }> {
     this.sent.push(key);
     return { url: `/files/${key}` };
