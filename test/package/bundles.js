@@ -115,6 +115,7 @@ for (const { bundler, bundle, app, name, options } of [
 await it('a bundle previews, executes, delivers and verifies, and holds one build of the library', async () => {
   const output = beside(esm, 'main.mjs');
   await withEsbuild(path.join(esm, 'dist/main.js'), output, {
+    keepNames: true,
     external: ['libpg-query', '@electric-sql/pglite', ...ON_DEMAND],
   });
   await promisify(execFile)(process.execPath, [output]);
