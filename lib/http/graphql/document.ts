@@ -31,7 +31,9 @@ export function mutationsIn({
   const root = schema.getMutationType();
   if (operation.operation !== graphql().OperationTypeNode.MUTATION || !root) return [];
   const definitions = operation.variableDefinitions ?? [];
-  const { coerced } = graphql().getVariableValues(schema, definitions, request.variables ?? {});
+  const values = graphql().getVariableValues(schema, definitions, request.variables ?? {});
+  // graphql 17 gives them under another name, in the form that its own functions take.
+  const coerced = (values as { variableValues?: typeof values.coerced }).variableValues ?? values.coerced;
   if (!coerced) return undefined;
   return [...rootFields(document, operation, coerced)]
     .filter(([, node]) => node.name.value !== '__typename')

@@ -48,7 +48,10 @@ async function main(): Promise<void> {
     return (await response.json()) as Body;
   };
 
-  const plan = await post<Plan>('/graphql/plan', 'mutation { foundTeam(name: "Linkers") }');
+  const plan = await post<Plan>(
+    '/graphql/plan',
+    'mutation ($name: String = "Linkers") { foundTeam(name: $name) }',
+  );
   equal(plan.status, 'ready', JSON.stringify(plan));
   deepEqual(await post('/graphql', '{ teams }'), { data: { teams: 0 } });
   const { result } = await post<Execution>(plan.links!.execute);
