@@ -10,6 +10,7 @@ import { getRepositoryToken } from '@nestjs/typeorm';
 import { Effect, Plannable, Planner, Source } from 'nestjs-plannable';
 import pLimit from 'p-limit';
 import { Column, DataSource, Entity, EntityManager, PrimaryGeneratedColumn } from 'typeorm';
+import { add, startBlog } from '../http/graphql/blog-app.js';
 import { NameGuard } from '../support/app.js';
 import { blockers, outline, startScriptedApp, type Lab } from '../support/scripted-app.js';
 import { until } from '../support/until.js';
@@ -231,5 +232,19 @@ describe.each(Object.keys(INSTRUMENTATIONS))('providers that are wrapped by %s',
       const replayed = traces.find((trace) => JSON.stringify(trace).includes('countBy'));
       expect(replayed.a).toMatchObject({ ou: '/run', sc: 201 });
     });
+  }
+});
+
+it('plans a GraphQL mutation under @nestjs/observe', async () => {
+  const blog = await startBlog(INSTRUMENTATIONS['@nestjs/observe']());
+  try {
+    const before = await blog.reset().then(blog.rows);
+    const { body: plan } = await blog.preview(`mutation { a: ${add('Third')} b: ${add('Fourth')} }`);
+    expect(plan).toMatchObject({ status: 'ready', validation: [] });
+    expect(await blog.rows()).toEqual(before);
+    const { body: execution } = await blog.execute(plan).expect(200);
+    expect(execution.result.body.data.b.author.posts).toBe(4);
+  } finally {
+    await blog.close();
   }
 });

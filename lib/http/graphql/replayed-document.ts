@@ -5,14 +5,14 @@ import { lastValueFrom } from 'rxjs';
 import { notAuthorized } from '../../lifecycle/authorize.js';
 import type { CallerId } from '../../lifecycle/caller.js';
 import { combine } from '../../lifecycle/combined-operation.js';
-import { isDenial, type Operation, type Step } from '../../lifecycle/operation.js';
 import type { FieldError } from '../../lifecycle/error-fields.js';
+import { isDenial, type Operation, type Step } from '../../lifecycle/operation.js';
 import { PlanError, refusal } from '../../plan/problem.js';
 import { currentContext, enterContext, inContext, type Context } from '../../scope/context.js';
 import type { Scope, StepStart } from '../../scope/scope.js';
+import { hookGuards } from '../guard-hooks.js';
 import { inputOf, rawRequest, type PlatformRequest, type PlatformResponse } from '../platform.js';
 import { fieldErrorsOf } from '../replay/field-errors.js';
-import { hookGuards } from '../guard-hooks.js';
 import type { Dispatcher, PendingReplay, Verdict } from '../replay/pending-replay.js';
 import { isolateSession } from '../replay/session.js';
 import { toReply, type RawResponse } from '../responses.js';
@@ -176,15 +176,10 @@ export class ReplayedDocument implements Dispatcher {
         !this.#accounted.has(thrown as object) && !scope?.accountsFor(thrown),
     );
     const given = [[...this.#mutations.values()].map(({ input }) => input), rawRequest(this.request).headers];
-    const issues = unaccounted
-      .slice(0, MOST_ERRORS)
-      .flatMap((error) =>
-        issuesOf(
-          error,
-          (error.raised.path?.length === 1 && this.#mutationOf(error)?.fieldErrors) || [],
-          given,
-        ),
-      );
+    const issues = unaccounted.slice(0, MOST_ERRORS).flatMap((error) => {
+      const failed = error.raised.path?.length === 1 ? this.#mutationOf(error) : undefined;
+      return issuesOf(error, failed?.fieldErrors ?? [], given);
+    });
     return { response: withOnly(errors, response), issues };
   }
 

@@ -7,6 +7,7 @@ import { guardAsResolver, type ContextFunction } from '../../http/graphql/contex
 import { hookGuards } from '../../http/guard-hooks.js';
 import { interceptAtHandler } from '../../http/replay/handler-interceptor.js';
 import type { PlanRoutes } from '../../http/routes.js';
+import { unwrapped } from '../../plan/proxy-target.js';
 import { plannableMethods } from '../decorators/plannable.js';
 import { componentsOf } from './components.js';
 import { mutationOf } from './handler-kinds.js';
@@ -28,9 +29,7 @@ type Start = () => Promise<Readonly<{ operations: readonly AppOperation[]; route
 export function planGraphqlEndpoints(modules: ModulesContainer, startLibrary: Start): void {
   const contextFunctions: ContextFunction[] = [];
   const drivers = driversOf(modules);
-  for (const { type } of drivers.length > 0 ? componentsOf(modules, 'providers') : [])
-    for (const method of plannableMethods.of(type!.prototype as object).keys())
-      if (mutationOf(type!, method)) interceptAtHandler(handlerOf(type!, method));
+  if (drivers.length > 0) mutationHandlers(modules).forEach(interceptAtHandler);
   for (const driver of drivers) {
     patch<Driver['start']>(driver, 'start', async function (start, options) {
       const { operations, routes } = await startLibrary();
@@ -56,7 +55,15 @@ function driversOf(modules: ModulesContainer): Driver[] {
   return [...modules.values()]
     .flatMap(({ providers }) => [...providers.values()])
     .filter(({ token }) => typeof token === 'function' && token.name === 'AbstractGraphQLDriver')
-    .map(({ instance }) => instance as Driver);
+    .map(({ instance }) => unwrapped(instance as Driver));
+}
+
+function mutationHandlers(modules: ModulesContainer): object[] {
+  return componentsOf(modules, 'providers').flatMap(({ type }) =>
+    [...plannableMethods.of(type!.prototype as object).keys()]
+      .filter((method) => mutationOf(type!, method))
+      .map((method) => handlerOf(type!, method)),
+  );
 }
 
 /** The plannable mutations that a driver serves, by field name. Its `include` option may leave out some of the app's. */

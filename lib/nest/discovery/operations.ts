@@ -7,7 +7,7 @@ import { plannableMethods } from '../decorators/plannable.js';
 import { validateOperationOptions } from '../validation.js';
 import type { Component } from './components.js';
 import { assertSupportedHandler, mutationOf } from './handler-kinds.js';
-import { isRoute } from './route-table.js';
+import { handlerOf, isRoute } from './route-table.js';
 
 export interface AppOperation extends Operation {
   readonly component: Component;
@@ -45,13 +45,15 @@ export class Operations {
     return this.#byName.get(name);
   }
 
-  /** The operation whose route a request has reached. */
+  /** The operation whose route or resolver a request has reached. Nest takes a resolver's method from its class. */
   at(context: ExecutionContext): AppOperation | undefined {
     const [type, handler] = [context.getClass(), context.getHandler()];
     const request = context.getArgByIndex<object>(0);
     return this.all.find(({ components, method }) =>
       components.some(
-        (component) => component.type === type && component.hasHandler(method, handler, request),
+        (component) =>
+          component.type === type &&
+          (handlerOf(type, method) === handler || component.hasHandler(method, handler, request)),
       ),
     );
   }

@@ -4,6 +4,7 @@ import { APP_GUARD } from '@nestjs/core';
 import {
   AbstractGraphQLDriver,
   Args,
+  Context,
   CONTEXT,
   GqlExecutionContext,
   GraphQLModule,
@@ -12,6 +13,7 @@ import {
   Resolver,
 } from '@nestjs/graphql';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import session from 'express-session';
 import { GraphQLError } from 'graphql';
 import { createClient } from 'graphql-ws';
 import { Effect, Plannable } from 'nestjs-plannable';
@@ -259,6 +261,31 @@ it("a mutation's rules hold over a WebSocket", async () => {
   expect((await answerTo('eve')).errors[0].extensions.code).toBe('not_authorized');
   expect(await answerTo('ada')).toEqual({ data: { write: true } });
   expect(await titles()).toEqual(['ada']);
+});
+
+it("a mutation's session and cookies are kept only by its execution", async () => {
+  @Resolver()
+  class CartResolver {
+    @Mutation(() => Number)
+    @Plannable()
+    addToCart(@Context() { req, res }) {
+      res.cookie('cart', 'full');
+      return (req.session.items = (req.session.items ?? 0) + 1);
+    }
+  }
+  const context = ({ req, res }) => ({ res, user: { id: 'ada' }, req });
+  const { url } = await start({
+    imports: [server({ context })],
+    providers: [PlainResolver, CartResolver],
+    configure: (nest) => nest.use(session({ secret: 'secret', resave: false, saveUninitialized: true })),
+  });
+  const [browser, query] = [request.agent(url), 'mutation { addToCart }'];
+  const previewed = await browser.post('/graphql/plan').send({ query });
+  expect(String(previewed.headers['set-cookie'])).not.toContain('cart');
+  expect((await browser.post('/graphql').send({ query })).body.data.addToCart).toBe(1);
+  const executed = await browser.post(previewed.body.links.execute).expect(200);
+  expect(String(executed.headers['set-cookie'])).toContain('cart=full');
+  expect((await browser.post('/graphql').send({ query })).body.data.addToCart).toBe(3);
 });
 
 it('MCP and OpenAPI list the plan endpoints, and no mutation', async () => {

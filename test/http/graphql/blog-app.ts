@@ -161,7 +161,7 @@ export class PostsResolver {
   @Mutation(() => Boolean, { nullable: true })
   @Plannable({
     direct: false,
-    isolation: { class: 'coordinated', locks: ({ body }: any) => [`mail:${body.to}`] },
+    isolation: { class: 'coordinated', locks: ({ body }) => [`mail:${(body as { to: string }).to}`] },
   })
   nudge(@text('to') to: string) {
     return this.mailer.send(to);
@@ -169,7 +169,7 @@ export class PostsResolver {
 
   @Mutation(() => Boolean)
   @Plannable({
-    authorize: (caller, { body }: any) => caller === body.name,
+    authorize: (caller, { body }) => caller === (body as { name: string }).name,
     approval: when.moreRowsThan(1),
     direct: true,
   })
@@ -216,6 +216,7 @@ export async function startBlog({
   schemaFirst = false,
   graphql = {},
   path = '/graphql',
+  imports = [],
   ...setup
 }: AppSetup & { schemaFirst?: boolean; graphql?; path?: string } = {}) {
   const authorsOf = (db: DataSource) =>
@@ -227,6 +228,7 @@ export async function startBlog({
     entities: [Author, Post],
     providers: [PostsResolver, Mailer],
     imports: [
+      ...imports,
       GraphQLModule.forRootAsync({
         driver: ApolloDriver,
         inject: [DataSource],
