@@ -33,7 +33,14 @@ export async function runHandler(run: HandlerRun, mode: ScopeMode): Promise<Hand
   }
 }
 
-async function captureOf({ transaction, session, effects, call }: Scope): Promise<Capture> {
+async function captureOf(scope: Scope): Promise<Capture> {
+  const { transaction, session, effects, call } = scope;
+  try {
+    for (const channel of transaction.notifications()) effects.noteNotification(channel);
+  } catch (error) {
+    if (!(error instanceof Blocker)) throw error;
+    scope.findings.refuse(error);
+  }
   return {
     changes: await transaction.changes(),
     effects: effects.sets,

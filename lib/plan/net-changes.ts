@@ -128,7 +128,8 @@ function isChange(row: History): boolean {
 }
 
 function isSameCause(a: Cause, b: Cause): boolean {
-  return a === b || (a.type === 'cascade' && b.type === 'cascade' ? a.from === b.from : a.type === b.type);
+  if (a.type === 'trigger' && b.type === 'trigger') return a.name === b.name && a.from === b.from;
+  return a.type === 'cascade' && b.type === 'cascade' ? a.from === b.from : a.type === b.type;
 }
 
 function* toChangeSet(table: TableView, { rows, ...group }: HistoryGroup): Steps<ChangeSet> {

@@ -12,7 +12,10 @@ export type Values = Readonly<Record<string, Value>>;
 
 export type Action = 'insert' | 'update' | 'delete';
 
-export type Cause = Readonly<{ type: 'direct' } | { type: 'cascade'; from: string }>;
+/** `from` is the table whose change set off the foreign key or the trigger. */
+export type Cause = Readonly<
+  { type: 'direct' } | { type: 'cascade'; from: string } | { type: 'trigger'; name: string; from: string }
+>;
 
 export interface ChangedRow {
   readonly key: Values;

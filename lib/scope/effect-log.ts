@@ -52,6 +52,14 @@ export class EffectLog {
     this.add({ ...kind, ...(unchecked && { unchecked }) }, itemOf(null, undefined));
   }
 
+  /** Lists a `NOTIFY`, which the database itself sends on commit. Its payload may hold any column, and is not shown. */
+  noteNotification(channel: string | null): void {
+    this.add(
+      { type: 'pg_notify', kind: 'deferred', cause: null, irreversible: true, withheld: true },
+      itemOf(null, { channel }),
+    );
+  }
+
   add(kind: Omit<EffectSet, 'items'>, item: EffectItem): void {
     const { limits } = this.budget;
     if (isDeeperText(item.compared, item.shown ? limits.depth + WRAPPING : MAX_ENCODED_DEPTH))

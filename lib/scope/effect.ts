@@ -7,10 +7,10 @@ import { toJson, type Json } from '../plan/json.js';
 import { encode, UnserializableError } from '../plan/plain-data.js';
 import { UnknownClassError } from './arguments/argument-codec.js';
 import { comparable } from './arguments/comparable.js';
-import { resultAsJson, whenKnown } from './inline-calls.js';
 import { currentContext, inContext } from './context.js';
 import { itemOf } from './effect-log.js';
 import { perform } from './effect-tap.js';
+import { resultAsJson, whenKnown } from './inline-calls.js';
 import { noResult } from './no-result.js';
 import type { Scope } from './scope.js';
 

@@ -91,6 +91,7 @@ const changeGroup = namedObject<ChangeGroup>('ChangeGroup', {
   cause: either(
     object<Extract<Cause, { type: 'direct' }>>({ type: choice('direct') }),
     object<Extract<Cause, { type: 'cascade' }>>({ type: choice('cascade'), from: text }),
+    object<Extract<Cause, { type: 'trigger' }>>({ type: choice('trigger'), name: text, from: text }),
   ),
   count: described('Exact, however few rows are listed.', count),
   columns: list(text),

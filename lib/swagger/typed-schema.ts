@@ -37,8 +37,12 @@ export function dictionary<T>({ json }: Schema<T>): Schema<Readonly<Record<strin
   return { json: { type: 'object', additionalProperties: json } };
 }
 
-export function either<A, B>(a: Schema<A>, b: Schema<B>): Schema<NoInfer<A | B>> {
-  return { json: { oneOf: [a.json, b.json] } };
+export function either<A, B, C = never>(
+  a: Schema<A>,
+  b: Schema<B>,
+  c?: Schema<C>,
+): Schema<NoInfer<A | B | C>> {
+  return { json: { oneOf: [a.json, b.json, ...(c ? [c.json] : [])] } };
 }
 
 /** Not for a named schema or a choice: OpenAPI 3.0 ignores `nullable` on those. */

@@ -8,7 +8,8 @@ const SCHEMA = `
   CREATE TABLE account (id int PRIMARY KEY, n int); INSERT INTO account VALUES (1, 0), (2, 0);
   CREATE TABLE note (id int PRIMARY KEY, reply_to int REFERENCES note DEFERRABLE INITIALLY DEFERRED);
   CREATE FUNCTION skim() RETURNS trigger LANGUAGE plpgsql AS $$
-    BEGIN UPDATE account SET n = n + 1 WHERE id = 2; RETURN NEW; END $$;
+    DECLARE unfollowable refcursor;
+    BEGIN OPEN unfollowable FOR SELECT 1; CLOSE unfollowable; UPDATE account SET n = n + 1 WHERE id = 2; RETURN NEW; END $$;
   CREATE TRIGGER skim AFTER UPDATE ON account FOR EACH ROW WHEN (NEW.id = 1) EXECUTE FUNCTION skim()`;
 
 const pay = (db) => db.query('UPDATE account SET n = 10 WHERE id = 1');

@@ -10,13 +10,14 @@ const SCHEMA = `
   CREATE TABLE t (id serial PRIMARY KEY, place int UNIQUE, list int[]);
   INSERT INTO t (place) VALUES (1), (2);
   CREATE VIEW v AS SELECT * FROM t;
-  CREATE VIEW loud AS SELECT pg_notify('channel', 'x')::text;
+  CREATE VIEW locking AS SELECT pg_advisory_lock(1)::text;
+  CREATE FUNCTION shouts(anyelement DEFAULT 1) RETURNS void LANGUAGE sql AS $$ SELECT pg_notify('channel', $1::text) $$;
   CREATE TABLE ruled (id int);
   CREATE RULE quiet AS ON DELETE TO ruled DO INSTEAD NOTHING;
   CREATE TABLE base (id int); CREATE TABLE heir () INHERITS (base);
   CREATE TABLE noisy (id int, lock text DEFAULT pg_advisory_lock(1)::text);
   CREATE PROCEDURE nothing() LANGUAGE sql AS 'SELECT 1';
-  CREATE FUNCTION writes() RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING 1';
+  CREATE FUNCTION writes(VARIADIC int[] DEFAULT '{}') RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING 1';
   CREATE FUNCTION hides() RETURNS int LANGUAGE sql STABLE AS 'SELECT writes()';
   CREATE FUNCTION unlocks() RETURNS void LANGUAGE plpgsql AS $$ BEGIN RESET transaction_read_only; PERFORM nextval('t_id_seq'); END $$;
   CREATE FUNCTION locks() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(1)';
@@ -32,7 +33,7 @@ describe('a preview refuses by name, even when the handler catches the error,', 
     ['TRUNCATE t', /TRUNCATE/],
     ['MERGE INTO t USING ruled ON false WHEN NOT MATCHED THEN DO NOTHING', /MERGE/],
     ['COPY t TO STDOUT', /COPY/],
-    ['NOTIFY channel', /NOTIFY/],
+    ['LISTEN channel', /LISTEN/],
     ['CALL nothing()', /CALL/],
     ['DO $$ BEGIN DELETE FROM t; END $$', /DO/],
     ['EXPLAIN ANALYZE DELETE FROM t', /EXPLAIN/],
@@ -48,8 +49,8 @@ describe('a preview refuses by name, even when the handler catches the error,', 
     [`SELECT set_config('transaction_' || 'read_only', NULL, true)`, /computed/],
     [`UPDATE t SET place = length(set_config('transaction_read_only', NULL, true))`, /set_config/],
     ['SELECT lo_create(0)', /lo_create/],
-    [`SELECT pg_notify('channel', 'x')`, /pg_notify/],
-    ['SELECT * FROM loud', /pg_notify/],
+    ['SELECT shouts()', /shouts/],
+    ['SELECT * FROM locking', /pg_advisory_lock/],
     ['SELECT pg_advisory_lock(1)', /pg_advisory_lock/],
     ['INSERT INTO noisy (id) VALUES (1)', /pg_advisory_lock/],
     ['SELECT lastval()', /lastval/],
@@ -204,9 +205,9 @@ describe('a preview refuses by name, even when the handler catches the error,', 
       [
         'a new trigger',
         insert,
-        `CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END'; CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`,
-        (plan) => blockers(plan).join(),
-        /undeclared_trigger/,
+        `CREATE FUNCTION f() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.name := TG_NAME; RETURN NEW; END'; CREATE TRIGGER g BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION f()`,
+        (plan) => after(plan).name,
+        /^g$/,
       ],
     ])('%s', async (_name, handler, migration, pick, expected) => {
       await lab.reset(`

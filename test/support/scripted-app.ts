@@ -80,7 +80,7 @@ export async function startScriptedApp({ plannable = {}, ...setup }: AppSetup & 
 export function outline({ changes }: Pick<Plan, 'changes'>): string[] {
   return changes.map(
     ({ action, table, count, cause }) =>
-      `${action} ${table} x${count}${cause.type === 'cascade' ? ` (cascade from ${cause.from})` : ''}`,
+      `${action} ${table} x${count}${cause.type === 'direct' ? '' : ` (${cause.name ?? cause.type} from ${cause.from})`}`,
   );
 }
 

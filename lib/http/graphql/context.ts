@@ -1,6 +1,6 @@
 import { isRecord } from '../../plan/json.js';
-import type { PlatformRequest, PlatformResponse } from '../platform.js';
 import type { GuardHook } from '../guard-hooks.js';
+import type { PlatformRequest, PlatformResponse } from '../platform.js';
 
 /** The app's `context` option, which Nest has made a function that gives a new object with `req`. */
 export type ContextFunction = (...args: unknown[]) => Promise<object>;

@@ -19,9 +19,12 @@ export function highlights({ validation, changes, effects, assumptions }: Plan):
     ...irreversible.map((group) => highlight('danger', 'Cannot be undone', effectTitle(group))),
     ...issues('warning', 'caution', 'Warning'),
     ...changes.flatMap((group) => {
-      if (group.cause.type !== 'cascade') return [];
-      const text = `${changeTitle(group)}, as a result of the change to ${group.cause.from}`;
-      return highlight('caution', 'Cascade', text);
+      const { cause } = group;
+      if (cause.type === 'direct') return [];
+      const text = `${changeTitle(group)}, as a result of the change to ${cause.from}`;
+      return cause.type === 'cascade'
+        ? highlight('caution', 'Cascade', text)
+        : highlight('plain', 'Trigger', text, `By the database's trigger ${cause.name}.`);
     }),
     ...derived.map((group) => highlight('plain', 'Consequence', effectTitle(group))),
     ...assumptions.map(({ dependency, message }) =>

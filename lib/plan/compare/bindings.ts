@@ -1,7 +1,7 @@
 import type { Capture } from '../capture.js';
 import { entryOf } from '../multimap.js';
 import { plainForm } from '../unknowns/stand-ins.js';
-import { isPasswordHash, UUID, urlDecoded } from '../unknowns/tokens.js';
+import { isPasswordHash, urlDecoded, UUID } from '../unknowns/tokens.js';
 
 const WHOLE_UUID = new RegExp(`^${UUID}$`, 'i');
 

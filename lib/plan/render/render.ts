@@ -70,7 +70,8 @@ function issueEntry(issue: Issue, previous: Issue | undefined, quote: Quote): En
 
 function changeEntry(group: ChangeGroup, limit: number, quote: Quote): Entry {
   const { table, action, soft_delete, cause, count, rows } = group;
-  const why = cause.type === 'cascade' ? `, by cascade from ${quote(cause.from)}` : '';
+  const how = cause.type === 'trigger' ? `the trigger ${quote(cause.name)} on` : 'cascade from';
+  const why = cause.type === 'direct' ? '' : `, by ${how} ${quote(cause.from)}`;
   const text = `${quote(table)}: ${soft_delete ? 'soft-delete' : action} ${plural(count, 'row')}${why}`;
   const details = rows.slice(0, limit).map((row) => `${SIGN[action]} ${rowText(row)}`);
   return { sign: SIGN[action], text, details, omitted: count - details.length };

@@ -1,11 +1,13 @@
 import type { FuncCall } from 'libpg-query';
+import { entryOf } from '../../plan/multimap.js';
 import { parse, type Statement } from '../syntax/statement.js';
 import type { Connection } from '../wire/connection.js';
 import type { Description } from './describe.js';
 import { functionName, loadRoutines, type Behaviour, type Routine } from './functions.js';
 import { loadTable } from './load-table.js';
 import { loadStatuses, type RelationStatus } from './relations.js';
-import type { Table } from './table.js';
+import type { Table, Trigger } from './table.js';
+import { Types } from './types.js';
 
 /** A caller can combine operations in any number of ways, each with a name of its own. */
 const MOST_OPERATIONS = 10_000;
@@ -31,10 +33,20 @@ interface Relation extends RelationStatus {
   readonly view?: Statement | undefined;
 }
 
+/** What names mean under one search path and role. */
+interface Namespace {
+  readonly relations: Map<string, Relation | undefined>;
+  readonly routines: Map<string, Routine | undefined>;
+  readonly readable: Set<number>;
+  readonly types: Types;
+}
+
 /** The schema as one run sees it. The `resolve` methods query the server, and the others answer from their results. */
 export class Catalog {
-  readonly #relations = new Map<string, Relation | undefined>();
-  readonly #routines = new Map<string, Routine | undefined>();
+  /** Set while a function is being followed that has a search path of its own. */
+  searchPath: string | undefined;
+  readonly #namespaces = new Map<string | undefined, Namespace>();
+  readonly #byOid = new Map<string, Relation | undefined>();
   readonly #used = new Set<string>();
   #expected: Iterable<string>;
 
@@ -63,7 +75,7 @@ export class Catalog {
   async resolve(relations: readonly (string | number)[]): Promise<void> {
     const names = relations.map(String);
     for (const name of names) this.#used.add(name);
-    const missing = names.filter((name) => !this.#relations.has(name));
+    const missing = names.filter((name) => !this.#relationsLike(name).has(name));
     if (missing.length === 0) return;
 
     const wanted = new Set([...missing, ...this.#expected]);
@@ -78,14 +90,14 @@ export class Catalog {
         table: status.isTable ? await this.#tableAt(status) : undefined,
         view: status.viewQuery === null ? undefined : parse(status.viewQuery),
       };
-      this.#relations.set(name, relation);
-      if (relation) this.#relations.set(String(relation.oid), relation);
+      this.#relationsLike(name).set(name, relation);
+      if (relation) this.#byOid.set(String(relation.oid), relation);
     }
     await this.resolve([...wanted].flatMap((name) => this.relation(name)?.table?.root ?? []));
   }
 
   relation(name: string | number): Relation | undefined {
-    return this.#relations.get(String(name));
+    return this.#relationsLike(String(name)).get(String(name));
   }
 
   table(oid: number): Table {
@@ -93,7 +105,34 @@ export class Catalog {
   }
 
   routine(call: FuncCall): Routine | undefined {
-    return this.#routines.get(functionName(call));
+    return this.#names.routines.get(functionName(call));
+  }
+
+  /** The functions of these triggers. One is undefined if it has just been dropped. */
+  async routinesOf(triggers: readonly Trigger[]): Promise<(Routine | undefined)[]> {
+    const oids = triggers.map((trigger) => String(trigger.function));
+    await this.#resolveRoutines(oids);
+    return oids.map((oid) => this.#names.routines.get(oid));
+  }
+
+  /** Whether a word is in any function that the run has looked up, or in one that those may call. */
+  anyRoutineMentions(word: string): boolean {
+    return [...this.#namespaces.values()].some(({ routines }) =>
+      [...routines.values()].some((routine) => routine?.words.has(word)),
+    );
+  }
+
+  /** Whether execution will be able to read a table's new rows back. */
+  async isReadable({ oid }: Table): Promise<boolean> {
+    const { readable } = this.#names;
+    if (readable.has(oid)) return true;
+    const { rows } = await this.connection.query(`SELECT has_table_privilege($1::oid, 'SELECT')`, [`${oid}`]);
+    if (rows[0]![0] === 't') readable.add(oid);
+    return readable.has(oid);
+  }
+
+  get types(): Types {
+    return this.#names.types;
   }
 
   behaviourOf(call: FuncCall): Behaviour {
@@ -110,8 +149,20 @@ export class Catalog {
 
   /** Forgets lookups by name, which may resolve differently once the search path or the role has changed. */
   forgetNames(): void {
-    for (const name of this.#relations.keys()) if (name.startsWith('"')) this.#relations.delete(name);
-    this.#routines.clear();
+    this.#namespaces.clear();
+  }
+
+  get #names(): Namespace {
+    return entryOf(this.#namespaces, this.searchPath, () => ({
+      relations: new Map(),
+      routines: new Map(),
+      readable: new Set(),
+      types: new Types(this.connection),
+    }));
+  }
+
+  #relationsLike(nameOrOid: string): Namespace['relations'] {
+    return nameOrOid.startsWith('"') ? this.#names.relations : this.#byOid;
   }
 
   async #tableAt({ oid, stamp }: RelationStatus): Promise<Table> {
@@ -123,13 +174,13 @@ export class Catalog {
   }
 
   async #resolveRoutines(names: readonly string[]): Promise<void> {
-    const { builtIns } = this.cache;
-    const missing = [...new Set(names)].filter((name) => !this.#routines.has(name));
+    const [{ builtIns }, { routines }] = [this.cache, this.#names];
+    const missing = [...new Set(names)].filter((name) => !routines.has(name));
     const unknown = missing.filter((name) => !builtIns.has(name));
     const loaded = unknown.length > 0 ? await loadRoutines(this.connection, unknown) : undefined;
     for (const name of missing) {
       const routine = builtIns.get(name) ?? loaded?.get(name);
-      this.#routines.set(name, routine);
+      routines.set(name, routine);
       if (routine?.stamp === null) builtIns.set(name, routine);
     }
   }

@@ -1,13 +1,22 @@
 import { positionsWhere } from '../../plan/table.js';
-import { parseExpression } from '../syntax/statement.js';
-import { columnNames } from '../syntax/tree.js';
+import { parse, parseExpression } from '../syntax/statement.js';
+import { columnNames, unwrap, unwrapAll } from '../syntax/tree.js';
 import type { Connection } from '../wire/connection.js';
 import { quote } from '../wire/sql.js';
 import { TABLE_QUERY } from './table-query.js';
-import { positionsNamed, positionsOf, type Check, type Column, type Index, type Table } from './table.js';
+import {
+  positionsNamed,
+  positionsOf,
+  type Check,
+  type Column,
+  type Index,
+  type Table,
+  type Trigger,
+} from './table.js';
 
 /** What `TABLE_QUERY` returns. The rest of a `Table` is derived from it. */
-interface TableDefinition extends Omit<Table, 'columns' | 'checks' | 'indexes'> {
+interface TableDefinition extends Omit<Table, 'columns' | 'checks' | 'indexes' | 'triggers'> {
+  readonly triggers: (Trigger & { definition: string })[];
   readonly keyColumns: number[];
   readonly columns: Omit<Column, 'serial' | 'references' | 'inputs'>[];
   readonly checks: Omit<Check, 'columns'>[];
@@ -50,6 +59,10 @@ function complete(oid: number, { keyColumns, ...described }: TableDefinition): T
       inputs: mentioned(column.generated),
     })),
     checks: described.checks.map((check) => ({ ...check, columns: mentioned(check.expression) })),
+    triggers: described.triggers.map(({ definition, ...trigger }) => ({
+      ...trigger,
+      ...clausesIn(definition),
+    })),
     indexes: described.indexes.map((index) => ({
       ...index,
       keys: index.keys.map(({ columnName, ...key }) => ({
@@ -58,5 +71,15 @@ function complete(oid: number, { keyColumns, ...described }: TableDefinition): T
       })),
       columns: mentioned(index.predicate, ...index.keys.map((key) => key.expression)),
     })),
+  };
+}
+
+/** Reads a trigger's arguments and its condition from its `CREATE TRIGGER`. */
+function clausesIn(definition: string): Pick<Trigger, 'arguments' | 'when'> {
+  const { node, tokens } = parse(definition);
+  const { args, whenClause } = unwrap(node, 'CreateTrigStmt')!;
+  return {
+    arguments: unwrapAll(args, 'String').map(({ sval = '' }) => sval),
+    when: whenClause && tokens.render(tokens.inside(tokens.find(tokens.all, 'when') + 1)),
   };
 }

@@ -98,13 +98,24 @@ const foreignKeys = (side: 'conrelid' | 'confrelid'): string => `
   ORDER BY (SELECT min(tgname::text COLLATE "C") FROM pg_trigger WHERE tgconstraint = k.oid
     AND tgname LIKE '${side === 'conrelid' ? '%\\_c\\_%' : '%\\_a\\_%'}'), k.oid`;
 
+/**
+ * In firing order. Row triggers are those of each partition that holds rows, and statement triggers the table's own.
+ * PostgreSQL 14 marks a partition's copy of a trigger as internal.
+ */
 const TRIGGERS = `
-  SELECT tgname AS name, tgtype & 1 > 0 AS "perRow",
+  SELECT tgname AS name, tgtype & 1 > 0 AS "perRow", tgtype & 2 > 0 AS before,
     ARRAY(SELECT event FROM (VALUES (4, 'insert'), (8, 'delete'), (16, 'update')) e(flag, event)
       WHERE tgtype & flag > 0) AS events,
-    ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tgrelid AND attnum = ANY (tgattr)) AS columns
-  FROM tree JOIN pg_trigger ON tgrelid = tree.oid
-  WHERE NOT tgisinternal AND tgenabled IN ('O', 'A') AND (tree.oid = $1 OR tgparentid = 0)`;
+    ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = tgrelid AND attnum = ANY (tgattr)) AS columns,
+    json_build_object('oid', tgrelid::int8, 'schema', nspname, 'relation', relname) AS on,
+    tgparentid <> 0 AS inherited, tgfoid::int8 AS function, pg_get_triggerdef(t.oid) AS definition,
+    tgoldtable AS "oldTable", tgnewtable AS "newTable", tgdeferrable AS deferrable, tginitdeferred AS deferred
+  FROM tree JOIN pg_trigger t ON tgrelid = tree.oid
+  JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE (NOT tgisinternal OR tgparentid <> 0 AND tgfoid::regproc::text !~ 'RI_FKey|unique_key_recheck')
+    AND tgenabled IN ('O', 'A')
+    AND CASE WHEN tgtype & 1 = 0 THEN tgrelid = $1 ELSE c.relkind <> 'p' END
+  ORDER BY tgname COLLATE "C"`;
 
 const PARTITIONS = `
   SELECT nspname AS schema, relname AS relation, coalesce(tree.bound, 'true') AS bound,

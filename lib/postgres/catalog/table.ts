@@ -67,12 +67,26 @@ export interface ForeignKey {
   readonly deferred: boolean;
 }
 
-interface Trigger {
+export interface Trigger {
   readonly name: string;
   readonly events: readonly Action[];
   readonly perRow: boolean;
+  readonly before: boolean;
   /** The names in `UPDATE OF`. */
   readonly columns: readonly string[];
+  /** Its table, which for a row trigger may be one partition. */
+  readonly on: Readonly<{ oid: number; schema: string; relation: string }>;
+  /** It is a partition's copy of the whole table's trigger. */
+  readonly inherited: boolean;
+  /** The function's OID. */
+  readonly function: number;
+  readonly arguments: readonly string[];
+  readonly when: string | undefined;
+  /** The names of its transition tables. */
+  readonly oldTable: string | null;
+  readonly newTable: string | null;
+  readonly deferrable: boolean;
+  readonly deferred: boolean;
 }
 
 export interface Partition {
@@ -97,6 +111,7 @@ export interface Table extends TableShape {
   readonly outgoing: readonly ForeignKey[];
   /** In the order that PostgreSQL acts on them. */
   readonly incoming: readonly ForeignKey[];
+  /** In firing order. */
   readonly triggers: readonly Trigger[];
   readonly rules: readonly Action[];
   readonly partitions: readonly Partition[] | null;

@@ -1,3 +1,4 @@
+import type { FuncCall } from 'libpg-query';
 import type { Statement } from '../syntax/statement.js';
 import { collect } from '../syntax/tree.js';
 import type { Catalog } from './catalog.js';
@@ -42,4 +43,13 @@ export function isRepeatable(catalog: Catalog, parts: readonly Statement[]): boo
     !callsAny(catalog, parts, 'random', 'user volatile', 'nextval', 'lock', 'try lock', 'setting') &&
     !parts.some(({ node }) => yieldsVaryingValue(catalog, node))
   );
+}
+
+/** Whether a call is to a function that may write or notify, whose body a preview therefore follows. */
+export function isWritingCall(catalog: Catalog, call: FuncCall): boolean {
+  return catalog.behaviourOf(call) === 'user volatile' && catalog.routine(call)!.isFollowed;
+}
+
+export function callsWriter(catalog: Catalog, parts: readonly Statement[]): boolean {
+  return parts.some(({ references }) => references.calls.some((call) => isWritingCall(catalog, call)));
 }

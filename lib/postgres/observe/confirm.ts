@@ -1,106 +1,120 @@
-import type { RowChange } from '../../plan/capture.js';
 import { groupBy } from '../../plan/multimap.js';
-import { rowIdentity, type Row } from '../../plan/table.js';
-import { inUtc, rowId, rowText, type Table } from '../catalog/table.js';
-import { rowsAfter, type Change, type PredictedBatch } from '../predict/prediction.js';
-import type { Batch } from '../session/journal.js';
-import type { Connection } from '../wire/connection.js';
-import { arrayOf, parseRows, quote, selectRows } from '../wire/sql.js';
-import { unaccounted } from './audit.js';
+import { rowIdentity, type Cell, type Row } from '../../plan/table.js';
+import type { Table } from '../catalog/table.js';
+import type { PredictedBatch, Prediction } from '../predict/prediction.js';
+import { unaccounted, type Audit } from './audit.js';
+import { findOwnRows, readByKey, stillInPlace, type StoredRow } from './find-rows.js';
 
-/** The last change that a statement makes to each row, by `<table OID>:<row id>`. */
-type LatestChanges = ReadonlyMap<string, Change>;
+/** What `RETURNING` showed of the rows that a statement was predicted to store in its own table. */
+export type ReturnedRows = Readonly<{ predicted: PredictedBatch; stored: readonly StoredRow[] }>;
 
 /**
- * Checks the rows that a statement was predicted to change against the database, and returns the real changes. Old
- * versions must be gone. New ones come from `RETURNING` for the statement's own rows, and are read back for cascades.
+ * Checks a statement's predicted rows against the database, once it has run. A prediction only says where to look:
+ * each old version must be gone, and each new one is taken from the server.
  */
-export async function confirm(
-  connection: Connection,
-  predicted: readonly PredictedBatch[],
-  returned: readonly Row[],
-): Promise<Batch[]> {
-  const [direct, ...cascades] = predicted as [PredictedBatch, ...PredictedBatch[]];
-  if (direct.rows.length !== returned.length) throw unaccounted(direct.table.name);
-  const latest = new Map(
-    predicted.flatMap(({ table, rows }) => rows.map((row) => [`${table.oid}:${row.id}`, row])),
-  );
+export class Confirmation {
+  /** For each table, how many returned rows were updated again although no such change was predicted. */
+  readonly updatedAgain = new Map<number, number>();
+  /** The stored row for each predicted one. */
+  readonly #real = new Map<Row, StoredRow>();
+  /** The real value of each generated key, which other predicted rows may hold too. */
+  readonly #keys = new Map<Cell, Cell>();
 
-  const [confirmed] = await Promise.all([
-    Promise.all(cascades.map((batch) => readBack(connection, batch, latest))),
-    ...predicted.map((batch) => assertGone(connection, batch)),
-  ]);
-  return [{ ...direct, rows: pairUp(direct, returned) }, ...confirmed];
-}
+  constructor(
+    private readonly prediction: Prediction,
+    private readonly audit: Audit,
+  ) {}
 
-/** Pairs predicted rows with returned ones by key. Rows whose key only the server could know are paired in order. */
-function pairUp({ table, rows }: PredictedBatch, returned: readonly Row[]): RowChange[] {
-  if (rows.every(({ after }) => !after)) return rows.map(({ before }) => ({ before, after: null }));
-  const byKey = groupBy(returned, (row) => rowIdentity(table, row));
-  const matched = rows.map(({ after }) => byKey.get(rowIdentity(table, after!))?.pop());
-  const taken = new Set(matched);
-  const rest = returned.filter((row) => !taken.has(row)).toReversed();
-  return rows.map(({ before }, at) => ({ before, after: matched[at] ?? rest.pop()! }));
-}
+  async run(returned: ReturnedRows | undefined): Promise<void> {
+    const { tables } = this.prediction.overlay;
+    const pairs = returned ? this.#pairReturned(returned) : new Map<Row, StoredRow>();
+    const unfound = await Promise.all(tables.map((table) => this.#lookUp(table, pairs)));
+    for (const [at, table] of tables.entries())
+      if (unfound[at]!.length > 0) await this.#search(table, unfound[at]!, pairs);
+  }
 
-async function assertGone(connection: Connection, { table, rows }: PredictedBatch): Promise<void> {
-  const stored = rows.map(({ id }) => id).filter((id) => id.endsWith(')'));
-  if ((await stillInPlace(connection, table, stored)).size > 0) throw unaccounted(table.name);
-}
+  /** The stored version of a predicted row. One that the statement replaced again only gets its real keys. */
+  realRow(row: Row): Row {
+    return this.#real.get(row)?.row ?? this.#withRealKeys(row);
+  }
 
-/** The ids whose row version is still current. An update or a delete leaves none at the old `ctid`. */
-async function stillInPlace(connection: Connection, table: Table, ids: string[]): Promise<Set<string>> {
-  if (ids.length === 0) return new Set();
-  const places = arrayOf(ids.map((id) => id.slice(id.indexOf('('))));
-  const select = `SELECT ${rowId(table)} FROM ${table.sql} WHERE ctid = ANY ($1::tid[])`;
-  const found = new Set((await connection.query(select, [places])).rows.map(([id]) => id));
-  return new Set(found.size > 0 ? ids.filter((id) => found.has(id)) : []);
-}
+  #pairReturned({ predicted: { table, rows }, stored }: ReturnedRows): Map<Row, StoredRow> {
+    const written = rows.flatMap(({ after }) => (after ? [after] : []));
+    return written.length > 0 ? this.#pair(table, written, stored) : new Map();
+  }
 
-/** The current versions of those returned rows that an AFTER trigger has updated since. `ids` are their row ids. */
-export async function findTriggerUpdates(
-  connection: Connection,
-  table: Table,
-  ids: string[],
-  rows: readonly Row[],
-): Promise<Row[]> {
-  const inPlace = await stillInPlace(connection, table, ids);
-  const moved = rows.filter((_row, at) => !inPlace.has(ids[at]!));
-  if (table.key.length === 0) return [];
-  return (await currentVersions(connection, table, moved)).filter((row) => row !== undefined);
-}
+  /** Confirms what takes one round trip, and returns the new rows that are still to be found. */
+  async #lookUp(table: Table, returned: ReadonlyMap<Row, StoredRow>): Promise<Row[]> {
+    const { connection, overlay } = this.prediction;
+    const pending = overlay.rows(table);
+    const live = pending.flatMap(({ current }) => (current ? [current] : []));
+    const replaced = pending.flatMap(({ id, original }) => (original ? id : []));
+    const shown = live.filter((row) => returned.has(row));
+    const [remaining, inPlace] = await Promise.all([
+      stillInPlace(connection, table, replaced),
+      stillInPlace(
+        connection,
+        table,
+        shown.map((row) => returned.get(row)!.id),
+      ),
+      this.#findByKey(
+        table,
+        live.filter((row) => !returned.has(row)),
+      ),
+    ]);
+    if (remaining.size > 0) throw unaccounted(table.name);
+    for (const row of shown) if (inPlace.has(returned.get(row)!.id)) this.#real.set(row, returned.get(row)!);
+    this.updatedAgain.set(table.oid, shown.length - inPlace.size);
+    return live.filter((row) => !this.#real.has(row));
+  }
 
-/** Replaces a cascade's predicted new rows with the stored ones. Only the latest change to a row can be read back. */
-async function readBack(
-  connection: Connection,
-  batch: PredictedBatch,
-  latest: LatestChanges,
-): Promise<Batch> {
-  const { table, rows } = batch;
-  const isLatest = (row: Change): boolean => latest.get(`${table.oid}:${row.id}`) === row;
-  const wanted = table.key.length > 0 ? rows.filter((row) => row.after && isLatest(row)) : [];
-  const stored = await currentVersions(connection, table, rowsAfter(wanted));
-  if (stored.includes(undefined)) throw unaccounted(table.name);
-  const real = new Map(wanted.map((row, at) => [row, stored[at]]));
-  return { ...batch, rows: rows.map((row) => ({ before: row.before, after: real.get(row) ?? row.after })) };
-}
+  async #search(table: Table, rows: readonly Row[], returned: ReadonlyMap<Row, StoredRow>): Promise<void> {
+    const { connection, overlay, provisional } = this.prediction;
+    // The keys of an earlier table may have become known since the first look.
+    await this.#findByKey(
+      table,
+      rows.filter((row) => !table.key.some((at) => provisional.values.has(this.#withRealKeys(row)[at]!))),
+    );
+    const isExempt = this.audit.allows(table.oid);
+    const unfound = rows.filter((row) => !this.#real.has(row));
+    // A declared trigger may have done anything to the rows of a table that it lists.
+    for (const row of unfound) if (isExempt && returned.has(row)) this.#real.set(row, returned.get(row)!);
+    const wanted = unfound.filter((row) => !this.#real.has(row));
+    if (wanted.length === 0) return;
+    const others = overlay.rows(table).flatMap(({ current }) => this.#real.get(current!)?.id ?? []);
+    const found = await findOwnRows(connection, table, wanted.length, others);
+    if (found.length < wanted.length && !isExempt) throw unaccounted(table.name);
+    for (const [row, stored] of this.#pair(table, wanted, found)) this.#real.set(row, stored);
+  }
 
-/** For each of these rows, the stored row with the same key, if there is one. */
-async function currentVersions(connection: Connection, table: Table, rows: readonly Row[]) {
-  const stored = rows.length > 0 ? await readByKey(connection, table, rows) : [];
-  const byKey = new Map(stored.map((row) => [rowIdentity(table, row), row]));
-  return rows.map((row) => byKey.get(rowIdentity(table, row)));
-}
+  async #findByKey(table: Table, rows: readonly Row[]): Promise<void> {
+    const keyed = rows.map((row) => this.#withRealKeys(row));
+    const stored = await readByKey(this.prediction.connection, table, keyed);
+    const byKey = new Map(stored.map((found) => [rowIdentity(table, found.row), found]));
+    keyed.forEach((row, at) => {
+      const found = byKey.get(rowIdentity(table, row));
+      if (found) this.#real.set(rows[at]!, found);
+    });
+  }
 
-/** The stored rows that have the keys of these. */
-export async function readByKey(
-  connection: Connection,
-  table: Table,
-  rows: readonly Row[],
-  locking = '',
-): Promise<Row[]> {
-  const key = table.key.map((at) => quote(table.columns[at]!.name)).join(', ');
-  const [keys, values] = selectRows(table, table.key, rows);
-  const select = `SELECT ${rowText(table)} FROM ${table.sql} WHERE (${key}) IN (${keys}) ${locking}`;
-  return (await connection.query(select, values)).rows.map(([text]) => inUtc(table, parseRows(text!)[0]!));
+  /** Pairs predicted rows with stored ones by key. Those whose key only the server could know are paired in order. */
+  #pair(table: Table, predicted: readonly Row[], stored: readonly StoredRow[]): Map<Row, StoredRow> {
+    const byKey = groupBy(stored.toReversed(), ({ row }) => rowIdentity(table, row));
+    const matched = predicted.map((row) => byKey.get(rowIdentity(table, this.#withRealKeys(row)))?.pop());
+    const taken = new Set(matched);
+    const rest = stored.filter((row) => !taken.has(row)).toReversed();
+    const pairs = new Map<Row, StoredRow>();
+    predicted.forEach((row, at) => {
+      const found = matched[at] ?? rest.pop();
+      if (!found) return;
+      pairs.set(row, found);
+      for (const key of table.key)
+        if (row[key] !== found.row[key]) this.#keys.set(row[key]!, found.row[key]!);
+    });
+    return pairs;
+  }
+
+  #withRealKeys(row: Row): Row {
+    return this.#keys.size === 0 ? row : row.map((cell) => this.#keys.get(cell) ?? cell);
+  }
 }

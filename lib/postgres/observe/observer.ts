@@ -1,11 +1,14 @@
 import { paced } from '../../plan/pacing.js';
-import { callsAny } from '../catalog/volatility.js';
-import { writtenTable } from '../predict/predictor.js';
+import { callsAny, callsWriter } from '../catalog/volatility.js';
+import { DeferredChecks } from '../predict/constraints/deferred-checks.js';
+import type { SharedState } from '../predict/predictor.js';
+import { writtenTable } from '../predict/statements.js';
 import type { Journal } from '../session/journal.js';
 import type { CheckedStatement, Run, StatementRunner } from '../session/run.js';
 import { targetOf } from '../syntax/clauses.js';
 import type { Result } from '../wire/pipeline.js';
 import { Audit } from './audit.js';
+import { runAndConfirm, type HiddenWork, type Observed } from './confirmed-statement.js';
 import { ObservedWrite } from './observed-write.js';
 
 const INITIALLY_DEFERRED = `
@@ -17,7 +20,9 @@ export class Observer implements StatementRunner {
   readonly audit: Audit;
   /** A deferred constraint or trigger may be waiting for the end of the app's transaction. */
   #hasDeferredWork = false;
+  /** A table with a deferrable trigger has been written. */
   #firedTriggers = false;
+  readonly #state: SharedState = { deferred: new DeferredChecks(), declared: new Map() };
   #initiallyDeferred: string | null | undefined;
 
   constructor(
@@ -27,9 +32,14 @@ export class Observer implements StatementRunner {
     this.audit = new Audit(run);
   }
 
-  async read({ statement, values, parts }: CheckedStatement): Promise<Result> {
-    const send = (): Promise<Result> => this.run.connection.query(statement.text, values);
-    return callsAny(this.run.catalog, parts, 'user volatile') ? this.#expectNoWrites(send) : send();
+  async read(call: CheckedStatement): Promise<Result> {
+    const { catalog, connection } = this.run;
+    const send = (): Promise<Result> => connection.query(call.statement.text, call.values);
+    if (callsWriter(catalog, call.parts))
+      return this.#confirm({ send, predict: (predictor) => predictor.read(call) });
+    return callsAny(catalog, call.parts, 'user volatile')
+      ? this.#confirm({ send, predict: async () => {} })
+      : send();
   }
 
   async write(call: CheckedStatement): Promise<Result> {
@@ -38,30 +48,27 @@ export class Observer implements StatementRunner {
     if (!catalog.relation(targetOf(call.statement).name))
       return connection.query(call.statement.text, call.values);
     const table = writtenTable(this.run, call);
-    const { result, batches } = await new ObservedWrite(this.run, this.audit, call, table).perform();
-    for (const batch of batches) {
-      await paced(this.journal.record(batch));
-      const { indexes, outgoing, incoming, triggers } = batch.table;
-      this.#firedTriggers ||= triggers.length > 0;
-      this.#hasDeferredWork ||=
-        triggers.length > 0 || [...indexes, ...outgoing, ...incoming].some(({ deferred }) => deferred);
-    }
-    return result;
+    return this.#record(await new ObservedWrite(this.run, this.audit, this.#state, call, table).perform());
   }
 
   async lockTables({ statement }: CheckedStatement): Promise<void> {
     await this.run.connection.query(statement.text);
   }
 
-  async setConstraints({ statement }: CheckedStatement): Promise<void> {
+  async setConstraints(
+    { statement }: CheckedStatement,
+    names: readonly string[],
+    deferred: boolean,
+  ): Promise<void> {
     this.#hasDeferredWork = true;
-    await this.#checkConstraints(statement.text);
+    await this.#retime(statement.text, names, deferred);
   }
 
   async checkDeferred(): Promise<void> {
     if (!this.#hasDeferredWork) return;
     const { connection } = this.run;
-    await this.#checkConstraints('SET CONSTRAINTS ALL IMMEDIATE');
+    await this.#retime('SET CONSTRAINTS ALL IMMEDIATE', [], false);
+    this.#state.deferred.reset();
     this.#hasDeferredWork = false;
     // No statement puts constraints back to their defaults, so the deferred ones are named.
     if (this.#initiallyDeferred === undefined)
@@ -70,19 +77,35 @@ export class Observer implements StatementRunner {
   }
 
   checkpoint(): () => void {
-    const hadDeferredWork = this.#hasDeferredWork;
-    return () => void (this.#hasDeferredWork ||= hadDeferredWork);
+    const [hadDeferredWork, undo] = [this.#hasDeferredWork, this.#state.deferred.checkpoint()];
+    return () => {
+      this.#hasDeferredWork ||= hadDeferredWork;
+      undo();
+    };
   }
 
   /** Runs `SET CONSTRAINTS`. That may run deferred triggers, which can write, so it is audited if any have fired. */
-  #checkConstraints(text: string): Promise<Result> {
+  async #retime(text: string, names: readonly string[], deferred: boolean): Promise<void> {
     const send = (): Promise<Result> => this.run.connection.query(text);
-    return this.#firedTriggers ? this.#expectNoWrites(send) : send();
+    if (this.#firedTriggers)
+      await this.#confirm({ send, predict: (predictor) => predictor.retime(text, names, deferred) });
+    else await send().then(() => this.#state.deferred.set(names, deferred));
   }
 
-  async #expectNoWrites(send: () => Promise<Result>): Promise<Result> {
-    const [result, reconcile] = await this.audit.count(send);
-    reconcile({ batches: [] });
+  async #confirm(work: HiddenWork<unknown>): Promise<Result> {
+    return this.#record(await runAndConfirm(this.run, this.audit, this.#state, work));
+  }
+
+  async #record({ result, batches, notifications = [] }: Observed): Promise<Result> {
+    for (const batch of batches) {
+      await paced(this.journal.record(batch));
+      const { indexes, outgoing, incoming, triggers } = batch.table;
+      this.#firedTriggers ||= triggers.some(({ deferrable }) => deferrable);
+      this.#hasDeferredWork ||= [...indexes, ...outgoing, ...incoming, ...triggers].some(
+        ({ deferred }) => deferred,
+      );
+    }
+    for (const notification of notifications) this.journal.notifications.push(notification);
     return result;
   }
 }

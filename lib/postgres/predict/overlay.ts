@@ -10,6 +10,8 @@ export interface PendingRow {
   readonly original: Row | null;
   readonly current: Row | null;
   readonly order: number;
+  /** What the run had made of it before this change. */
+  readonly previous: PendingRow | undefined;
 }
 
 /** A condition that a query puts on a table: only rows with one of these values in this column can match. */
@@ -45,7 +47,7 @@ class PendingTable {
       write.replaced = write.changes.map(({ id, before, after }, at) => {
         const previous = this.#rows.get(id);
         const original = previous ? previous.original : before;
-        this.#put({ id, original, current: after, order: write.firstOrder + at });
+        this.#put({ id, original, current: after, order: write.firstOrder + at, previous });
         return previous;
       });
     }
@@ -85,6 +87,16 @@ export class Overlay {
     return this.#history.length === 0;
   }
 
+  /** A snapshot. Every later change has an `order` of at least this. */
+  get now(): number {
+    return this.#counter;
+  }
+
+  /** The tables that the run has changed. */
+  get tables(): Table[] {
+    return [...this.#byRoot.values()].flatMap(({ table, writes }) => (writes.length > 0 ? [table] : []));
+  }
+
   newId(): string {
     return `new${this.#counter++}`;
   }
@@ -111,10 +123,10 @@ export class Overlay {
   }
 
   /**
-   * The changed rows that can matter under these filters, oldest write first. Sending all of them with every
+   * The changed rows that can matter under these filters, as a snapshot sees them, oldest write first. Sending all of them with every
    * statement would make a loop of writes quadratic.
    */
-  rows(table: Table, filters: readonly Filter[] = []): PendingRow[] {
+  rows(table: Table, filters: readonly Filter[] = [], snapshot = Infinity): PendingRow[] {
     const pending = this.#pendingOf(table);
     if (!pending) return [];
     const { rows } = pending;
@@ -127,7 +139,7 @@ export class Overlay {
       if (candidates < size) [narrowest, size] = [sets, candidates];
     }
     return [...new Set(narrowest.flatMap((ids) => [...ids]))]
-      .flatMap((id) => rows.get(id) ?? [])
+      .flatMap((id) => versionAt(snapshot, rows.get(id)) ?? [])
       .toSorted((a, b) => a.order - b.order);
   }
 
@@ -157,4 +169,10 @@ export class Overlay {
 function addToIndex(index: ValueIndex, column: number, { id, original, current }: PendingRow): void {
   for (const row of [original, current])
     if (row) entryOf(index, row[column] ?? null, () => new Set()).add(id);
+}
+
+function versionAt(snapshot: number, latest: PendingRow | undefined): PendingRow | undefined {
+  let row = latest;
+  while (row && row.order >= snapshot) row = row.previous;
+  return row;
 }

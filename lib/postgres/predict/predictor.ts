@@ -1,24 +1,21 @@
-import { unsupported } from '../../plan/issue.js';
-import { describe, type Description } from '../catalog/describe.js';
-import type { Table } from '../catalog/table.js';
 import { callsAny } from '../catalog/volatility.js';
 import type { Journal } from '../session/journal.js';
-import type { CheckedStatement, ReadResult, Run, StatementRunner, WriteResult } from '../session/run.js';
-import { targetOf } from '../syntax/clauses.js';
-import { applyWithCascades, type Consequences } from './cascades/consequences.js';
+import type { CheckedStatement, NestedStatement, ReadResult, Run, StatementRunner } from '../session/run.js';
 import { DeferredChecks } from './constraints/deferred-checks.js';
-import { runLateChecks } from './constraints/late-constraints.js';
+import { callFunction } from './functions/invoke.js';
 import { Overlay } from './overlay.js';
-import type { Prediction } from './prediction.js';
+import { checkpoint, type Engine, type Prediction } from './prediction.js';
 import { ProvisionalIds } from './provisional.js';
-import { rewriterFor } from './rewrite/rewriter.js';
-import { readCopiedRows } from './writes/copied-rows.js';
+import { recoverable } from './rewrite/recoverable.js';
+import { predictRead, predictWrite, type PredictedWrite } from './statements.js';
+import { runDeferred } from './triggers/after-row.js';
+import { UseDeclaration } from './triggers/declared.js';
 import { mayWriteMore } from './writes/hidden-writes.js';
-import { predictInsert } from './writes/insert.js';
-import { predictModify } from './writes/modify.js';
-import { withTriggers } from './writes/triggered.js';
-import { resolveConflicts } from './writes/upsert.js';
-import { WriteStatement, type DirectChanges } from './writes/write.js';
+
+const ENGINE: Engine = { read: predictRead, write: predictWrite, call: callFunction };
+
+/** What an execution keeps from one statement's prediction to the next. */
+export type SharedState = Pick<Prediction, 'deferred' | 'declared'>;
 
 /**
  * Answers statements as PostgreSQL would, using only `SELECT`. The server evaluates every expression, and the rows
@@ -27,47 +24,42 @@ import { WriteStatement, type DirectChanges } from './writes/write.js';
 export class Predictor implements StatementRunner {
   /** An execution of these statements would rely on the server's row counters. */
   needsCounters = false;
-  readonly #prediction: Prediction;
-  readonly #deferredChecks = new DeferredChecks();
+  readonly prediction: Prediction;
 
-  constructor(run: Run, journal: Journal) {
-    const [overlay, provisional] = [new Overlay(), new ProvisionalIds()];
-    this.#prediction = { ...run, journal, overlay, provisional, takenRows: [] };
+  /** Given an execution's state, it checks no constraint, since each statement is about to run for real. */
+  constructor(run: Run, journal: Journal, ofExecution?: SharedState) {
+    this.prediction = {
+      ...run,
+      ...(ofExecution ?? { deferred: new DeferredChecks(), declared: new Map() }),
+      journal,
+      checksConstraints: !ofExecution,
+      overlay: new Overlay(),
+      provisional: new ProvisionalIds(),
+      takenRows: [],
+      nested: [],
+      overlaps: new Map(),
+      origin: { cause: { type: 'direct' }, query: '', triggerDepth: 0, depth: 0, settings: {} },
+      engine: ENGINE,
+    };
   }
 
   get provisionalValues(): ReadonlySet<string> {
-    return this.#prediction.provisional.values;
+    return this.prediction.provisional.values;
   }
 
-  async read(call: CheckedStatement): Promise<ReadResult> {
-    const { statement, values } = call;
-    this.needsCounters ||= callsAny(this.#prediction.catalog, call.parts, 'user volatile');
-    if (!this.#needsRewriting(call)) return this.#prediction.connection.query(statement.text, values);
-    const description = await this.#describe(call);
-    const rewriter = rewriterFor(this.#prediction, call, description);
-    const result = await rewriter.query.run(rewriter.render(), Infinity);
-    return { ...result, fields: description.fields, sawPending: rewriter.sawPending };
+  read(call: CheckedStatement): Promise<ReadResult> {
+    this.needsCounters ||= callsAny(this.prediction.catalog, call.parts, 'user volatile');
+    return this.#predict(call.statement.text, (prediction) => predictRead(prediction, call));
   }
 
-  async write(call: CheckedStatement): Promise<WriteResult> {
-    const write = await this.#statementOf(call);
-    const { batch, returned } = await this.#directChanges(write, true);
-    const copied = await readCopiedRows(write);
-    this.needsCounters ||= mayWriteMore(this.#prediction.catalog, batch.table, call);
-    await applyWithCascades(this.#prediction, batch, this.#deferredChecks);
-    const command = call.statement.type.slice(0, -'Stmt'.length).toUpperCase();
-    const { fields } = write.description;
-    const takenRows = this.#prediction.takenRows.splice(0);
-    const rows = fields.length > 0 ? returned : [];
-    return { command, rowCount: batch.rows.length, fields, rows, takenRows, copied };
+  async write(call: CheckedStatement): Promise<PredictedWrite> {
+    const result = await this.#predict(call.statement.text, (prediction) => predictWrite(prediction, call));
+    this.needsCounters ||= mayWriteMore(this.prediction.catalog, result.stored.table, call);
+    return { ...result, takenRows: this.prediction.takenRows.splice(0) };
   }
 
-  /** The rows that a write and its cascades will change if it succeeds. No constraint is checked. */
-  async predictRows(call: CheckedStatement): Promise<Consequences> {
-    return applyWithCascades(
-      this.#prediction,
-      (await this.#directChanges(await this.#statementOf(call), false)).batch,
-    );
+  takeNested(): NestedStatement[] {
+    return this.prediction.nested.splice(0);
   }
 
   /** A preview takes no lock. The request is recorded, and execution takes it. */
@@ -75,67 +67,42 @@ export class Predictor implements StatementRunner {
     return Promise.resolve();
   }
 
-  async setConstraints(call: CheckedStatement, names: readonly string[], deferred: boolean): Promise<void> {
-    await this.#prediction.connection.query(call.statement.text);
-    await runLateChecks(this.#prediction, this.#deferredChecks.set(names, deferred));
+  async setConstraints(
+    { statement }: CheckedStatement,
+    names: readonly string[],
+    deferred: boolean,
+  ): Promise<void> {
+    await this.prediction.connection.query(statement.text);
+    await this.retime(statement.text, names, deferred);
   }
 
-  checkDeferred(): Promise<void> {
-    return runLateChecks(this.#prediction, this.#deferredChecks.end());
+  async checkDeferred(): Promise<void> {
+    if (this.prediction.deferred.waiting.length > 0) await this.retime('COMMIT', [], false);
+    this.prediction.deferred.reset();
   }
 
-  checkpoint(): () => void {
-    const undos = [this.#prediction.overlay.checkpoint(), this.#deferredChecks.checkpoint()];
-    return () => undos.forEach((undo) => undo());
-  }
-
-  async #statementOf(call: CheckedStatement): Promise<WriteStatement> {
-    const description = await this.#describe(call, targetOf(call.statement).name);
-    return new WriteStatement(this.#prediction, writtenTable(this.#prediction, call), call, description);
-  }
-
-  async #directChanges(write: WriteStatement, checksConstraints: boolean): Promise<DirectChanges> {
-    const prediction = this.#prediction;
-    if (write.call.statement.type !== 'InsertStmt') {
-      const { batch, returned } = await predictModify(write);
-      return { returned, batch: withTriggers(prediction, batch, [batch.updated ? 'update' : 'delete']) };
-    }
-    const proposed = await predictInsert(write);
-    const inserts = withTriggers(prediction, proposed.batch, ['insert']);
-    if (!write.node.onConflictClause) return { ...proposed, batch: inserts };
-
-    const { batch, returned } = await resolveConflicts(write, inserts, checksConstraints);
-    return { returned, batch: withTriggers(prediction, batch, batch.updated ? ['update'] : []) };
-  }
-
-  #needsRewriting({ parts }: CheckedStatement): boolean {
-    const { catalog, overlay } = this.#prediction;
-    const isChanged = ({ name }: { name: string }): boolean => {
-      const table = catalog.relation(name)?.table;
-      return table !== undefined && overlay.changedThrough(table) !== undefined;
-    };
-    return (
-      parts.some(({ references }) => references.locksRows || references.relations.some(isChanged)) ||
-      callsAny(catalog, parts, 'nextval', 'lock', 'try lock') ||
-      (!overlay.isEmpty && callsAny(catalog, parts, 'user stable'))
+  /** Changes when constraints are checked, and runs the checks and triggers that are then due. */
+  retime(query: string, names: readonly string[], deferred: boolean): Promise<void> {
+    return this.#predict(query, (prediction) =>
+      runDeferred(prediction, prediction.deferred.set(names, deferred)),
     );
   }
 
-  async #describe({ statement, values, parts }: CheckedStatement, ...others: string[]): Promise<Description> {
-    const { catalog, connection } = this.#prediction;
-    const stamp = catalog.stampOf(parts, ...others);
-    const known = catalog.cache.descriptions.get(statement);
-    if (known?.stamp === stamp && known.description.parameterTypes.length === values.length)
-      return known.description;
-    const description = await describe(connection, statement, values);
-    catalog.cache.descriptions.set(statement, { stamp, description });
-    return description;
+  checkpoint(): () => void {
+    const undos = [this.prediction.overlay.checkpoint(), this.prediction.deferred.checkpoint()];
+    return () => undos.forEach((undo) => undo());
   }
-}
 
-export function writtenTable({ catalog }: Run, { statement }: CheckedStatement): Table {
-  const { name } = targetOf(statement);
-  const table = catalog.relation(name)?.table;
-  if (!table) throw unsupported(`A write to ${name}, which is not a table,`, 'Write to the table behind it.');
-  return table;
+  /** Predicts one of the app's statements, and starts again whenever a trigger's declaration must stand in for it. */
+  async #predict<T>(query: string, work: (prediction: Prediction) => Promise<T>): Promise<T> {
+    const prediction = { ...this.prediction, origin: { ...this.prediction.origin, query } };
+    if (Object.keys(prediction.triggers).length === 0) return work(prediction);
+    for (const undo = checkpoint(prediction); ; undo()) {
+      try {
+        return await recoverable(prediction.connection, () => work(prediction));
+      } catch (error) {
+        if (!(error instanceof UseDeclaration)) throw error;
+      }
+    }
+  }
 }

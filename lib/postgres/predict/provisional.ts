@@ -34,6 +34,6 @@ export class ProvisionalIds {
 
   advance(range: Range, to: number): void {
     for (let value = this.last(range) + 1; value <= to; value++) this.values.add(String(value));
-    this.#last.set(range, to);
+    this.#last.set(range, Math.max(to, this.last(range)));
   }
 }

@@ -6,8 +6,8 @@ import type { Redactor } from '../../plan/redact/redactor.js';
 import type { Cell, Row, TableView, ViewOf } from '../../plan/table.js';
 import type { ClockTimes } from '../../plan/unknowns/clock-times.js';
 import type { Catalog } from '../catalog/catalog.js';
-import { callsAny, isRepeatable, readsRows } from '../catalog/volatility.js';
-import type { CheckedStatement, ReadResult, Run, WriteResult } from '../session/run.js';
+import { callsAny, callsWriter, isRepeatable, readsRows } from '../catalog/volatility.js';
+import type { CheckedStatement, NestedStatement, ReadResult, Run, WriteResult } from '../session/run.js';
 import { applySettings, readSettings, type SettingValues } from '../session/settings.js';
 import type { Statement } from '../syntax/statement.js';
 import type { Connection } from '../wire/connection.js';
@@ -81,8 +81,10 @@ export class ReadLog {
     const { catalog, budget } = this.run;
     const locks =
       !result ||
-      parts.some(({ references }) => references.locksRows) ||
-      callsAny(catalog, parts, 'lock', 'try lock');
+      // Execution takes a lock by running its query ahead of the handler, which would make a function's writes twice.
+      (!callsWriter(catalog, parts) &&
+        (parts.some(({ references }) => references.locksRows) ||
+          callsAny(catalog, parts, 'lock', 'try lock')));
     if (!locks && !readsRows(catalog, parts)) return;
     const size = yield* this.#add({
       sql: { text: statement.text, values },
@@ -112,13 +114,22 @@ export class ReadLog {
     const copiesUnchecked = copied === 'unchecked';
     yield* this.#times.written(call, writes, { copiesUnchecked });
     yield* this.#times.read(call, result);
-    if (copied && !copiesUnchecked) {
-      const tables = this.#tablesIn(call.parts);
-      const size = yield* this.#add({ ...copied, settings, tables, locks: false, selection: true });
-      this.run.budget.spend('bytes', size);
-    }
+    yield* this.#recordCopied(call, settings, result);
     for (const { table, ...taken } of takenRows)
       this.#takenRows.push({ ...taken, settings, tables: [table.name], locks: false, selection: true });
+  }
+
+  /** Logs the statements of triggers and functions, each under the settings that its function had. */
+  *recordNested(statements: readonly NestedStatement[], outer: SettingValues): Steps {
+    for (const [at, statement] of statements.entries()) {
+      const [{ call }, settings] = [statement, { ...outer, ...statement.settings }];
+      if ('read' in statement) yield* this.record(call, settings, statement.read);
+      else yield* this.#recordCopied(call, settings, statement.written);
+      // An expression gives back what it was given, which is no sign that the value was stored.
+      if ('read' in statement && readsRows(this.run.catalog, call.parts))
+        yield* this.#times.read(call, statement.read);
+      if (at % 32 === 31) yield;
+    }
   }
 
   /**
@@ -131,6 +142,18 @@ export class ReadLog {
 
   forgetTakenRows(): void {
     this.#takenRows.length = 0;
+  }
+
+  *#recordCopied({ parts }: CheckedStatement, settings: SettingValues, { copied }: WriteResult): Steps {
+    if (!copied || copied === 'unchecked') return;
+    const size = yield* this.#add({
+      ...copied,
+      settings,
+      tables: this.#tablesIn(parts),
+      locks: false,
+      selection: true,
+    });
+    this.run.budget.spend('bytes', size);
   }
 
   /** Logs a read unless it is logged already, and returns the bytes that this added. */

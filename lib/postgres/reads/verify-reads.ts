@@ -4,7 +4,7 @@ import type { Revision } from '../../plan/plan.js';
 import { PlanError, type Conflict } from '../../plan/problem.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { ViewOf } from '../../plan/table.js';
-import { readByKey } from '../observe/confirm.js';
+import { readByKey } from '../observe/find-rows.js';
 import type { Run } from '../session/run.js';
 import { withSettings } from '../session/settings.js';
 import type { ExecutionInputs } from '../store/execution-inputs.js';

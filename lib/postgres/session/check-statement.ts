@@ -1,12 +1,12 @@
 import { unsupported } from '../../plan/issue.js';
 import { functionName } from '../catalog/functions.js';
+import { isWritingCall } from '../catalog/volatility.js';
 import type { Statement } from '../syntax/statement.js';
 import type { Run } from './run.js';
 
 const HINTS: readonly [RegExp, string][] = [
   [/advisory/, 'Use pg_advisory_xact_lock, which ends with the transaction.'],
   [/(currval|lastval)$/, 'Read the new id with RETURNING.'],
-  [/pg_notify$/, 'Send the notification from an @Effect method.'],
 ];
 
 /**
@@ -30,7 +30,7 @@ export async function checkStatement(
     if (behaviour === 'refused' || !isSettable) {
       throw unsupported(`A call to ${name}()`, HINTS.find(([pattern]) => pattern.test(name))?.[1]);
     }
-    if (behaviour === 'user volatile') {
+    if (behaviour === 'user volatile' && !isWritingCall(catalog, call)) {
       findings.assume(
         `function:${name}`,
         `The volatile function ${name}() writes nothing, and nothing else depends on its result.`,

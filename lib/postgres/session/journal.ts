@@ -16,9 +16,17 @@ export interface Batch<Change extends RowChange = RowChange> {
   readonly sources?: Write['sources'];
 }
 
-/** A run's writes so far, in order. */
+export interface Notification {
+  readonly channel: string;
+  readonly payload: string;
+  /** The channel's name is written out in the SQL, and so gives away no row's value. */
+  readonly isNamed: boolean;
+}
+
+/** A run's writes and notifications so far, in order. */
 export class Journal {
   readonly writes: Write[] = [];
+  readonly notifications: Notification[] = [];
   #rows = 0;
   #tally: { counted: number; distinct: number; written: Set<string> } | undefined;
 
@@ -56,10 +64,11 @@ export class Journal {
   }
 
   checkpoint(): () => void {
-    const [length, rows] = [this.writes.length, this.#rows];
+    const [length, rows, notified] = [this.writes.length, this.#rows, this.notifications.length];
     return () => {
       if (length < (this.#tally?.counted ?? 0)) this.#tally = undefined;
       this.writes.length = length;
+      this.notifications.length = notified;
       this.#rows = rows;
     };
   }

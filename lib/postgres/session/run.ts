@@ -7,6 +7,7 @@ import type { Statement } from '../syntax/statement.js';
 import type { ConnectionPool } from '../wire/connection-pool.js';
 import type { Connection } from '../wire/connection.js';
 import type { Parameter, Result, Sql } from '../wire/pipeline.js';
+import type { SettingValues } from './settings.js';
 import type { TriggerDeclarations } from './triggers.js';
 
 /** What the sessions, the predictor and the observer of one transaction share. */
@@ -51,8 +52,15 @@ export interface WriteResult extends Result {
   readonly copied?: Pick<TakenRows, 'sql' | 'result'> | 'unchecked' | undefined;
 }
 
+/** A statement of a trigger or a function, with the settings that the function had changed. */
+export type NestedStatement = Readonly<
+  { call: CheckedStatement; settings: SettingValues } & ({ read: ReadResult } | { written: WriteResult })
+>;
+
 /** How statements are carried out: predicted in a preview, observed in an execution. */
 export interface StatementRunner {
+  /** Gives up the statements that triggers and functions have run since this was last called. */
+  takeNested?(): NestedStatement[];
   read(call: CheckedStatement): Promise<ReadResult>;
   write(call: CheckedStatement): Promise<WriteResult>;
   lockTables(call: CheckedStatement): Promise<void>;

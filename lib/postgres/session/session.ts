@@ -6,7 +6,7 @@ import { MAX_DESCRIBED_PARAMETERS } from '../catalog/describe.js';
 import type { ReadLog } from '../reads/read-log.js';
 import { noteQuery, noteWrite } from '../reads/value-origins.js';
 import { targetOf, writeNode } from '../syntax/clauses.js';
-import { parse, type Statement } from '../syntax/statement.js';
+import { notifyAsCall, parse, unsupportedKind, type Statement } from '../syntax/statement.js';
 import { constantOf, unwrap, unwrapAll } from '../syntax/tree.js';
 import { columnValuesOf } from '../violations/column-values.js';
 import { Violation } from '../violations/violation.js';
@@ -14,7 +14,7 @@ import { databaseError, isTransient, isViolation, sqlState } from '../wire/error
 import type { Parameter, Result } from '../wire/pipeline.js';
 import { checkStatement } from './check-statement.js';
 import type { Journal } from './journal.js';
-import type { CheckedStatement, Run, StatementRunner } from './run.js';
+import type { CheckedStatement, Run, StatementRunner, WriteResult } from './run.js';
 import { Savepoints } from './savepoints.js';
 import {
   changeMadeBy,
@@ -124,14 +124,17 @@ export class Session {
   async #notingErrors<T>(work: () => Promise<T>): Promise<T> {
     if (this.fatalError) throw this.fatalError;
     try {
-      const result = await work();
+      const result = await work().finally(() => this.#recordNested());
       this.lastError = this.#lastCall = undefined;
       return result;
     } catch (cause) {
       const state = sqlState(cause);
       const error =
         state === '25006'
-          ? unsupported('A function that writes', 'Make the write in a statement of its own.')
+          ? unsupported(
+              'A function that writes, and whose body a preview cannot follow,',
+              'Make the write in a statement of its own.',
+            )
           : cause;
       if (error instanceof Blocker) this.run.findings.refuse(error);
       else if (isTransient(error) || state === undefined) this.fatalError = error as Error;
@@ -139,6 +142,12 @@ export class Session {
       this.#aborted = true;
       throw error;
     }
+  }
+
+  /** What triggers and functions read is part of what the plan depends on, even if their statement failed. */
+  async #recordNested(): Promise<void> {
+    const nested = this.runner.takeNested?.() ?? [];
+    if (this.reads && nested.length > 0) await paced(this.reads.recordNested(nested, this.settings.current));
   }
 
   async #dispatch(text: string, values: readonly Parameter[], inTransaction: boolean): Promise<Result> {
@@ -154,6 +163,11 @@ export class Session {
     switch (statement.type) {
       case 'SelectStmt':
         return this.#read({ ...call, parts: await checkStatement(this.run, statement) });
+      case 'NotifyStmt': {
+        const query = notifyAsCall(statement);
+        await this.#read({ statement: query, values: [], parts: await checkStatement(this.run, query) });
+        return done('NOTIFY');
+      }
       case 'InsertStmt':
       case 'UpdateStmt':
       case 'DeleteStmt': {
@@ -179,7 +193,7 @@ export class Session {
       case 'LockStmt':
         return this.#lock(call, inTransaction);
       default:
-        throw unsupported(`A ${statement.tokens.render([0, 1]).trim().toUpperCase()} statement`);
+        throw unsupportedKind(statement);
     }
   }
 
@@ -197,10 +211,11 @@ export class Session {
 
   async #read(call: CheckedStatement): Promise<Result> {
     this.#lastCall = call;
-    const settings = this.settings.current;
+    const [settings, earlier] = [this.settings.current, this.journal.writes.length];
     const result = await this.settings.change(this.sender, changesMadeBy(this.run, call), () =>
       this.runner.read(call),
     );
+    if (this.journal.writes.length > earlier) await this.#noteWrites(call, result, earlier);
     noteQuery(this.run.provenance, this.run.catalog, call, result);
     if (this.reads) await paced(this.reads.recordQuery(call, settings, result));
     return result;
@@ -221,14 +236,20 @@ export class Session {
       const earlier = this.journal.writes.length;
       const result = await this.runner.write(call);
       trace(result.rowCount!);
-      const writes = this.journal.writes.slice(earlier);
-      noteWrite(this.run.provenance, call, writes, result);
-      if (this.reads) await paced(this.reads.recordWrite(call, this.settings.current, result, writes));
+      await this.#noteWrites(call, result, earlier);
       return result;
     } catch (error) {
       if (/^2[13]/.test(sqlState(error) ?? '')) trace('refused');
       throw error;
     }
+  }
+
+  /** Notes where the values of a statement's writes are from. Those are the journal's, from `earlier` on. */
+  async #noteWrites(call: CheckedStatement, result: WriteResult, earlier: number): Promise<void> {
+    await this.#recordNested();
+    const writes = this.journal.writes.slice(earlier);
+    noteWrite(this.run.provenance, call, writes, result);
+    if (this.reads) await paced(this.reads.recordWrite(call, this.settings.current, result, writes));
   }
 
   #savepoint({ kind, savepoint_name: name }: TransactionStmt, inTransaction: boolean): Result {

@@ -1,5 +1,6 @@
 import type { InsertStmt, List, Node, ResTarget, ReturningClause } from 'libpg-query';
 import { unsupported } from '../../plan/issue.js';
+import type { Action } from '../../plan/plan.js';
 import { referenceTo, type QueryNode, type RelationReference } from './references.js';
 import type { Statement } from './statement.js';
 import type { Span, Tokens } from './tokens.js';
@@ -39,6 +40,12 @@ export function writeNode({ node }: Statement): WriteNode {
 export function targetOf(statement: Statement): RelationReference {
   const node = writeNode(statement);
   return referenceTo(node.relation!, node);
+}
+
+/** What a write may do to its table's rows. */
+export function actionsOf(statement: Statement): Action[] {
+  if (statement.type !== 'InsertStmt') return [statement.type === 'UpdateStmt' ? 'update' : 'delete'];
+  return writeNode(statement).onConflictClause?.targetList ? ['insert', 'update'] : ['insert'];
 }
 
 /** The `SET` list of an `UPDATE` or an upsert. */

@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import { loadModule, normalizeSync, parseSync, type Node } from 'libpg-query';
-import { unsupported } from '../../plan/issue.js';
+import pg from 'pg';
+import { unsupported, type Blocker } from '../../plan/issue.js';
 import { findReferences, type References } from './references.js';
 import { Tokens } from './tokens.js';
-import type { NodeType } from './tree.js';
+import { unwrap, type NodeType } from './tree.js';
 
 /** Limits the cache by the length of its statements. A syntax tree is some thirty times the size of its text. */
 const CACHED_CHARACTERS = 1_000_000;
@@ -94,4 +95,17 @@ export function splitSettings(text: string): string[] {
     // The caller parses the text again, and handles the syntax error then.
     return [text];
   }
+}
+
+/** `NOTIFY` as the call that does the same. Any other statement stays as it is. */
+export function notifyAsCall(statement: Statement): Statement {
+  const { conditionname, payload = '' } = unwrap(statement.node, 'NotifyStmt') ?? {};
+  if (conditionname === undefined) return statement;
+  return parse(
+    `SELECT pg_catalog.pg_notify(${pg.escapeLiteral(conditionname)}, ${pg.escapeLiteral(payload)})`,
+  );
+}
+
+export function unsupportedKind({ tokens }: Statement): Blocker {
+  return unsupported(`A ${tokens.render([0, 1]).trim().toUpperCase()} statement`);
 }

@@ -57,6 +57,12 @@ export class Tokens {
     return this.#words[index + 1] === '.' ? this.afterName(index + 2) : index + 1;
   }
 
+  /** The tokens of the call at a location, with its arguments. A keyword such as `CURRENT_DATE` has none. */
+  call(location: number | undefined): Span {
+    const afterName = this.afterName(this.at(location));
+    return [this.at(location), this.is(afterName, '(') ? this.after(afterName) : afterName];
+  }
+
   /** The last occurrence of a word at or before a token. */
   back(index: number, word: string): number {
     return this.#words.lastIndexOf(word, index);

@@ -1,4 +1,4 @@
-import { unsupported, type IssueInput, type Blocker } from '../../plan/issue.js';
+import { unsupported, type Blocker, type IssueInput } from '../../plan/issue.js';
 import { paced } from '../../plan/pacing.js';
 import type { Redactor } from '../../plan/redact/redactor.js';
 import type { ViewOf } from '../../plan/table.js';

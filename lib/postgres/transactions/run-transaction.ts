@@ -67,6 +67,15 @@ export abstract class RunTransaction {
     this.provenance.noteText('known', makeText);
   }
 
+  /** The channel of each notification that the database sends on commit, or null where a row's value may be in its name. */
+  notifications(): (string | null)[] {
+    // PostgreSQL sends equal notifications of one transaction only once.
+    const distinct = new Map(
+      this.journal.notifications.map((sent) => [JSON.stringify([sent.channel, sent.payload]), sent]),
+    );
+    return Array.from(distinct.values(), ({ channel, isNamed }) => (isNamed ? channel : null));
+  }
+
   /** Lets go of the rows, once the work is done. A timer or a promise of the app's may keep the run itself for long. */
   forgetRows(): void {
     this.journal.writes.length = 0;

@@ -1,6 +1,7 @@
 import type { DatabaseError } from 'pg';
 import type { IssueInput } from '../../plan/issue.js';
 import type { Connection } from '../wire/connection.js';
+import { raisedMessages } from '../wire/errors.js';
 import { brokenReferences, describeReference, type RowNaming } from './broken-reference.js';
 import type { ColumnValues } from './column-values.js';
 import { findFaultyColumns } from './faulty-columns.js';
@@ -92,6 +93,7 @@ export class Violation {
 
   #issueAbout(subject: string | undefined): IssueInput {
     const { code: state, table, column, constraint, detail, message } = this.error;
+    if (raisedMessages.has(this.error) || !/^2[123]/.test(state!)) return raised(this.error);
     const { code, repair } = CONDITIONS[state!] ?? OTHER;
     // TypeORM's constraint names are hashes, so the key's columns are named too. Neither pattern captures a value.
     const [, key] = /^Key \((.*?)\)=\(/.exec(detail ?? '') ?? [];
@@ -111,4 +113,14 @@ export class Violation {
       repair: repair(subject ?? named),
     };
   }
+}
+
+/** The message is given as the function has it, since the values that go into it may be hidden ones. */
+function raised(error: DatabaseError): IssueInput {
+  const message = raisedMessages.get(error);
+  return {
+    code: 'raised_exception',
+    message: `A trigger or a function in the database refuses this request (${error.code})${message ? `: ${message}` : '.'}`,
+    repair: "Change the request so that it meets the database's rule.",
+  };
 }

@@ -3,10 +3,13 @@ import { Blocker } from '../../plan/issue.js';
 import { isRecord } from '../../plan/json.js';
 
 export type ErrorFields = Partial<
-  Pick<DatabaseError, 'schema' | 'table' | 'column' | 'constraint' | 'detail'>
+  Pick<DatabaseError, 'schema' | 'table' | 'column' | 'constraint' | 'detail' | 'hint' | 'dataType'>
 >;
 
 const predicted = new WeakSet<object>();
+
+/** The errors of a function's `RAISE`, each with its message as the function has it, with no value filled in. */
+export const raisedMessages = new WeakMap<object, string | undefined>();
 
 /** A predicted error, in the form in which the driver would raise it. */
 export function databaseError(code: string, message: string, fields: ErrorFields = {}): DatabaseError {
@@ -63,9 +66,12 @@ export function isTimeout(error: unknown): boolean {
   return error instanceof QueryTimeout || sqlState(error) === '57014';
 }
 
-/** Whether the server refused a statement's data: a broken constraint, or a value that does not fit. */
+/** Whether the server refused a statement's data: a broken constraint, a value that does not fit, or a `RAISE`. */
 export function isViolation(error: unknown): error is DatabaseError {
-  return /^2[123]/.test(sqlState(error) ?? '');
+  const isRaised =
+    sqlState(error) &&
+    (raisedMessages.has(error as object) || (error as DatabaseError).routine === 'exec_stmt_raise');
+  return Boolean(isRaised) || /^(2[1237]|P0)/.test(sqlState(error) ?? '');
 }
 
 export function trackCountsOff(): Blocker {

@@ -23,6 +23,7 @@ export interface Field {
   readonly tableID: number;
   readonly columnID: number;
   readonly dataTypeID: number;
+  readonly dataTypeModifier: number;
 }
 
 export interface Result {

@@ -11,6 +11,11 @@ export function arrayOf(items: Iterable<Cell | number>): string {
   return `{${elements.join()}}`;
 }
 
+/** The text of a row, which `parseRows` reads. */
+export function rowLiteral(row: Row): string {
+  return `(${row.map((cell) => (cell === null ? '' : `"${cell.replaceAll(/["\\]/g, '$&$&')}"`)).join()})`;
+}
+
 /** A `SELECT` that yields these columns of rows held in memory, and its parameters: one array for each column. */
 export function selectRows(
   { columns }: Readonly<{ columns: readonly { type: string }[] }>,

@@ -3,6 +3,7 @@ import { Findings } from '../../../lib/plan/issue.js';
 import { Budget, DEFAULT_LIMITS } from '../../../lib/plan/limits.js';
 import { netChanges } from '../../../lib/plan/net-changes.js';
 import { atOnce } from '../../../lib/plan/pacing.js';
+import { Provenance } from '../../../lib/plan/unknowns/provenance.js';
 import { Catalog, type CatalogCache } from '../../../lib/postgres/catalog/catalog.js';
 import { Connection } from '../../../lib/postgres/wire/connection.js';
 import { Journal } from '../../../lib/postgres/session/journal.js';
@@ -104,6 +105,7 @@ export async function throughLibrary(
     budget,
     catalog: new Catalog(connection, cache, 'fuzz'),
     findings: new Findings(),
+    provenance: new Provenance(),
     triggers: {},
     writableTables: new Set<number>(),
   };

@@ -1,11 +1,18 @@
-import { paced } from '../../../plan/pacing.js';
-import type { DeferredChecks } from '../constraints/deferred-checks.js';
+import type { Action } from '../../../plan/plan.js';
+import type { Trigger } from '../../catalog/table.js';
+import { accessName, BulkAccess } from '../bulk.js';
 import { lateChecksOf, runLateChecks, type LateCheck } from '../constraints/late-constraints.js';
 import { movesPartition } from '../constraints/routing.js';
-import { checkRows } from '../constraints/row-constraints.js';
 import { raise, stillReferenced } from '../constraints/violations.js';
 import type { PredictedBatch, Prediction } from '../prediction.js';
-import { withTriggers } from '../writes/triggered.js';
+import { fireAfterTriggers, hasAfterRowTriggers, precedesForeignKeys } from '../triggers/after-row.js';
+import type { Transition } from '../triggers/fire.js';
+import {
+  fireStatementEvent,
+  StatementTriggers,
+  type StatementEvent,
+} from '../triggers/statement-triggers.js';
+import { storeRows, type StoredWrite } from '../writes/store-rows.js';
 import {
   actionsSetOffBy,
   applyAction,
@@ -16,59 +23,93 @@ import {
   type ReferentialAction,
 } from './referential-actions.js';
 
-/** Records a batch and adds its rows to the overlay. Given `deferredChecks`, it checks their constraints first. */
-export async function addPending(
-  prediction: Prediction,
-  batch: PredictedBatch,
-  deferredChecks: DeferredChecks | undefined,
-): Promise<void> {
-  if (deferredChecks) await checkRows(prediction, batch);
-  await paced(prediction.journal.record(batch));
-  prediction.overlay.add(batch.table, batch.rows);
+/** Rows whose foreign keys and `AFTER` triggers are waiting in the queue. */
+interface RowEvent {
+  readonly kind: 'rows';
+  readonly batch: PredictedBatch;
+  readonly transitions: ReadonlyMap<Action, Transition>;
 }
 
-/** One pass through the foreign-key actions and checks that PostgreSQL queues up and runs after a statement. */
+type Event = RowEvent | StatementEvent;
+
+/** One pass through the foreign-key actions, checks and triggers that PostgreSQL queues up and runs after a statement. */
 export class CascadeWalk {
   readonly cascades: PredictedBatch[] = [];
   /** For each table, how often a foreign key reached a row that something else had reached too. */
   readonly overlaps = new Map<number, number>();
   /** Rows have interfered with each other, so the order in which they are taken may matter. */
   orderMayMatter = false;
+  /** A cascade has reached a table with statement triggers, whose place in the queue depends on its rows' order. */
+  firedStatementTriggers = false;
   /** The ids of the rows changed in each table. Most tables get one batch, so the set is built only on the second. */
   readonly #changed = new Map<number, PredictedBatch | Set<string>>();
+  readonly #statementTriggers = new StatementTriggers();
 
   constructor(
     private readonly prediction: Prediction,
-    private readonly deferredChecks: DeferredChecks | undefined,
+    private readonly direct: readonly StoredWrite[],
   ) {}
 
-  /** Handles each level of cascades at once. That is exact unless it sets `orderMayMatter` or several rows fail. */
-  async inBulk(direct: PredictedBatch): Promise<void> {
-    if (direct.table.outgoing.length > 0) this.#markChanged(direct);
-    for (let round = [direct]; round.length > 0;)
-      round = await this.#runActions(await actionsSetOffBy(this.prediction, round));
-    await this.#check([direct, ...this.cascades].flatMap(lateChecksOf));
+  /**
+   * Handles each level of cascades at once. That is exact unless it sets one of the flags above, throws `OrderMatters`
+   * or has several rows that fail.
+   */
+  async inBulk(): Promise<void> {
+    for (const { batch } of this.direct) if (batch.table.outgoing.length > 0) this.#markChanged(batch);
+    const unchecked: PredictedBatch[] = [];
+    for (let round = this.direct.flatMap((write) => this.#eventsOf(write)); round.length > 0;) {
+      const prediction = { ...this.prediction, bulk: new BulkAccess() };
+      const [rowEvents, statements] = [
+        round.filter((event) => event.kind === 'rows'),
+        round.filter((event) => event.kind === 'statement'),
+      ];
+      const batches = rowEvents.map(({ batch }) => batch);
+      round = await this.#runActions(prediction, await actionsSetOffBy(prediction, batches));
+      unchecked.push(...batches);
+      if (statements.length > 0 || batches.some(({ table }) => hasAfterRowTriggers(table)))
+        await this.#check(unchecked.splice(0).flatMap(lateChecksOf));
+      for (const event of rowEvents) await fireRowEvent(prediction, event);
+      for (const event of statements) await fireStatementEvent(this.prediction, event);
+      this.firedStatementTriggers ||= round.some(({ kind }) => kind === 'statement');
+    }
+    await this.#check(unchecked.flatMap(lateChecksOf));
   }
 
   /** Takes one row and one key at a time, as PostgreSQL does. */
-  async oneByOne(direct: PredictedBatch, { reversed }: { reversed: boolean }): Promise<void> {
-    const split = (batch: PredictedBatch): PredictedBatch[] =>
-      (reversed ? batch.rows.toReversed() : batch.rows).map((row) => ({
-        ...batch,
-        rows: [row],
-        splitFrom: batch,
-      }));
-    const queue = split(direct);
+  async oneByOne({ reversed }: { reversed: boolean }): Promise<void> {
+    const { prediction } = this;
+    const split = (event: Event): Event[] => {
+      if (event.kind === 'statement') return [event];
+      const { batch } = event;
+      const rows = reversed ? batch.rows.toReversed() : batch.rows;
+      return rows.map((row) => ({ ...event, batch: { ...batch, rows: [row], splitFrom: batch } }));
+    };
+    const queue = this.direct.flatMap((write) => this.#eventsOf(write)).flatMap(split);
     for (const event of queue) {
-      const row = event.rows[0]!;
-      // A row that moves to another partition is checked as an insert there, before its old key is acted on.
-      if (await movesPartition(this.prediction, event.table, row))
-        await this.#checkLatest({ ...event, rows: [{ ...row, before: null }] });
-      for (const action of await actionsSetOffBy(this.prediction, [event])) {
-        for (const next of (await this.#runActions([action])).flatMap(split)) queue.push(next);
+      if (event.kind === 'statement') {
+        await fireStatementEvent(prediction, event);
+        continue;
       }
-      await this.#checkLatest(event);
+      const { batch } = event;
+      const row = batch.rows[0]!;
+      await fireRowEvent(prediction, event, precedesForeignKeys);
+      // A row that moves to another partition is checked as an insert there, before its old key is acted on.
+      const moves = await movesPartition(prediction, batch.table, row);
+      if (moves) await this.#checkLatest({ ...batch, rows: [{ ...row, before: null }] });
+      if (moves) await fireRowEvent(prediction, event, (trigger) => !precedesForeignKeys(trigger));
+      for (const action of await actionsSetOffBy(prediction, [batch])) {
+        for (const next of (await this.#runActions(prediction, [action])).flatMap(split)) queue.push(next);
+      }
+      await this.#checkLatest(batch);
+      if (!moves) await fireRowEvent(prediction, event, (trigger) => !precedesForeignKeys(trigger));
     }
+  }
+
+  #eventsOf(write: StoredWrite): Event[] {
+    const { transitions, events } = this.#statementTriggers.end(write, write.named.rows);
+    return write.batch.rows.length > 0
+      ? [{ kind: 'rows', batch: write.batch, transitions }, ...events]
+      : events;
   }
 
   /** Checks one row. If a cascade has changed it again, its foreign keys are checked with that later change instead. */
@@ -78,31 +119,38 @@ export class CascadeWalk {
     return this.#check(lateChecksOf(event).filter(({ kind }) => kind === 'unique' || !replaced));
   }
 
-  async #runActions(all: readonly ReferentialAction[]): Promise<PredictedBatch[]> {
-    const { prediction, deferredChecks } = this;
+  async #runActions(prediction: Prediction, all: readonly ReferentialAction[]): Promise<Event[]> {
+    const { deferred, checksConstraints } = prediction;
+    prediction.bulk?.note(
+      'change',
+      all.map(({ reference }) => accessName(prediction, reference.child.table)),
+    );
     const isPostponed = ({ kind, reference }: ReferentialAction): boolean =>
-      kind === 'no action' && deferredChecks?.isDeferred(reference.key) === true;
+      kind === 'no action' && deferred.isDeferred(reference.key);
     await this.#check(all.filter(isPostponed).map(noChildrenLeft));
     const actions = all.filter(
-      (action) => changesRows(action.kind) || (deferredChecks && !isPostponed(action)),
+      (action) => changesRows(action.kind) || (checksConstraints && !isPostponed(action)),
     );
     const children = await Promise.all(actions.map((action) => childrenOf(prediction, action)));
 
-    const batches: PredictedBatch[] = [];
+    const events: Event[] = [];
     for (const [at, action] of actions.entries()) {
-      if (changesRows(action.kind)) batches.push(await this.#changeChildren(action, children[at]!));
+      if (changesRows(action.kind))
+        events.push(...this.#eventsOf(await this.#changeChildren(prediction, action, children[at]!)));
     }
     for (const [at, action] of actions.entries()) {
       if (!changesRows(action.kind)) await this.#refuseIfReferenced(action, children[at]!);
     }
-    return batches.filter(({ rows }) => rows.length > 0);
+    return events;
   }
 
-  async #changeChildren(action: ReferentialAction, children: readonly Child[]): Promise<PredictedBatch> {
-    const { prediction, deferredChecks } = this;
+  async #changeChildren(
+    prediction: Prediction,
+    action: ReferentialAction,
+    children: readonly Child[],
+  ): Promise<StoredWrite> {
     const deletes = action.kind === 'cascade' && action.deleted;
-    const applied = await applyAction(prediction, action, children);
-    const batch = withTriggers(prediction, applied, [deletes ? 'delete' : 'update']);
+    const batch = await applyAction(prediction, action, children);
     // A child that is deleted twice is no overlap: two cascades that delete it end the same in either order.
     const reached = children.filter(
       ({ id }) => !deletes || prediction.overlay.get(batch.table, id)?.current !== null,
@@ -111,12 +159,14 @@ export class CascadeWalk {
     this.overlaps.set(batch.table.oid, (this.overlaps.get(batch.table.oid) ?? 0) + repeats);
     this.orderMayMatter ||= repeats > 0 || (action.kind === 'set default' && batch.rows.length > 0);
 
-    await addPending(prediction, batch, deferredChecks);
-    this.cascades.push(batch);
+    const [actions, snapshot] = [[deletes ? 'delete' : 'update'] as const, prediction.overlay.now];
+    await this.#statementTriggers.begin(prediction, { ...batch, actions });
+    const stored = await storeRows(prediction, batch, { actions, snapshot });
+    this.cascades.push(stored.batch);
     // The default may be the key that was just removed. PostgreSQL checks that at once, even for a deferred key.
-    if (action.kind === 'set default' && deferredChecks && batch.rows.length > 0)
+    if (action.kind === 'set default' && prediction.checksConstraints && batch.rows.length > 0)
       await runLateChecks(prediction, [noChildrenLeft(action)]);
-    return batch;
+    return stored;
   }
 
   async #refuseIfReferenced(
@@ -140,7 +190,8 @@ export class CascadeWalk {
   }
 
   async #check(checks: readonly LateCheck[]): Promise<void> {
-    if (this.deferredChecks) await runLateChecks(this.prediction, this.deferredChecks.postpone(checks));
+    const { prediction } = this;
+    if (prediction.checksConstraints) await runLateChecks(prediction, prediction.deferred.postpone(checks));
   }
 
   /** Notes a batch's rows as changed, and returns how many of them the statement had changed already. */
@@ -154,4 +205,12 @@ export class CascadeWalk {
 
 function noChildrenLeft({ reference, parents }: ReferentialAction): LateCheck {
   return { kind: 'no children', table: reference.parent.table, constraint: reference.key, rows: parents };
+}
+
+function fireRowEvent(
+  prediction: Prediction,
+  { batch, transitions }: RowEvent,
+  test?: (trigger: Trigger) => boolean,
+): Promise<void> {
+  return fireAfterTriggers(prediction, batch, (action) => transitions.get(action), test);
 }

@@ -15,6 +15,7 @@ import type { Parameter } from '../../wire/pipeline.js';
 import { quote } from '../../wire/sql.js';
 import type { Prediction } from '../prediction.js';
 import { filtersOf } from './filters.js';
+import { followedCall, mustFollow } from './followed-calls.js';
 import { completeGrouping } from './grouping.js';
 import { ID, SelectBuilder } from './select-builder.js';
 
@@ -54,7 +55,7 @@ export class Rewriter {
     if (!reference.range.inh && table.partitions) throw unsupported(`ONLY ${table.name}`);
     if (!overlay.changedThrough(table)) return undefined;
     const whole = partitionRootOf(catalog, table);
-    const pending = overlay.rows(whole, filtersOf(reference, whole, this.values));
+    const pending = overlay.rows(whole, filtersOf(reference, whole, this.values), this.query.snapshot);
     if (pending.length === 0) return undefined;
     assumeRowSecurity(prediction, table);
     this.#sawPending = true;
@@ -76,7 +77,9 @@ export class Rewriter {
       if (!source) continue;
       const name = tokens.at(reference.range.location);
       const alias = reference.range.alias ? '' : ` AS ${quote(reference.alias)}`;
-      replace(tokens.is(name - 1, 'only') ? name - 1 : name, tokens.afterName(name), () => source + alias);
+      const start = tokens.is(name - 1, 'only') ? name - 1 : name;
+      replace(start, tokens.afterName(name), () => source + alias);
+      if (tokens.is(start - 1, 'table')) replace(start - 1, start, () => 'SELECT * FROM');
       replaced.add(reference.alias);
       const table = this.query.prediction.catalog.relation(reference.name)?.table;
       if (table) completeGrouping(tokens, reference, table, edits);
@@ -88,14 +91,14 @@ export class Rewriter {
     }
     for (const call of references.calls) {
       const replacement = this.#replacementFor(call);
-      if (replacement) replace(...this.#spanOfCall(call.location), replacement);
+      if (replacement) replace(...tokens.call(call.location), replacement);
     }
     if (this.frozenAt) {
       for (const [location, behaviour] of varyingCalls(this.query.prediction.catalog, this.statement.node)) {
         const value = behaviour === 'clock' ? `'${this.frozenAt}'` : 'NULL';
         // The branch that is never taken gives the value its type.
         const frozen = (): string => `CASE WHEN false THEN ${this.#original(location)} ELSE ${value} END`;
-        replace(...this.#spanOfCall(location), frozen);
+        replace(...tokens.call(location), frozen);
       }
     }
     if (references.locksRows)
@@ -103,15 +106,8 @@ export class Rewriter {
     return edits;
   }
 
-  /** The tokens of a call with its arguments. A keyword such as `CURRENT_DATE` has none. */
-  #spanOfCall(location: number | undefined): Span {
-    const { tokens } = this.statement;
-    const afterName = tokens.afterName(tokens.at(location));
-    return [tokens.at(location), tokens.is(afterName, '(') ? tokens.after(afterName) : afterName];
-  }
-
   #original(callLocation: number | undefined): string {
-    return this.statement.tokens.render(this.#spanOfCall(callLocation));
+    return this.statement.tokens.render(this.statement.tokens.call(callLocation));
   }
 
   /** What to read in place of a relation, if the run has changed any rows behind it. */
@@ -131,7 +127,12 @@ export class Rewriter {
   #replacementFor(call: FuncCall): (() => string) | undefined {
     const { catalog, overlay, findings } = this.query.prediction;
     const behaviour = catalog.behaviourOf(call);
-    if (behaviour === 'user stable' && !overlay.isEmpty) {
+    if (mustFollow(this.query.prediction, call)) {
+      // What the function reads is logged by itself, and the query that calls it cannot be run again.
+      this.#sawPending = true;
+      if (!this.frozenAt)
+        return () => followedCall(this.query, this.statement, call, (span) => this.render(span));
+    } else if (behaviour === 'user stable' && !overlay.isEmpty) {
       const name = functionName(call);
       const assumption = `The function ${name}() reads no row that this request has changed.`;
       findings.assume(`function:${name}`, assumption);
@@ -150,9 +151,14 @@ export function rewriterFor(
   prediction: Prediction,
   { statement, values }: CheckedStatement,
   { parameterTypes }: Description,
-  frozenAt?: string,
+  { snapshot, frozenAt }: Readonly<{ snapshot?: number; frozenAt?: string }> = {},
 ): Rewriter {
-  return new Rewriter(new SelectBuilder(prediction, values, parameterTypes), statement, values, frozenAt);
+  return new Rewriter(
+    new SelectBuilder(prediction, values, parameterTypes, snapshot),
+    statement,
+    values,
+    frozenAt,
+  );
 }
 
 /**

@@ -8,6 +8,7 @@ import { arrayOf, quote } from '../../wire/sql.js';
 import type { PendingRow } from '../overlay.js';
 import type { Prediction } from '../prediction.js';
 import { counterOf, type Range } from '../provisional.js';
+import { CallLog, increment, type CallSite } from './call-log.js';
 
 const TEXT_ARRAY = 1009;
 const MAX_PARAMETERS = 65_535;
@@ -16,7 +17,7 @@ const MAX_PARAMETERS = 65_535;
 export const ID = '"#id"';
 export const ORDINAL = '"#n"';
 
-export function collated({ collation }: Column, sql: string): string {
+export function collated({ collation }: Pick<Column, 'collation'>, sql: string): string {
   return collation ? `${sql} COLLATE ${collation}` : sql;
 }
 
@@ -25,12 +26,15 @@ export class SelectBuilder {
   readonly #values: Parameter[];
   readonly #types: number[];
   readonly #ranges = new Set<Range>();
+  #calls: CallLog | undefined;
 
   /** Starts from the parameters of the app's statement, typed as the server typed them there. */
   constructor(
     readonly prediction: Prediction,
     values: readonly Parameter[] = [],
     types: readonly number[] = [],
+    /** The query's statement sees the run's changes up to here. */
+    readonly snapshot = prediction.overlay.now,
   ) {
     this.#values = [...values];
     this.#types = [...types];
@@ -44,8 +48,13 @@ export class SelectBuilder {
   /** An expression that gives the next provisional id each time it is evaluated. */
   nextProvisionalId(range: Range): string {
     this.#ranges.add(range);
-    const counter = `'${counterOf(range)}'`;
-    return `pg_catalog.set_config(${counter}, (pg_catalog.current_setting(${counter})::int8 + 1)::text, true)::int8`;
+    return increment(counterOf(range));
+  }
+
+  /** An expression that gives the rows of a call, as JSON, once the function's body has been followed. */
+  call(site: CallSite, args: readonly string[]): string {
+    this.array([]);
+    return (this.#calls ??= new CallLog(this.prediction)).add(site, args, this.#values.length);
   }
 
   /** A subquery of rows held in memory: their ordinal from zero, then the given columns under their own names. */
@@ -87,21 +96,26 @@ export class SelectBuilder {
 
   /** Runs the query. The default `maxBytes` limits rows that the library keeps. The app's own reads pass Infinity. */
   async run(text: string, maxBytes = this.prediction.budget.limits.bytes): Promise<Result> {
-    const { connection, provisional, budget, catalog } = this.prediction;
+    const { provisional } = this.prediction;
     if (this.#values.length > MAX_PARAMETERS) {
       const repair = "Send it in smaller parts, as with save's chunk option.";
       throw unsupported('A statement with so many parameters', repair);
     }
-    const ranges = [...this.#ranges];
-    for (const range of ranges)
-      connection.defer(`SET LOCAL ${counterOf(range)} = '${provisional.last(range)}'`);
+    const starts = Array.from(this.#ranges, (range) => [range, provisional.last(range)] as const);
+    const send = (sql: Sql): Promise<Result> => this.#send({ ...sql, maxBytes }, starts);
+    return this.#calls ? this.#calls.settle(this.toSql(text), send) : send(this.toSql(text));
+  }
+
+  async #send(sql: Sql, starts: readonly (readonly [Range, number])[]): Promise<Result> {
+    const { connection, provisional, budget, catalog } = this.prediction;
+    for (const [range, last] of starts) connection.defer(`SET LOCAL ${counterOf(range)} = '${last}'`);
     try {
       const [result, ...counters] = await Promise.all([
-        connection.query({ ...this.toSql(text), maxBytes }),
-        ...ranges.map((range) => connection.query(`SHOW ${counterOf(range)}`)),
+        connection.query(sql),
+        ...starts.map(([range]) => connection.query(`SHOW ${counterOf(range)}`)),
       ]);
       if (result.truncated) throw limitExceeded(budget.limits, 'bytes');
-      ranges.forEach((range, at) => provisional.advance(range, Number(counters[at]!.rows[0]![0])));
+      starts.forEach(([range], at) => provisional.advance(range, Number(counters[at]!.rows[0]![0])));
       return result;
     } catch (error) {
       // The server has accepted the app's own statement, so a syntax or type error here comes from the rewrite.

@@ -16,7 +16,8 @@ export async function readCopiedRows(write: WriteStatement): Promise<WriteResult
   // The literal 'now' reads the clock too, and cannot be frozen.
   if (/'now(\(\))?'/i.test(call.statement.text)) return 'unchecked';
 
-  const rewriter = rewriterFor(prediction, call, description, new Date().toISOString().replace('T', ' '));
+  const frozenAt = new Date().toISOString().replace('T', ' ');
+  const rewriter = rewriterFor(prediction, call, description, { frozenAt, snapshot: write.snapshot });
   const select =
     call.statement.type === 'InsertStmt' ? insertSource(write, rewriter) : updateSource(write, rewriter);
   if (select === undefined) return write.node.onConflictClause?.targetList ? 'unchecked' : undefined;

@@ -1,10 +1,13 @@
 import type { Catalog } from '../../catalog/catalog.js';
+import { programOf } from '../../catalog/definition.js';
 import { affectedBy, positionsNamed, positionsOf, type Table } from '../../catalog/table.js';
-import { callsAny } from '../../catalog/volatility.js';
-import type { CheckedStatement } from '../../session/run.js';
-import { setTargets } from '../../syntax/clauses.js';
-import type { Statement } from '../../syntax/statement.js';
+import { callsAny, callsWriter } from '../../catalog/volatility.js';
+import type { CheckedStatement, Run } from '../../session/run.js';
+import { actionsOf, setTargets } from '../../syntax/clauses.js';
+import type { Program } from '../../syntax/plpgsql/program.js';
+import { parseExpression, type Statement } from '../../syntax/statement.js';
 import { changesRows } from '../cascades/referential-actions.js';
+import { functionOf } from '../triggers/definitions.js';
 
 export function updatedColumns(table: Table, statement: Statement): number[] {
   const names = setTargets(statement).map(({ name }) => name!);
@@ -25,4 +28,42 @@ export function isShownByReturning(table: Table, statement: Statement): boolean 
 export function mayWriteMore(catalog: Catalog, table: Table, call: CheckedStatement): boolean {
   if (table.triggers.length > 0 || !isShownByReturning(table, call.statement)) return true;
   return callsAny(catalog, call.parts, 'user volatile');
+}
+
+/**
+ * Whether a write may run a trigger or a function that does more than `RETURNING` shows: one that writes, notifies,
+ * changes a key or reads the statement's text.
+ */
+export async function hasHiddenCode(run: Run, table: Table, call: CheckedStatement): Promise<boolean> {
+  const { catalog } = run;
+  const defaults = table.columns.flatMap(({ serial, default: text }) =>
+    text && !serial ? parseExpression(text) : [],
+  );
+  for (const expression of defaults) await catalog.resolveStatement(expression);
+  if (callsWriter(catalog, [...call.parts, ...defaults])) return true;
+
+  const actions = actionsOf(call.statement);
+  const triggers = table.triggers.filter(
+    ({ events }) => table.partitions || events.some((event) => actions.includes(event)),
+  );
+  const routines = await catalog.routinesOf(triggers);
+  const keys = [
+    ...table.key,
+    ...table.incoming.flatMap(({ parentColumns }) => positionsOf(table, parentColumns)),
+  ];
+  const keyNames = keys
+    .flatMap((at) => [at, ...table.columns[at]!.inputs])
+    .map((at) => table.columns[at]!.name);
+  const mayChangeKey = ({ targets, returns }: Program): boolean =>
+    targets.some(
+      ([name, field]) => /^(new|old)$/.test(name!) && (field === undefined || keyNames.includes(field)),
+    ) || returns.some((value) => !/^(new|old|null)$/i.test(value));
+
+  for (const [at, trigger] of triggers.entries()) {
+    const program = programOf(await functionOf(catalog, trigger, { table, action: 'insert' }));
+    if (!program?.isComplete || routines[at]!.mayWrite || routines[at]!.words.has('current_query'))
+      return true;
+    if (trigger.before && actions.includes('update') && mayChangeKey(program)) return true;
+  }
+  return false;
 }

@@ -68,7 +68,7 @@ export async function predictInsert(write: WriteStatement): Promise<DirectChange
       : await paced(mapInSteps(rows, (row) => write.returned(row, returning && row.at(-1)!))),
     batch: {
       table,
-      cause: { type: 'direct' },
+      cause: prediction.origin.cause,
       ordered: true,
       inserted,
       fromSequence: positionsWhere(table, ({ serial }, at) => serial && !inserted.includes(at)),

@@ -53,7 +53,7 @@ export async function predictModify(write: WriteStatement): Promise<DirectChange
   );
   const rows = others ? distinct(matches, table.name) : matches;
   return {
-    batch: { table, cause: { type: 'direct' }, rows, updated: set?.updated, sources: set?.sources },
+    batch: { table, cause: prediction.origin.cause, rows, updated: set?.updated, sources: set?.sources },
     returned: rows.map(({ returned }) => returned),
   };
 }

@@ -1,4 +1,5 @@
 import type { Column, Table } from '../../catalog/table.js';
+import type { SqlType } from '../../catalog/types.js';
 import { yieldsVaryingValue } from '../../catalog/volatility.js';
 import { checkStatement } from '../../session/check-statement.js';
 import { parseExpression } from '../../syntax/statement.js';
@@ -9,7 +10,7 @@ import { Rewriter } from '../rewrite/rewriter.js';
 import { collated, type SelectBuilder } from '../rewrite/select-builder.js';
 
 /** SQL that converts a value as storing it in the column would. A plain cast would truncate a long value. */
-export function castForColumn(column: Column, value: string): string {
+export function castForColumn(column: SqlType, value: string): string {
   const { type, baseType, length, array } = column;
   if (!length)
     return collated(column, type === baseType ? `(${value})::${type}` : `(${value})::${baseType}::${type}`);

@@ -1,25 +1,42 @@
-import type { Row } from '../../../plan/table.js';
+import { differsIn } from '../../../plan/table.js';
 import type { Index } from '../../catalog/table.js';
+import { OrderMatters } from '../bulk.js';
 import { findCollisions, findMutualCollisions } from '../constraints/collisions.js';
 import type { Match } from '../constraints/lookup.js';
 import { leavingPartition } from '../constraints/routing.js';
 import { checkRows, findValueFault } from '../constraints/row-constraints.js';
 import * as violations from '../constraints/violations.js';
-import { rowsAfter, type Change, type PredictedBatch } from '../prediction.js';
-import { aliasWithId } from '../rewrite/rewriter.js';
-import { ID } from '../rewrite/select-builder.js';
+import { rowsAfter, type Change, type PredictedBatch, type Prediction } from '../prediction.js';
+import { hasBeforeRowTriggers, withBeforeTriggers } from '../triggers/before-row.js';
 import { evaluateUpdates } from './conflict-updates.js';
-import { returnedText } from './new-row.js';
 import { setClauseOf } from './set-clause.js';
-import type { DirectChanges, WriteStatement } from './write.js';
+import type { WriteStatement } from './write.js';
 
-/** Decides, row by row as PostgreSQL does, whether each proposed row is inserted, updates another, or is dropped. */
+/** What becomes of an upsert's rows, with the `BEFORE UPDATE` triggers of those that update another. */
 export async function resolveConflicts(
+  prediction: Prediction,
   write: WriteStatement,
   offered: PredictedBatch,
-  checksConstraints: boolean,
-): Promise<DirectChanges> {
+): Promise<PredictedBatch> {
+  const decided = await decide(write, offered);
+  if (!decided.updated) return decided;
+  const batch = await withBeforeTriggers(prediction, decided, 'update', write.snapshot);
+  if (!hasBeforeRowTriggers(batch.table)) return batch;
+  // Later rows were decided by the keys that the updates had before their triggers.
+  const keys = batch.table.indexes.flatMap(({ columns }) => columns);
+  const hasNewKey = ({ after }: Change, at: number): boolean =>
+    differsIn(keys, after!, decided.rows[at]!.after!);
+  if (offered.rows.length > 1 && (batch.rows.length < decided.rows.length || batch.rows.some(hasNewKey)))
+    throw new OrderMatters();
+  const [leaving] = await leavingPartition(prediction, batch.table, batch.rows);
+  if (leaving) await violations.raise(prediction, batch.table, leaving.before!, violations.movedByUpsert);
+  return batch;
+}
+
+/** Decides, row by row as PostgreSQL does, whether each proposed row is inserted, updates another, or is dropped. */
+async function decide(write: WriteStatement, offered: PredictedBatch): Promise<PredictedBatch> {
   const { prediction, table, node, description } = write;
+  const { checksConstraints, overlay } = prediction;
   const named = table.indexes.filter(
     ({ name }) => !node.onConflictClause!.infer || description.arbiters.includes(name),
   );
@@ -42,7 +59,11 @@ export async function resolveConflicts(
   const { updates, failure } = await evaluateUpdates(write, set, proposed, inOrder);
   const candidates = [...proposed, ...updates.values()];
   const groups = await collisionGroupsOf(write, arbiters, candidates);
-  const leaving = await leavingPartition(prediction, table, [...updates.values()]);
+  const leaving = await leavingPartition(
+    prediction,
+    table,
+    hasBeforeRowTriggers(table) ? [] : [...updates.values()],
+  );
 
   const written: Change[] = [];
   const fromSequence = offered.fromSequence?.filter((at) => !set?.updated.includes(at));
@@ -60,6 +81,8 @@ export async function resolveConflicts(
     }
     // If an earlier row updated the target and its key is not taken, that update moved the key: this row is inserted.
     const target = targets.get(at);
+    if (set && target && (overlay.get(table, target.id)?.order ?? -1) >= write.snapshot)
+      await failAt(insert, violations.affectedTwice);
     if (failure?.probe === at) await failAt(insert, () => failure.error);
     const change = target && !updated.has(target.id) ? updates.get(at) : insert;
     if (!change) continue;
@@ -70,7 +93,7 @@ export async function resolveConflicts(
     for (const group of groups.get(change)!) takenGroups.add(group);
   }
   if (invalid) await failAt(invalid.change, invalid.violation);
-  return { batch, returned: await returnedBy(write, written) };
+  return batch;
 }
 
 async function collisionGroupsOf(
@@ -85,20 +108,4 @@ async function collisionGroupsOf(
   return new Map(
     changes.map((change, at) => [change, groupsByIndex.flatMap((groups) => groups.get(at) ?? [])]),
   );
-}
-
-async function returnedBy(write: WriteStatement, written: readonly Change[]): Promise<Row[]> {
-  const { table, target } = write;
-  const rewriter = write.rewriter();
-  const returning = write.returning(rewriter, 'xmax');
-  if (!returning || written.length === 0) return [];
-  const rows = rewriter.query.rows(table, rowsAfter(written));
-  // `xmax = 0` is the usual way to ask an upsert whether it inserted.
-  const updated = rewriter.query.array(written.map(({ before }) => (before ? '1' : '0')));
-  const { rows: texts } = await write.select(
-    rewriter,
-    `SELECT ${returnedText(returning)} FROM ${aliasWithId(table, rows, '#written', target.alias)},
-       LATERAL (SELECT (${updated})["#written".${ID} + 1]::xid AS xmax) AS "#system"`,
-  );
-  return texts.map(([text]) => write.returned([], text!));
 }

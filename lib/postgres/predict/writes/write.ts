@@ -27,6 +27,8 @@ export interface DirectChanges {
 export class WriteStatement {
   readonly node: WriteNode;
   readonly target: RelationReference;
+  /** The statement sees the run's changes up to here, and so not those of its own triggers. */
+  readonly snapshot: number;
   readonly #returnedColumns: readonly number[] | undefined;
 
   constructor(
@@ -35,6 +37,7 @@ export class WriteStatement {
     readonly call: CheckedStatement,
     readonly description: Description,
   ) {
+    this.snapshot = prediction.overlay.now;
     this.node = writeNode(call.statement);
     this.target = targetOf(call.statement);
     this.#returnedColumns = returnedColumns(this.node, this.target.alias, table);
@@ -53,7 +56,7 @@ export class WriteStatement {
   /** Starts a query. One made `withoutParameters` must render no part of the statement. */
   rewriter({ withoutParameters } = { withoutParameters: false }): Rewriter {
     if (withoutParameters) return new Rewriter(new SelectBuilder(this.prediction), this.call.statement);
-    return rewriterFor(this.prediction, this.call, this.description);
+    return rewriterFor(this.prediction, this.call, this.description, { snapshot: this.snapshot });
   }
 
   /** Runs a query under the statement's `WITH`. It stops as soon as there are too many rows. */

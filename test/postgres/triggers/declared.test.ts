@@ -1,5 +1,5 @@
-import { dump } from '../support/dump.js';
-import { blockers, outline, startScriptedApp, type Lab } from '../support/scripted-app.js';
+import { dump } from '../../support/dump.js';
+import { blockers, outline, startScriptedApp, type Lab } from '../../support/scripted-app.js';
 
 let lab: Lab;
 beforeAll(async () => {
@@ -14,8 +14,10 @@ const SCHEMA = `
   CREATE TABLE log (line text); CREATE TABLE balance (n int);
   INSERT INTO t VALUES (1, 'one'), (2, 'two'); INSERT INTO child VALUES (1); INSERT INTO balance VALUES (0);`;
 
+/** It opens a cursor, which a preview cannot follow. */
 const trigger = (name: string, when: string, body: string, kind = '') => `
-  CREATE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN coalesce(NEW, OLD); END $$;
+  CREATE FUNCTION ${name}() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE c refcursor; BEGIN
+    OPEN c FOR SELECT 1; CLOSE c; ${body}; RETURN coalesce(NEW, OLD); END $$;
   CREATE ${kind} TRIGGER ${name} ${when} FOR EACH ROW EXECUTE FUNCTION ${name}();`;
 
 const LOG = `INSERT INTO log VALUES ('x')`;
@@ -26,13 +28,14 @@ const running =
   };
 const rename = running(`UPDATE t SET name = 'new' WHERE id = 1`);
 
-describe('an undeclared trigger', () => {
+describe('an undeclared trigger that cannot be followed', () => {
   it('blocks the plan, with the line to paste', async () => {
     await lab.reset(SCHEMA + trigger('other', 'AFTER UPDATE ON t', LOG));
     const { validation } = await lab.preview(rename);
     expect(validation).toMatchObject([
       {
         code: 'undeclared_trigger',
+        message: expect.stringContaining('cannot follow line 2 of other(). OPEN cannot'),
         repair: expect.stringContaining(`triggers: { 'other': { sets: [], writes: [] } }`),
       },
     ]);

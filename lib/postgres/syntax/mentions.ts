@@ -1,0 +1,63 @@
+import type { ColumnRef, ParamRef, ResTarget, SortBy } from 'libpg-query';
+import { entryOf } from '../../plan/multimap.js';
+import type { Statement } from './statement.js';
+import type { Span } from './tokens.js';
+import { collect, namesOf, unwrap } from './tree.js';
+
+/** A name in a statement that may be a function's variable, or a parameter such as `$1`. */
+export interface Mention {
+  readonly names: readonly string[];
+  readonly span: Span;
+  /** In an `output` it gives the column its name. There and in a `list`, `name.*` stands for each field. */
+  readonly place: 'output' | 'list' | 'value';
+  /** It only chooses or sorts rows. */
+  readonly inCondition: boolean;
+  /** It is part of a query or a write that has a table, and so could be a column. */
+  readonly besideTables: boolean;
+}
+
+type Surroundings = Pick<Mention, 'place' | 'inCondition' | 'besideTables'>;
+
+const CONDITIONS = ['whereClause', 'havingClause', 'quals', 'sortClause', 'groupClause', 'limitCount'];
+
+const cache = new WeakMap<Statement, readonly Mention[]>();
+
+export function mentionsIn(statement: Statement): readonly Mention[] {
+  return entryOf(cache, statement, () => findMentions(statement));
+}
+
+function findMentions({ node, tokens }: Statement): Mention[] {
+  const found: Mention[] = [];
+  const outputNames = collect(node, 'ResTarget').map(({ name }) => name);
+
+  const visit = (key: string, value: unknown, around: Surroundings): void => {
+    if (typeof value !== 'object' || value === null) return;
+    if (Array.isArray(value)) return value.forEach((item) => visit(key, item, around));
+    if (key === 'ColumnRef' || key === 'ParamRef') {
+      const { fields, number, location } = value as ColumnRef & ParamRef;
+      const span = [tokens.at(location), tokens.afterName(tokens.at(location))] as const;
+      return void found.push({ ...around, span, names: fields ? namesOf(fields) : [`$${number}`] });
+    }
+    // `ORDER BY total` means the output of that name, if there is one.
+    const sorted = key === 'SortBy' ? namesOf(unwrap((value as SortBy).node, 'ColumnRef')?.fields) : [];
+    if (sorted.length === 1 && outputNames.includes(sorted[0])) return;
+
+    const hasTables = 'fromClause' in value || key === 'UpdateStmt' || key === 'DeleteStmt';
+    for (const [childKey, child] of Object.entries(value)) {
+      visit(childKey, child, {
+        place:
+          placeOf(key, value, childKey) ??
+          (/^(ColumnRef|List|items)$/.test(childKey) ? around.place : 'value'),
+        inCondition: around.inCondition || CONDITIONS.includes(childKey),
+        besideTables: around.besideTables || hasTables || /^(onConflict|returning)Clause$/.test(childKey),
+      });
+    }
+  };
+  visit('', node, { place: 'value', inCondition: false, besideTables: false });
+  return found;
+}
+
+function placeOf(key: string, value: object, childKey: string): Mention['place'] | undefined {
+  if (key === 'ResTarget' && childKey === 'val') return (value as ResTarget).name ? 'value' : 'output';
+  return childKey === 'valuesLists' || (key === 'RowExpr' && childKey === 'args') ? 'list' : undefined;
+}
