@@ -25,6 +25,9 @@ export type MemoryMeter = (bytes: number) => Promise<void> | undefined;
 /** A run that has taken on no more bytes than this never waits for memory. */
 const SMALL_RUN = 2 * 2 ** 20;
 
+/** Once runs hold this much, the larger ones take turns if they can. The garbage collector's pauses grow with the heap. */
+const CROWDED = 16 * 2 ** 20;
+
 /** The bytes that runs hold. The heap is the process's, so its apps share the count. */
 let memoryInUse = 0;
 
@@ -51,13 +54,19 @@ export class Capacity {
       throw atCapacity('connections');
     let taken = 0;
     let leave: Promise<boolean> | undefined;
+    let hasWaited = false;
     const meter: MemoryMeter = (bytes) => {
       taken += bytes;
       memoryInUse += bytes;
-      if (taken <= SMALL_RUN || memoryInUse <= memory || leave) return undefined;
+      const limit = hasWaited ? memory : Math.min(memory, CROWDED);
+      if (taken <= SMALL_RUN || memoryInUse <= limit || leave) return undefined;
       // The wait counts towards the run's own time limit.
       leave = this.#beyondBudget.acquire(wait, this.limits.duration / 2);
-      return leave.then((isGiven) => (isGiven ? undefined : Promise.reject(atCapacity('memory'))));
+      return leave.then((isGiven) => {
+        if (isGiven) return;
+        if (memoryInUse > memory) throw atCapacity('memory');
+        [leave, hasWaited] = [undefined, true];
+      });
     };
     try {
       return await run(meter);

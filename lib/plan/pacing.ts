@@ -8,8 +8,11 @@ export type Steps<Result = void> = Generator<void, Result, void>;
 const ITEMS_PER_STEP = 128;
 const SORTED_PER_STEP = 1024;
 
-/** Milliseconds of work in one turn of the event loop, and of rest after it. */
-const [TURN_LENGTH, REST_LENGTH] = [1, 1];
+/** Milliseconds of work in one turn of the event loop, and the least and most of rest after it. */
+const [TURN_LENGTH, SHORTEST_REST, LONGEST_REST] = [1, 1, 50];
+
+/** The rest for each millisecond by which a turn ran over. */
+const REST_PER_OVERRUN = 6;
 
 /** For this many milliseconds after another request has come, large plans rest between their turns. */
 const BUSY_SPELL = 20;
@@ -30,14 +33,17 @@ export function nextTurn(): Promise<void> {
   return (latestTurn = latestTurn.then(giveWay));
 }
 
-/** A rest leaves the processor to other requests' queries, and spreads the garbage collector's pauses out. */
+/**
+ * A rest leaves the processor to other requests' queries. A turn runs over when the garbage collector is behind, and
+ * then every request pays for its catching up, so a longer rest lets it do that in its own threads.
+ */
 async function giveWay(): Promise<void> {
   const now = performance.now();
   if (hasNewRequest && now - turnStartedAt < BUSY_SPELL) busyUntil = now + BUSY_SPELL;
   hasNewRequest = false;
-  await new Promise((resolve) =>
-    now < busyUntil ? setTimeout(resolve, REST_LENGTH) : setImmediate(resolve),
-  );
+  const wanted = (now - turnStartedAt - TURN_LENGTH) * REST_PER_OVERRUN;
+  const rest = Math.min(Math.max(Math.round(wanted), SHORTEST_REST), LONGEST_REST);
+  await new Promise((resolve) => (now < busyUntil ? setTimeout(resolve, rest) : setImmediate(resolve)));
   turnStartedAt = performance.now();
 }
 

@@ -1,6 +1,6 @@
 import { unsupported } from '../../../plan/issue.js';
 import { mapInSteps, paced } from '../../../plan/pacing.js';
-import type { Row } from '../../../plan/table.js';
+import type { Cell, Row } from '../../../plan/table.js';
 import { partitionRootOf } from '../../catalog/partitions.js';
 import { columnList, inUtc } from '../../catalog/table.js';
 import { callsAny } from '../../catalog/volatility.js';
@@ -26,21 +26,23 @@ export async function predictModify(write: WriteStatement): Promise<DirectChange
   const result = await write.select(rewriter, `SELECT ${[columns, id, ...outputs].join(', ')} ${source}`);
 
   const width = table.columns.length;
-  const oldRows = await paced(mapInSteps(result.rows, (row) => row.slice(0, width)));
+  // Each row is cut in two where it is, since a copy of a wide table's cells is much of a large plan's garbage.
+  const oldRows = result.rows as Cell[][];
+  const computed = await paced(mapInSteps(oldRows, (row) => row.splice(width)));
   const varies = callsAny(prediction.catalog, write.call.parts, 'random', 'user volatile', 'nextval');
   if (!rewriter.sawPending && !varies) {
     const sql = rewriter.query.toSql(`${rewriter.render(clauses.with)} SELECT ${columns} ${source}`);
-    const taken = { ...result, fields: result.fields.slice(0, width), rows: oldRows };
+    const taken = { ...result, fields: result.fields.slice(0, width) };
     prediction.takenRows.push({ sql, table, result: taken, incidentalFields: [] });
   }
 
   const whole = partitionRootOf(prediction.catalog, table);
   const matches = await paced(
-    mapInSteps(result.rows, (row, at): MatchedRow => {
-      const [before, rowId] = [oldRows[at]!, row[width]!];
+    mapInSteps(computed, (row, at): MatchedRow => {
+      const [before, rowId] = [oldRows[at]!, row[0]!];
       const { after, returned } = evaluation
-        ? evaluation.read(before, row, width + 1)
-        : { after: null, returned: row[width + 1] ?? undefined };
+        ? evaluation.read(before, row, 1)
+        : { after: null, returned: row[1] ?? undefined };
       return {
         id: rowId,
         before: inUtc(table, before),
