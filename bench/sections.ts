@@ -12,6 +12,7 @@ import { latencyBesideLargePlans } from './latency.js';
 import { withAgainstWithout } from './overhead.js';
 import { allocation, inLargerDatabase, tenTimesTheRows } from './scaling.js';
 import type { Meter, Timing } from './timing.js';
+import { audit, counter, underTrigger, updatedAt, withAgainstWithoutTrigger } from './triggers.js';
 import { cascade, findThenInsert, loopByKey, oneStatement, saveEntities, smallHandler } from './workloads.js';
 
 /** Rows that share a baseline and a way to read their ratio. */
@@ -33,6 +34,8 @@ const SHAPES = {
   save: [saveEntities, 10_000],
   cascade: [cascade, 50_000],
   'find-insert': [findThenInsert, 2000],
+  audit: [(rows: number) => underTrigger(audit, rows), 20_000],
+  counter: [(rows: number) => underTrigger(counter, rows), 2000],
 } as const;
 
 function scaling(prefix: string, meter?: Meter): Section['rows'] {
@@ -83,6 +86,18 @@ export const SECTIONS: readonly Section[] = [
     rows: {
       'execute-small': executeAgainstDirect(smallHandler),
       'execute-bulk': executeAgainstDirect(oneStatement(20_000)),
+    },
+  },
+  {
+    title: 'An update under a trigger, against the same without one. Lower is better.',
+    columns: ['with ms', 'without ms'],
+    ratio: timesTheCost,
+    rows: {
+      'trigger-small': withAgainstWithoutTrigger(audit, 1, 'preview'),
+      'trigger-updated-at': withAgainstWithoutTrigger(updatedAt, 20_000, 'preview'),
+      'trigger-audit': withAgainstWithoutTrigger(audit, 20_000, 'preview'),
+      'trigger-execute-small': withAgainstWithoutTrigger(audit, 1, 'execute'),
+      'trigger-execute-audit': withAgainstWithoutTrigger(audit, 20_000, 'execute'),
     },
   },
   {
