@@ -79,7 +79,7 @@ function* rowHistories(table: TableView, writes: readonly Write[]): Steps<Histor
       history.after = row.after;
       history.assigned = union(history.assigned, write.assigned);
       history.unknown = union(union(stillUnknown(history.unknown, write), row.unknown ?? NONE), random);
-      if (history.unknown.length > 0)
+      if (history.unknown.length > 0 && generated.length > 0)
         history.unknown = union(history.unknown, computedFrom(history.unknown, generated, table));
       if (!row.after) history.cause = write.cause;
       else if (write !== writes.at(-1))

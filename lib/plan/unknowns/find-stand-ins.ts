@@ -32,6 +32,7 @@ export function* findStandIns(
 
   yield* forEachNewValue(capture.changes, (cell, place, ordinal, isUnknown) => {
     const { column, isKey } = place;
+    if (column.kind === 'timestamp') return;
     const label = (): unknown => labels.has(cell) || labels.set(cell, place.label(ordinal));
     if (column.serial && provisional.has(cell)) {
       madeUp.delete(cell);

@@ -1,5 +1,5 @@
 import { unsupported } from '../../../plan/issue.js';
-import { forEachInSteps, paced } from '../../../plan/pacing.js';
+import { paced } from '../../../plan/pacing.js';
 import type { Cell } from '../../../plan/table.js';
 import { plainType, type SqlType, type TypedField } from '../../catalog/types.js';
 import { arrayOf, parseRows } from '../../wire/sql.js';
@@ -18,10 +18,7 @@ export async function assign(
   const { variable, field } = place;
   if (field !== undefined || variable.kind === 'scalar') {
     const cells = await convert(prediction, values, 0, variable.fields[field ?? 0]!);
-    const isUnknown = values.unknown.length > 0;
-    return paced(
-      forEachInSteps(lanes, (lane, at) => variable.setField(lane, field ?? 0, cells[at]!, isUnknown)),
-    );
+    return paced(variable.setField(lanes, field ?? 0, (at) => cells[at]!, values.unknown.length > 0));
   }
 
   const { baseType } = values.fields[0]!;

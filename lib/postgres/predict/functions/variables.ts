@@ -1,3 +1,4 @@
+import { forEachInSteps, type Steps } from '../../../plan/pacing.js';
 import type { Cell, Row } from '../../../plan/table.js';
 import type { Catalog } from '../../catalog/catalog.js';
 import type { Table } from '../../catalog/table.js';
@@ -70,15 +71,23 @@ export class Variable {
     this.unknown[lane] = unknown;
   }
 
-  setField(lane: number, field: number, cell: Cell, isUnknown: boolean): void {
-    const [row, before] = [this.row(lane) ?? this.fields.map(() => null), this.unknown[lane] ?? NONE];
-    const unknown =
-      before.includes(field) === isUnknown
-        ? before
-        : isUnknown
-          ? [...before, field]
-          : before.filter((at) => at !== field);
-    this.set(lane, row.with(field, cell), unknown);
+  /** Sets one field in each of these lanes, to the cell in the same place. */
+  *setField(lanes: Lanes, field: number, cellAt: (place: number) => Cell, isUnknown: boolean): Steps {
+    // Lanes that had the same unknown fields go on sharing one list of them.
+    const lists = new Map<readonly number[], readonly number[]>();
+    const updated = (before: readonly number[]): readonly number[] => [
+      ...before.filter((at) => at !== field),
+      ...(isUnknown ? [field] : []),
+    ];
+    yield* forEachInSteps(lanes, (lane, place) => {
+      const [row, before] = [
+        this.row(lane)?.slice() ?? this.fields.map((): Cell => null),
+        this.unknown[lane] ?? NONE,
+      ];
+      row[field] = cellAt(place);
+      if (!lists.has(before)) lists.set(before, updated(before));
+      this.set(lane, row, lists.get(before));
+    });
   }
 }
 

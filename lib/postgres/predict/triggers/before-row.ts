@@ -42,9 +42,12 @@ export async function withBeforeTriggers(
   if (!hasBeforeRowTriggers(table) || proposed.length === 0) return batch;
 
   let outcomes = await fireInOrder(prediction, { table, action, updated: batch.updated }, proposed);
-  if (action === 'update' && !batch.inserted) outcomes = await withMoves(prediction, table, outcomes);
+  if (action === 'update' && table.partitions && !batch.inserted)
+    outcomes = await withMoves(prediction, table, outcomes);
   let next = 0;
-  const rows = batch.rows.flatMap((row) => (actionOf(row) === action ? (outcomes[next++] ?? []) : row));
+  const rows = batch.rows
+    .map((row) => (actionOf(row) === action ? outcomes[next++] : row))
+    .filter((row) => row !== undefined);
   if (action !== 'insert') {
     assertUntouched(prediction, { ...batch, rows }, snapshot);
     return { ...batch, rows };
@@ -80,7 +83,10 @@ async function fireInOrder(
     table,
     action === 'insert' ? rowsAfter(proposed) : rowsBefore(proposed),
   );
-  const outcomes: Outcome[] = proposed.map((row) => withoutGenerated(table, row));
+  const hasGenerated = action !== 'delete' && table.columns.some(({ generated }) => generated);
+  const outcomes: Outcome[] = hasGenerated
+    ? proposed.map((row) => withoutGenerated(table, row))
+    : [...proposed];
   for (const trigger of triggers) {
     const places = [...outcomes.keys()].filter((at) => outcomes[at] && isOn(trigger, at));
     const event = { ...firing, rows: places.map((at) => outcomes[at]!) };
@@ -107,7 +113,7 @@ async function fireInOrder(
         places.map((at) => outcomes[at]),
       );
   }
-  return action === 'delete' ? outcomes : withGenerated(prediction, table, outcomes);
+  return hasGenerated ? withGenerated(prediction, table, outcomes) : outcomes;
 }
 
 /** A row that an update moves is deleted from one partition and inserted into another, and fires their triggers. */
@@ -146,13 +152,12 @@ async function withMoves(
 
 /** Generated columns are computed after these triggers, and are null in them. */
 function withoutGenerated({ columns }: Table, row: Change): Change {
-  if (!row.after || columns.every(({ generated }) => !generated)) return row;
-  return { ...row, after: row.after.map((cell, at) => (columns[at]!.generated ? null : cell)) };
+  return { ...row, after: row.after!.map((cell, at) => (columns[at]!.generated ? null : cell)) };
 }
 
 async function withGenerated(prediction: Prediction, table: Table, outcomes: Outcome[]): Promise<Outcome[]> {
   const given = givenColumns(table);
-  const kept = given.length < table.columns.length ? outcomes.filter((row) => row !== undefined) : [];
+  const kept = outcomes.filter((row) => row !== undefined);
   if (kept.length === 0) return outcomes;
   const query = new SelectBuilder(prediction);
   const select = `SELECT ${given.map(({ name }) => quote(name)).join(', ')}
