@@ -19,7 +19,7 @@ export function shortenText(text: string, characters: number): string {
 
 /** The value, cut down to this many bytes of JSON if it has more. It keeps its shape, with `...` where parts are missing. */
 export function shorten(value: Json, bytes: number): Json {
-  const fits = (candidate: Json): boolean => Buffer.byteLength(jsonText(candidate)) <= bytes;
+  const fits = (candidate: Json): boolean => new TextEncoder().encode(jsonText(candidate)).length <= bytes;
   return fits(value) ? value : (TIGHTER_BOUNDS.map((bounds) => within(value, bounds)).find(fits) ?? MORE);
 }
 
