@@ -7,7 +7,7 @@ import type { CallerId } from '../../lifecycle/caller.js';
 import { combine } from '../../lifecycle/combined-operation.js';
 import type { FieldError } from '../../lifecycle/error-fields.js';
 import { isDenial, type Operation, type Step } from '../../lifecycle/operation.js';
-import { PlanError, refusal } from '../../plan/problem.js';
+import { PlanError } from '../../plan/problem.js';
 import { currentContext, enterContext, inContext, type Context } from '../../scope/context.js';
 import type { Scope, StepStart } from '../../scope/scope.js';
 import { hookGuards } from '../guard-hooks.js';
@@ -26,6 +26,7 @@ import {
   type GraphqlError,
   type ReportedError,
 } from './errors.js';
+import { batched, noMutation, notPlannable, replaced } from './refusals.js';
 
 /** The key of a `ReplayedDocument` in its GraphQL context, and in the async context of its execution. */
 const DOCUMENT = Symbol.for('nestjs-plannable.document');
@@ -35,6 +36,9 @@ const MOST_ERRORS = 20;
 
 interface Mutation extends Step {
   start?: StepStart;
+  /** Set while its decorated resolver is called only so that the guards identify the caller. */
+  isIdentifying?: boolean;
+  hasRun?: boolean;
   fieldErrors?: FieldError[];
 }
 
@@ -130,6 +134,8 @@ export class ReplayedDocument implements Dispatcher {
     if (!mutation || mutation.operation !== operation) this.#refusal ??= notPlannable(fieldName);
     const scope = this.#refusal ? undefined : await (this.#arrival ??= this.#hold(context));
     if (!scope) return new Error('The mutation was not run.');
+    if (mutation!.isIdentifying) return null;
+    mutation!.hasRun = true;
     this.#begin(mutation, scope);
     const validated = fieldErrorsOf(scope).length;
     try {
@@ -144,6 +150,26 @@ export class ReplayedDocument implements Dispatcher {
       this.#accounted.add(silent);
       return silent;
     }
+  }
+
+  /** Runs what the schema has in a mutation's place, in the scope. It is refused unless it calls the decorated resolver. */
+  async resolveTransformed(
+    { path, fieldName }: GraphQLResolveInfo,
+    decorated: () => unknown,
+    transformed: () => unknown,
+  ): Promise<unknown> {
+    const mutation = this.#mutations.get(path.key)!;
+    if (!this.#execution.scope) {
+      mutation.isIdentifying = true;
+      const answer = await decorated();
+      mutation.isIdentifying = false;
+      if (!this.#execution.scope) return answer;
+    }
+    const { scope } = this.#execution;
+    this.#begin(mutation, scope);
+    const answer = await scope.enter(transformed);
+    if (mutation.hasRun || answer instanceof Error) return answer;
+    return asFieldError((this.#refusal ??= replaced(fieldName)));
   }
 
   identified(caller: CallerId | undefined): void {
@@ -218,23 +244,4 @@ function withOnly(errors: readonly ReportedError[], response: RawResponse): RawR
   const { etag: _etag, ...headers } = response.headers;
   const status = errors.map(statusOf).reduce((a, b) => Math.max(a, b));
   return { status, headers, body: Buffer.from(JSON.stringify({ errors: errors.map(({ sent }) => sent) })) };
-}
-
-function notPlannable(field: string): PlanError {
-  const repair = 'Add @Plannable() to its resolver, or leave it out of the document.';
-  return refusal('operation_not_found', `The mutation ${field} is not plannable. Nothing was run.`, repair);
-}
-
-function noMutation(): PlanError {
-  const repair = 'Send a query to the GraphQL path itself, without /plan.';
-  return refusal('operation_not_found', 'The operation has no mutation to plan. Nothing was run.', repair);
-}
-
-function batched(): PlanError {
-  const repair = 'Put the mutations in one document, or preview each request of the batch on its own.';
-  return refusal(
-    'unsupported_body',
-    'A batch of GraphQL requests cannot be previewed. Nothing was run.',
-    repair,
-  );
 }

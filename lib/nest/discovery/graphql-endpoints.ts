@@ -2,7 +2,7 @@ import type { Type } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { patch } from '../../adapters/patch.js';
 import { Endpoint } from '../../http/endpoints/endpoint.js';
-import { withPlanning, type ApolloOptions } from '../../http/graphql/apollo.js';
+import { withPlanning, type ApolloOptions, type ResolverMap } from '../../http/graphql/apollo.js';
 import { guardAsResolver, type ContextFunction } from '../../http/graphql/context.js';
 import { hookGuards } from '../../http/guard-hooks.js';
 import { interceptAtHandler } from '../../http/replay/handler-interceptor.js';
@@ -17,7 +17,12 @@ import { handlerOf } from './route-table.js';
 /** The part of `AbstractGraphQLDriver` that is needed here. */
 interface Driver {
   start: (this: Driver, options: ApolloOptions) => Promise<void>;
-  readonly graphQlFactory: Readonly<{ resolversExplorerService: { getAllCtors(): Type[] } }>;
+  readonly graphQlFactory: Readonly<{ resolversExplorerService: Explorer }>;
+}
+
+interface Explorer {
+  getAllCtors(): Type[];
+  explore: (this: Explorer) => ResolverMap;
 }
 
 type Start = () => Promise<Readonly<{ operations: readonly AppOperation[]; routes: PlanRoutes }>>;
@@ -31,6 +36,14 @@ export function planGraphqlEndpoints(modules: ModulesContainer, startLibrary: St
   const drivers = driversOf(modules);
   if (drivers.length > 0) mutationHandlers(modules).forEach(interceptAtHandler);
   for (const driver of drivers) {
+    let decorated: ResolverMap = {};
+    const explorer = unwrapped(driver.graphQlFactory.resolversExplorerService);
+    patch<Explorer['explore']>(explorer, 'explore', function (explore) {
+      const found = explore.call(this);
+      // The app's `transformResolvers` may change the map in place.
+      decorated = { Mutation: { ...found.Mutation } };
+      return found;
+    });
     patch<Driver['start']>(driver, 'start', async function (start, options) {
       const { operations, routes } = await startLibrary();
       const mutations = mutationsOf(driver, operations);
@@ -46,7 +59,10 @@ export function planGraphqlEndpoints(modules: ModulesContainer, startLibrary: St
       contextFunctions.push(options.context);
       for (const { type } of componentsOf(modules, 'controllers'))
         if (type!.prototype instanceof Endpoint) hookGuards(type!, guardAsResolver(contextFunctions));
-      return start.call(this, withPlanning(options, mutations));
+      return start.call(
+        this,
+        withPlanning(options, mutations, () => decorated),
+      );
     });
   }
 }

@@ -26,6 +26,7 @@ import { connect } from '../../mcp/connect.js';
 import { startApp, type AppSetup, type TestApp } from '../../support/app.js';
 import { createDatabase, type Database } from '../../support/database.js';
 import { requireWithNest } from '../../support/require-with-nest.js';
+import { blockers } from '../../support/scripted-app.js';
 import { until } from '../../support/until.js';
 import { Post } from './blog-app.js';
 
@@ -147,6 +148,58 @@ describe('a public mutation', () => {
       expect((await send('/graphql/plan', mutations, 'ada')).body.code).toBe('unsupported_body');
     expect((await send('/graphql/plan', WRITE)).body.code).toBe('caller_unknown');
     expect(await titles()).toEqual([]);
+  });
+});
+
+describe('a mutation whose field the schema gives another resolver', () => {
+  const insert = (title: string) => app!.dataSource.manager.insert(Post, { title, authorName: '' });
+  const override = async () => Boolean(await insert('override'));
+  const transformed = (wrap) => ({
+    transformSchema(schema) {
+      const field = schema.getMutationType().getFields().write;
+      field.resolve = wrap(field.resolve);
+      return schema;
+    },
+  });
+
+  it('is refused before anything runs if the resolvers option overrides it', async () => {
+    let calls = 0;
+    const write = () => (calls++, override());
+    await start({ imports: [server({ ...signedIn, resolvers: { Mutation: { write } } })] });
+    expect((await send('/graphql/plan', WRITE, 'ada').expect(404)).body.code).toBe('operation_not_found');
+    expect(calls).toBe(0);
+    await send('/graphql', WRITE, 'ada');
+    expect(await titles()).toEqual(['override']);
+  });
+
+  it.each([
+    ['transformSchema', transformed(() => override)],
+    ['transformResolvers', { transformResolvers: (all) => [all, { Mutation: { write: override } }].flat() }],
+  ])('is blocked, and writes nothing, if %s replaces it', async (_option, options) => {
+    await start({ imports: [server({ ...signedIn, ...options })] });
+    const { body: plan } = await send('/graphql/plan', WRITE, 'ada');
+    expect(plan).toMatchObject({ status: 'blocked', validation: [{ code: 'operation_not_found' }] });
+    expect(await titles()).toEqual([]);
+  });
+
+  it('has in its plan what a directive writes around it', async () => {
+    const audited =
+      (resolve) =>
+      async (...args) => {
+        if (args[2].user?.id === 'mallory')
+          throw new GraphQLError('No.', { extensions: { code: 'FORBIDDEN' } });
+        await insert(`audit ${args[1].title}`);
+        return resolve(...args);
+      };
+    await start({ imports: [server({ ...signedIn, ...transformed(audited) })] });
+    await send('/graphql/plan', WRITE).expect(401);
+    await send('/graphql/plan', WRITE, 'mallory').expect(403);
+    const { body: plan } = await send('/graphql/plan', `${WRITE} b: write(title: "b")`, 'ada');
+    expect(blockers(plan)).toEqual([]);
+    expect([plan.changes[0].count, await titles()]).toEqual([4, []]);
+    const { body } = await app!.as('ada').post(plan.links.execute).expect(200);
+    expect(body.result.body).toEqual({ data: { write: true, b: true } });
+    expect(await titles()).toEqual(['audit a', 'a', 'audit b', 'b']);
   });
 });
 
