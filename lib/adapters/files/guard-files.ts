@@ -7,6 +7,7 @@ import { ignoreUnheardRefusals } from '../unheard-refusals.js';
 import { BindingCall } from './binding-call.js';
 import { CHANGES } from './changes.js';
 import { RunFiles } from './run-files.js';
+import { LOOK_UPS } from './staged-files.js';
 
 type BindingMethod = (this: object, ...args: unknown[]) => unknown;
 type CopyFolder = (this: object, from: string, to: string, ...flags: boolean[]) => void;
@@ -32,7 +33,8 @@ export function guardFiles(): void {
 
 function guardMethod(binding: object, method: string): void {
   const changesOf = CHANGES[method];
-  patch<BindingMethod>(binding, method, function (original, ...args) {
+  patch<BindingMethod>(binding, method, function guarded(original, ...given): unknown {
+    const args = RunFiles.redirect(currentScope(), method, given);
     const scope = guardingScope();
     if (!scope) {
       // An inline effect or a source is its run's own code.
@@ -43,10 +45,22 @@ function guardMethod(binding: object, method: string): void {
     const call = new BindingCall(args, () => original.apply(this, args));
     const changes = changesOf ? changesOf(...args) : files.changesThrough(args[0] as number);
     const refused = changes.find((change) => !files.permits(change));
-    if (!refused) return call.make(files.begin(method, args, changes));
-    const overwrites = files.takesUpload && (refused.action === 'alter' || refused.action === 'replace');
-    return call.refuse(scope, overwrites ? 'overwrite' : 'file', refused.path);
+    if (refused) {
+      const overwrites = files.takesUpload && (refused.action === 'alter' || refused.action === 'replace');
+      return call.refuse(scope, overwrites ? 'overwrite' : 'file', refused.path);
+    }
+    if (!files.stage(method, args, changes)) return call.make(files.begin(method, args, changes));
+    redirectLookUps(binding);
+    return guarded.call(this, original, ...args);
   });
+}
+
+/** Only an app that has previewed an upload pays for this. */
+function redirectLookUps(binding: object): void {
+  for (const method of LOOK_UPS.filter((name) => name in binding))
+    patch<BindingMethod>(binding, method, function (original, ...args) {
+      return original.apply(this, RunFiles.redirect(currentScope(), method, args));
+    });
 }
 
 /** Node copies a whole folder in one native call, unless it has a filter to ask. Then each step passes the guards. */

@@ -1,4 +1,5 @@
-import { fstatSync } from 'node:fs';
+import { fstatSync, mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
 import { outsideScope } from '../../scope/context.js';
 import { itemOf } from '../../scope/effect-log.js';
 import type { Scope } from '../../scope/scope.js';
@@ -7,10 +8,11 @@ import type { Outcome } from './binding-call.js';
 import { text, type Change } from './changes.js';
 import { OwnFiles } from './own-files.js';
 import { isWithin, realTarget, statsOf } from './real-path.js';
+import { StagedFiles } from './staged-files.js';
 
 const byScope = new WeakMap<Scope, RunFiles>();
 
-/** The runs of uploads that are under way. */
+/** The executions of uploads that are under way. */
 const storing = new Set<RunFiles>();
 
 /** What one run may change on the disk, and what it has made there, which is removed unless it commits. */
@@ -21,7 +23,9 @@ export class RunFiles {
   readonly #opened = new Map<number, string>();
   readonly #creations = new Set<Promise<void>>();
   #hasCleanUp = false;
-  #upload: Readonly<{ earlier: ReadonlySet<string>; isRead: () => boolean }> | undefined;
+  /** Set if the request is an upload. */
+  #isUploadRead: (() => boolean) | undefined;
+  #staged: StagedFiles | undefined;
 
   private constructor(private readonly scope: Scope) {
     this.#allowed = new AllowedPaths(scope.app.allowPaths);
@@ -32,6 +36,12 @@ export class RunFiles {
     return byScope.get(scope)!;
   }
 
+  /** The arguments of a call to the `fs` binding, with the places at which the run's staged files really are. */
+  static redirect(scope: Scope | undefined, method: string, args: unknown[]): unknown[] {
+    const files = scope && byScope.get(scope);
+    return files && files.#staged ? files.#staged.redirect(method, args) : args;
+  }
+
   /** Another request may write to the name that an upload's run has chosen. The file is then no longer the run's to remove. */
   static noteOutsideChanges(changes: () => readonly Change[]): void {
     if (storing.size === 0) return;
@@ -40,23 +50,23 @@ export class RunFiles {
 
   permits(change: Change): boolean {
     const { action, path } = change;
-    if (this.#allowed.permit(change) || this.#upload?.earlier.has(path)) return true;
+    if (this.#allowed.permit(change)) return true;
     if (action === 'alter') return this.#own.has(path);
     if (action === 'remove' || action === 'replace') return this.#own.hasAllOf(path);
     // A closed run may have had its clean-up already.
     if (this.scope.closed) return false;
     // A handler may make the upload's folder before it reads the upload.
-    const isForUpload = action === 'create-folder' ? this.#upload !== undefined : this.takesUpload;
+    const isForUpload = action === 'create-folder' ? this.#isUploadRead !== undefined : this.takesUpload;
     return isForUpload || isWithin(this.#allowed.temporaryFolder, path);
   }
 
   /**
    * Lets the run create new files in any folder, as disk storage does, once it reads the upload. So a caller gains
-   * nothing by sending one to another kind of route. `earlier` are the files that middleware has stored.
+   * nothing by sending one to another kind of route.
    */
-  acceptUpload(earlier: readonly string[], isRead: () => boolean): void {
-    this.#upload = { earlier: new Set(earlier.map((path) => realTarget(path))), isRead };
-    storing.add(this);
+  acceptUpload(isRead: () => boolean): void {
+    this.#isUploadRead = isRead;
+    if (this.scope.mode === 'execute') storing.add(this);
     this.scope.cleanUps.push(async () => {
       await this.#cleanUp();
       storing.delete(this);
@@ -65,15 +75,28 @@ export class RunFiles {
   }
 
   get takesUpload(): boolean {
-    return this.#upload?.isRead() ?? false;
+    return this.#isUploadRead?.() ?? false;
+  }
+
+  /** In the preview of an upload, stages what a permitted call would create under a name that others may use too. */
+  stage(method: string, args: readonly unknown[], changes: readonly Change[]): boolean {
+    if (!this.#isUploadRead || this.scope.mode !== 'preview' || method === 'mkdtemp') return false;
+    const isShared = (change: Change): boolean =>
+      change.action.startsWith('create') && !this.#allowed.permit(change) && !this.#own.has(change.path);
+    if (!changes.some(isShared)) return false;
+    this.#staged ??= new StagedFiles(() => {
+      const folder = outsideScope(() => mkdtempSync(join(this.#allowed.temporaryFolder, 'plannable-')));
+      this.#own.addTree(folder);
+      return folder;
+    });
+    this.#staged.add(method, args);
+    return true;
   }
 
   /** Lists the files that a commit would leave. Only their number is shown and compared, since names may be random. */
   listStored(): void {
     const kind = { type: 'file_stored', kind: 'derived', cause: null, irreversible: false } as const;
-    const earlier = [...(this.#upload?.earlier ?? [])].filter((path) => statsOf(path));
-    for (const _path of [...earlier, ...this.#own.files])
-      this.scope.effects.add(kind, itemOf(null, undefined));
+    for (const _path of this.#own.files) this.scope.effects.add(kind, itemOf(null, undefined));
   }
 
   /** Notes the changes of a permitted call that is about to be made. The result must be told how the call ended. */

@@ -5,6 +5,7 @@ type Specifier =
   | `class-transformer/${'cjs' | 'esm5' | 'esm2015'}/storage.js`
   | 'class-validator'
   | 'graphql'
+  | 'multer'
   | 'rxjs/internal/operators/mergeInternals'
   | 'typeorm-transactional/dist/hooks/index.js';
 
@@ -27,6 +28,8 @@ function load(specifier: Specifier): object | undefined {
         return require('class-validator') as object;
       case 'graphql':
         return require('graphql') as object;
+      case 'multer':
+        return require('multer') as object;
       case 'rxjs/internal/operators/mergeInternals':
         return require('rxjs/internal/operators/mergeInternals') as object;
       case 'typeorm-transactional/dist/hooks/index.js':

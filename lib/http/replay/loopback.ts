@@ -32,8 +32,6 @@ export interface Exchange {
   /** The server's end of the connection, which is the request's `socket`. */
   readonly socket: object;
   readonly response: Promise<RawResponse>;
-  /** The request as the app has it, once it has arrived. */
-  received(): IncomingMessage | undefined;
   close(): void;
 }
 
@@ -89,11 +87,9 @@ export class Loopback {
       outgoing.flushHeaders();
       body.writeTo(outgoing, () => isDiscarding(this.#received.get(server)));
     });
-    const received = (): IncomingMessage | undefined => this.#received.get(server);
     return {
       socket: server,
       response,
-      received,
       close: () => [client, server].forEach((end) => end.destroy()),
     };
   }

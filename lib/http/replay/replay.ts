@@ -63,12 +63,14 @@ export async function replay(
   live: IncomingMessage,
   reads?: HeaderReads,
 ): Promise<HeldHttpRequest> {
-  const [pending, startedAt] = [new PendingReplay(), Date.now()];
+  const pending = new PendingReplay();
+  let upload: Upload | undefined;
   const headers = replayHeaders(stored, live, options.storedHeaders, body.length);
   const exchange = inContext(pending.context, () =>
-    options.loopback.send({ method: stored.method, path: stored.url, headers }, body, live, (incoming) =>
-      reads?.watch(incoming.headers),
-    ),
+    options.loopback.send({ method: stored.method, path: stored.url, headers }, body, live, (incoming) => {
+      upload = Upload.of(incoming);
+      reads?.watch(incoming.headers);
+    }),
   );
   pending.attach(exchange.socket);
 
@@ -81,7 +83,7 @@ export async function replay(
   try {
     const answered = exchange.response.then((response) => rejectEarlyAnswer(response, pending));
     held = hold(await deadline.race(pending.arrival, answered));
-    held.upload = await Upload.of(exchange.received(), startedAt);
+    held.upload = upload;
     await deadline.race(held.identify());
     held.differenceRepair = changedHeaderRepair(
       stored.inferred,
@@ -95,7 +97,7 @@ export async function replay(
       // To middleware this is a client that hung up. If the guards pass after all, the request ends short of its handler.
       exchange.close();
       pending.arrival.then((late) => hold(late).close()).catch(() => undefined);
-      await (await Upload.of(exchange.received(), startedAt))?.close();
+      await upload?.close();
     }
     throw error;
   } finally {
@@ -193,7 +195,7 @@ class HeldHttpRequest implements HeldRequest {
     const isRepeat = pending.hasRun;
     if (!isRepeat) this.#unreadBody = await UnreadBody.of(rawRequest(this.request));
     this.#unreadBody?.rewind();
-    this.upload?.allowIn(scope);
+    await this.upload?.storeIn(scope);
     if (scope.mode === 'execute') this.#restore ??= checkpoint(this.#holders(), this.options.isEntity);
     this.#answer = undefined;
     const collected = this.#response.collect();

@@ -1,44 +1,52 @@
-import { rm, stat } from 'node:fs/promises';
+import { mkdtempSync } from 'node:fs';
+import { copyFile, rm } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join, relative } from 'node:path';
 import { RunFiles } from '../../adapters/files/run-files.js';
+import { divertDiskStorage, type DiskFile } from '../../adapters/multer.js';
 import { isRecord } from '../../plan/json.js';
 import type { Scope } from '../../scope/scope.js';
 import { isMultipart } from './multipart.js';
 
-/** How far the time of a file may lag behind the clock, in milliseconds. */
-const CLOCK_TICK = 20;
+/** A file that middleware has stored in a private folder, with where it was meant to go. */
+type DivertedFile = Readonly<{ file: DiskFile; from: string; to: DiskFile }>;
 
-/** The files of one multipart request. They stay on the disk only if its execution commits. */
+/**
+ * The files of one multipart request. They stay on the disk only if its execution commits. Middleware runs outside any
+ * run, so multer is given private folders there, and each run copies the files to their places under its own guard.
+ */
 export class Upload {
-  #scope: Scope | undefined;
+  /** The app's folder, by the private one that stands for it. */
+  readonly #destinations = new Map<string, string>();
+  #diverted: readonly DivertedFile[] | undefined;
 
-  private constructor(
-    private readonly request: IncomingMessage,
-    /** What multer has stored as middleware, and so outside any run. */
-    private readonly stored: readonly string[],
-  ) {}
-
-  /** Undefined for any other request. A file that is older than `since` has been overwritten, and is left alone. */
-  static async of(request: IncomingMessage | undefined, since: number): Promise<Upload | undefined> {
-    if (!request || !isMultipart(request.headers['content-type'])) return undefined;
-    const { file, files } = request as Readonly<{ file?: unknown; files?: object }>;
-    const all: unknown[] = [file, ...Object.values(files ?? {})].flat();
-    const paths = all.flatMap((each) =>
-      isRecord(each) && 'destination' in each && typeof each.path === 'string' ? [each.path] : [],
-    );
-    const stats = await Promise.all(paths.map((path) => stat(path).catch(() => undefined)));
-    const isNew = (_path: string, at: number): boolean => (stats[at]?.birthtimeMs ?? 0) >= since - CLOCK_TICK;
-    return new Upload(request, paths.filter(isNew));
+  private constructor(private readonly request: IncomingMessage) {
+    divertDiskStorage(request, (destination) => {
+      if (this.#diverted) return undefined;
+      const folder = mkdtempSync(join(tmpdir(), 'plannable-'));
+      this.#destinations.set(folder, destination);
+      return folder;
+    });
   }
 
-  /** Lets a run store the files. */
-  allowIn(scope: Scope): void {
-    const { request, stored } = this;
-    this.#scope = scope;
-    RunFiles.of(scope).acceptUpload(
-      stored,
-      () => request.readableDidRead || request.readableFlowing !== null,
-    );
+  /** Call it before the app is given the request. Undefined for one that is no upload. */
+  static of(request: IncomingMessage): Upload | undefined {
+    return isMultipart(request.headers['content-type']) ? new Upload(request) : undefined;
+  }
+
+  /** Lets a run store the files, and stores those that middleware has read. */
+  async storeIn(scope: Scope): Promise<void> {
+    const { request } = this;
+    RunFiles.of(scope).acceptUpload(() => request.readableDidRead || request.readableFlowing !== null);
+    for (const { file, from, to } of (this.#diverted ??= this.#findDiverted())) {
+      await scope
+        .enter(() => copyFile(from, to.path))
+        .catch((error: unknown) => {
+          if (!scope.accountsFor(error)) throw error;
+        });
+      Object.assign(file, to);
+    }
   }
 
   listIn(scope: Scope): void {
@@ -47,7 +55,19 @@ export class Upload {
 
   /** A run removes its own files. This removes those of middleware. */
   async close(): Promise<void> {
-    if (this.#scope?.mayHaveCommitted) return;
-    await Promise.allSettled(this.stored.map((path) => rm(path, { force: true })));
+    const folders = [...this.#destinations.keys()];
+    await Promise.allSettled(folders.map((folder) => rm(folder, { recursive: true, force: true })));
+  }
+
+  #findDiverted(): DivertedFile[] {
+    const { file, files } = this.request as Readonly<{ file?: unknown; files?: object }>;
+    const all = [file, ...Object.values(files ?? {})].flat().filter(isRecord) as unknown as DiskFile[];
+    return all.flatMap((each) => {
+      const destination = this.#destinations.get(each.destination);
+      // Later middleware may have moved the file on.
+      if (destination === undefined || !each.path.startsWith(each.destination)) return [];
+      const path = join(destination, relative(each.destination, each.path));
+      return [{ file: each, from: each.path, to: { destination, path } }];
+    });
   }
 }

@@ -2,14 +2,16 @@ import { createHash, randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import {
   createWriteStream,
+  existsSync,
   mkdirSync,
   mkdtempSync,
   readdirSync,
   readFileSync,
   rmSync,
+  statSync,
   writeFileSync,
 } from 'node:fs';
-import { readFile, unlink } from 'node:fs/promises';
+import { readFile, realpath, rename, unlink } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { pipeline } from 'node:stream/promises';
@@ -58,12 +60,10 @@ const digestOf = (bytes: Buffer) => createHash('sha256').update(bytes).digest('h
 
 let onHandle: (dataSource: DataSource) => unknown;
 
-function controllerFor({ FileInterceptor, FilesInterceptor }, diskStorage) {
-  const byOwnName = diskStorage({
-    destination: FOLDER,
-    filename: (_request, file, done) => done(null, file.originalname),
-  });
+const byOwnName = (diskStorage) =>
+  diskStorage({ destination: FOLDER, filename: (_request, file, done) => done(null, file.originalname) });
 
+function controllerFor({ FileInterceptor, FilesInterceptor }, diskStorage) {
   @Controller()
   @UseGuards(NameGuard)
   class AttachmentsController {
@@ -89,7 +89,7 @@ function controllerFor({ FileInterceptor, FilesInterceptor }, diskStorage) {
     }
 
     @Post('named')
-    @UseInterceptors(FileInterceptor('file', { storage: byOwnName }))
+    @UseInterceptors(FileInterceptor('file', { storage: byOwnName(diskStorage) }))
     @Plannable()
     async named(@UploadedFile() file) {
       await this.save('named', await readFile(file.path), file.filename);
@@ -108,6 +108,17 @@ function controllerFor({ FileInterceptor, FilesInterceptor }, diskStorage) {
     async import(@UploadedFile() file) {
       await this.save('import', await readFile(file.path));
       await unlink(file.path);
+    }
+
+    @Post('sorted')
+    @UseInterceptors(FileInterceptor('file', { dest: FOLDER }))
+    @Plannable({ show: [Attachment] })
+    async sorted(@UploadedFile() file) {
+      const target = path.join(FOLDER, 'a', 'b', file.originalname);
+      mkdirSync(path.dirname(target), { recursive: true });
+      await rename(file.path, target);
+      const seen = [existsSync(file.path), statSync(target).size, readdirSync(path.dirname(target))];
+      await this.save(seen.join(), await readFile(await realpath(target)), target);
     }
 
     @Post('unrelated')
@@ -204,7 +215,8 @@ describe.each(['express', 'fastify'] as const)('an upload on %s', (platform) => 
         : controllerFor(onFastify, onFastify.diskStorage),
     ],
     configure: (nest) =>
-      platform === 'express' && nest.use('/early', multer({ dest: FOLDER }).single('file')),
+      platform === 'express' &&
+      nest.use('/early', multer({ storage: byOwnName(multer.diskStorage) }).single('file')),
   }));
 
   it('is replayed intact from memory storage, and a UUID in a field is shown as a fact', async () => {
@@ -270,9 +282,45 @@ describe.each(['express', 'fastify'] as const)('an upload on %s', (platform) => 
     expect([plan.effects, stored(), (await rows()).length]).toEqual([[], [], 1]);
   });
 
-  it('never overwrites a file in a preview', async () => {
+  it('can be moved to a new folder and looked at, under the paths that the execution has', async () => {
+    const plan = await preview(upload('/sorted/plan'));
+    const row = { title: `false,${BYTES.length},cv.bin`, file: path.join(FOLDER, 'a/b/cv.bin') };
+    expect([plan.changes[0].rows[0].after, plan.effects]).toMatchObject([row, [{ count: 1 }]]);
+    await execute(plan).expect(200);
+    expect([await rows(), digestOf(readFileSync(row.file))]).toMatchObject([[row], digestOf(BYTES)]);
+  });
+
+  const fixedNames = platform === 'express' ? ['/named', '/early'] : ['/named'];
+
+  it.each(fixedNames)(
+    'at %s is not in the real folder while a preview runs, and disturbs nobody',
+    async (route) => {
+      const [reached, released] = [new EventTarget(), new EventTarget()];
+      onHandle = () => {
+        onHandle = () => {};
+        reached.dispatchEvent(new Event('done'));
+        return once(released, 'done');
+      };
+      const first = upload(`${route}/plan`, 'a', Buffer.from('first')).then();
+      await once(reached, 'done');
+      await execute(await preview(upload(`${route}/plan`))).expect(200);
+      released.dispatchEvent(new Event('done'));
+      expect(blockers((await first).body)).toEqual([]);
+      await expectStoredOnce();
+      expect(readdirSync(TEMPORARY)).toEqual([]);
+    },
+  );
+
+  it.each(fixedNames)('at %s keeps a file that has taken its name since the preview', async (route) => {
+    const plan = await preview(upload(`${route}/plan`));
+    writeFileSync(path.join(FOLDER, 'cv.bin'), 'theirs');
+    await execute(plan).expect(409);
+    expect([await rows(), readFileSync(path.join(FOLDER, 'cv.bin'), 'utf8')]).toEqual([[], 'theirs']);
+  });
+
+  it.each(fixedNames)('at %s never overwrites a file in a preview', async (route) => {
     writeFileSync(path.join(FOLDER, 'cv.bin'), 'earlier');
-    const { body: plan } = await upload('/named/plan').expect(200);
+    const { body: plan } = await upload(`${route}/plan`).expect(200);
     expect(plan.validation[0]).toMatchObject({
       code: 'undeclared_effect',
       repair: expect.stringContaining('new name'),
@@ -338,7 +386,7 @@ describe.each(['express', 'fastify'] as const)('an upload on %s', (platform) => 
 
     it('is removed again if middleware stored it and a guard refused the preview', async () => {
       await upload('/early/plan').set('Authorization', '').expect(401);
-      expect(stored()).toEqual([]);
+      expect([stored(), readdirSync(TEMPORARY)]).toEqual([[], []]);
     });
   } else {
     it('can be piped to a file by the handler', async () => {
