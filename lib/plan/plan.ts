@@ -77,7 +77,8 @@ export interface Plan {
   readonly policy_version: string;
   readonly read_revisions: readonly Revision[];
   readonly approval: Readonly<{ required: boolean; reasons: readonly string[] } & Partial<Approval>>;
-  readonly links: Readonly<{ self: string; execute: string; manifest: string }> | null;
+  /** A public route's plan has no manifest. */
+  readonly links: Readonly<{ self: string; execute: string; manifest?: string }> | null;
 }
 
 export interface Approval {

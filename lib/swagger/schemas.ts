@@ -148,7 +148,9 @@ const planOutline = {
     approved_by: optional(text),
     approved_at: optional(instant),
   }),
-  links: nullable(object<NonNullable<Plan['links']>>({ self: text, execute: text, manifest: text })),
+  links: nullable(
+    object<NonNullable<Plan['links']>>({ self: text, execute: text, manifest: optional(text) }),
+  ),
 };
 
 export const plan = namedObject<Plan>('Plan', {

@@ -138,7 +138,9 @@ export const LAWS = {
     const other = options.otherCaller;
     if (other === undefined || !(await testCase.preview()).inputs) return undefined;
     const plan = (await testCase.previewAgain()).plan!;
-    const manifest = { 'read the manifest of': () => client.read(plan, plan.links!.manifest, other) };
+    const manifest = {
+      'read the manifest of': () => client.read(plan, `${plan.links!.self}/manifest`, other),
+    };
     const attempts = {
       read: () => client.read(plan, plan.links!.self, other),
       ...manifest,

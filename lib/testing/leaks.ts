@@ -54,7 +54,7 @@ async function shownText({ client, refusals }: TestCase, plan: Plan | undefined)
     }
     return pages;
   };
-  const manifest = plan.links && (await client.read(plan, plan.links.manifest)).body;
+  const manifest = plan.links?.manifest && (await client.read(plan, plan.links.manifest)).body;
   const reads = isRecord(manifest) && manifest.reads;
   const rest = [{ ...plan, effects: [] }, await pagesOf(plan.changes), reads, refusals];
   return { effects: textsIn(await pagesOf(plan.effects)).join('\n'), rest: textsIn(rest).join('\n') };

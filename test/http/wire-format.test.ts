@@ -126,7 +126,7 @@ describe('paging', () => {
       for (const number of numbers(501))
         await db.query(`SELECT id FROM book WHERE title = 'private ${number}'`);
     });
-    const reads = await follow((await lab.http.get(plan.links!.manifest).expect(200)).body, 'reads');
+    const reads = await follow((await lab.http.get(plan.links!.manifest!).expect(200)).body, 'reads');
     expect(reads).toHaveLength(501);
     expect(reads[500]).toMatchObject({ source: 'database', tables: ['book'], checked_by: 'digest' });
     expect(JSON.stringify(reads)).not.toContain('private');

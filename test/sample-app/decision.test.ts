@@ -31,7 +31,7 @@ it('commits a grant when nothing that the agent read has moved', async () => {
   expect(await workspace.execute(plan)).toMatchObject({ result: { status: 201, body: grant.body } });
 
   expect(await workspace.client().expect(200, 'GET', '/v1/teams/1/seats')).toEqual({ free: 8 });
-  expect(await workspace.client().expect<Manifest>(200, 'GET', plan.links!.manifest)).toMatchObject({
+  expect(await workspace.client().expect<Manifest>(200, 'GET', plan.links!.manifest!)).toMatchObject({
     decision_id: agent.decisionId,
     reads: expect.arrayContaining([expect.objectContaining({ source: 'risk_score', checked_by: 'version' })]),
   });

@@ -25,10 +25,11 @@ const OPEN_ROWS = 5;
 export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: string): HtmlPage {
   const plan = currentPlan(stored);
   const { status, approval, summary, expires_at } = plan;
-  const [label, tone] = status === 'ready' && approval.approved_by ? ['Approved', 'good'] : STATUS[status];
+  const [label, tone] = status === 'ready' && approval.approved_at ? ['Approved', 'good'] : STATUS[status];
   const isOpen = status === 'ready' || status === 'awaiting_approval';
   // The page of a public route's plan is shown with no guard, so its viewer may be an approver.
   const isPublic = stored.caller === ANONYMOUS;
+  const approver = approval.approved_by && html` by user <bdi>${approval.approved_by}</bdi>`;
   const points = highlights(plan);
   return {
     title: `${label}: ${summary}`,
@@ -39,7 +40,7 @@ export function planPage(stored: StoredPlan, groups: readonly Group[], viewer: s
           ${isPublic ? 'Proposed through a public route.' : html`Proposed by user <bdi>${stored.caller}</bdi>.`}
           ${isOpen && html`Expires in ${timeLeft(expires_at!)}, at ${timeElement(expires_at!)}.`}
         </p>
-        ${approval.approved_by && html`<p>Approved by user <bdi>${approval.approved_by}</bdi> at ${timeElement(approval.approved_at!)}.</p>`}
+        ${approval.approved_at && html`<p>Approved${approver} at ${timeElement(approval.approved_at)}.</p>`}
         ${whyNotExecuted(stored, plan)}
       </header>
       ${

@@ -22,15 +22,20 @@ export async function approve(services: Services, stored: StoredPlan, approver: 
   }
   if (outcome && outcome.status !== 'executed') throw new PlanError(outcome.problem);
   if (!outcome && isExpired(plan)) throw planExpired(plan);
-  if (approval || !plan.approval.required) return currentPlan(stored);
+  if (approval || !plan.approval.required) return withApprover(stored);
 
   const isFirst = await services.database.plans.approve(id, {
     approved_by: approver,
     approved_at: new Date().toISOString(),
   });
-  const approved = currentPlan(await findPlan(services.database, id, caller));
+  const approved = withApprover(await findPlan(services.database, id, caller));
   if (isFirst) services.events.emit('plan.approved', { plan: approved, caller });
   return approved;
+}
+
+function withApprover(stored: StoredPlan): Plan {
+  const plan = currentPlan(stored);
+  return { ...plan, approval: { ...plan.approval, ...stored.approval } };
 }
 
 /** The plans that wait for this person, oldest first. A page may be short, or empty, and still have a `next`. */

@@ -22,7 +22,7 @@ export function present(
   requestDigest: string,
 ): Plan {
   const { inputs, redactor, assumptions } = result;
-  const { summary = summarize } = operation.options;
+  const { summary = summarize, anonymous } = operation.options;
   const expiry = (usual: number): string => {
     const ttl = Math.min(...partsOf(operation).map(({ options }) => options.ttl ?? usual));
     return new Date(Date.now() + ttl).toISOString();
@@ -54,9 +54,11 @@ export function present(
     isolation: inputs.isolation.class,
     policy_version: policy.version,
     // Like the manifest, these would tell a stranger which rows the handler found.
-    read_revisions: operation.options.anonymous ? [] : firstRevisions(inputs),
+    read_revisions: anonymous ? [] : firstRevisions(inputs),
     approval: { required: false, reasons: [] },
-    links: self ? { self, execute: `${self}/execute`, manifest: `${self}/manifest` } : null,
+    links: self
+      ? { self, execute: `${self}/execute`, ...(!anonymous && { manifest: `${self}/manifest` }) }
+      : null,
   };
   if (!id) return { ...plan, summary: summarize(plan) };
   // A plan leaves out rows that are very wide. The app's approval rule and summary must see those too.

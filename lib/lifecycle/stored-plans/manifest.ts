@@ -66,7 +66,7 @@ export async function manifestOf(
     count: reads.length,
     ...listing,
     reads: reads.slice(Number(cursor), end),
-    next: end < reads.length ? `${plan.links!.manifest}?cursor=${end}` : null,
+    next: end < reads.length ? `${plan.links!.self}/manifest?cursor=${end}` : null,
   };
 }
 

@@ -1,7 +1,7 @@
 import type { Plan } from '../../plan/plan.js';
 import { problem, refusal, type PlanError } from '../../plan/problem.js';
 import type { Database, StoredPlan } from '../../postgres/index.js';
-import { withoutSecrets } from '../anonymous.js';
+import { ANONYMOUS, withoutSecrets } from '../anonymous.js';
 import type { CanApprove } from '../approval/approval.js';
 import { namesIn } from '../combined-operation.js';
 import type { Services } from '../services.js';
@@ -40,10 +40,11 @@ export function isExpired({ expires_at }: Plan): boolean {
   return Date.parse(expires_at!) <= Date.now();
 }
 
-/** The plan with its present status. Its reads are not checked again. */
-export function currentPlan({ plan, outcome, approval }: StoredPlan): Plan {
+/** The plan with its present status. Its reads are not checked again. A stranger is not told who has approved it. */
+export function currentPlan({ caller, plan, outcome, approval }: StoredPlan): Plan {
   const status = outcome?.status ?? (isExpired(plan) ? 'expired' : approval ? 'ready' : plan.status);
-  return { ...plan, approval: { ...plan.approval, ...approval }, status, executable: status === 'ready' };
+  const shown = approval && caller === ANONYMOUS ? { approved_at: approval.approved_at } : approval;
+  return { ...plan, approval: { ...plan.approval, ...shown }, status, executable: status === 'ready' };
 }
 
 export async function revoke(services: Services, stored: StoredPlan, by: string): Promise<Plan> {

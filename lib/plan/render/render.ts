@@ -43,11 +43,9 @@ function heading(plan: Plan | Execution, { quote, title }: Format): string[] {
 }
 
 function cautions({ approval, validation, assumptions }: Plan, quote: Quote): Entry[][] {
-  const { required, reasons, approved_by, approved_at = '' } = approval;
-  const verdict =
-    approved_by === undefined
-      ? 'needs approval'
-      : `approved by ${quote(approved_by)} at ${quote(approved_at)}`;
+  const { required, reasons, approved_by, approved_at } = approval;
+  const by = approved_by === undefined ? '' : ` by ${quote(approved_by)}`;
+  const verdict = approved_at === undefined ? 'needs approval' : `approved${by} at ${quote(approved_at)}`;
   return [
     required ? [{ sign: '!', text: verdict, details: reasons }] : [],
     validation.map((issue, at) => issueEntry(issue, validation[at - 1], quote)),

@@ -1,3 +1,4 @@
+import { renderPlan } from 'nestjs-plannable/client';
 import { PLATFORMS, ready } from '../../support/notes-app.js';
 import { until } from '../../support/until.js';
 import { Account, accountsApp, bearer, digestOf, mailed, Purchase, Reset } from './accounts-app.js';
@@ -108,8 +109,9 @@ describe.each(PLATFORMS)('on %s', (platform) => {
         .send({ emails: [email] }),
     );
     expect(plan.read_revisions).toEqual([]);
-    await app.stranger.get(plan.links.manifest).expect(401);
-    await app.stranger.get(plan.links.manifest).set(bearer('ada')).expect(404);
+    expect(Object.keys(plan.links)).toEqual(['self', 'execute']);
+    await app.stranger.get(`${plan.links.self}/manifest`).expect(401);
+    await app.stranger.get(`${plan.links.self}/manifest`).set(bearer('ada')).expect(404);
   });
 
   it('opens no list and no decision', async () => {
@@ -173,6 +175,20 @@ describe.each(PLATFORMS)('on %s', (platform) => {
     await app.stranger.post(`${links.self}/approve`).set(bearer('iris')).expect(200);
     await app.stranger.post(links.execute).expect(200);
     expect(await accounts()).toEqual([email]);
+  });
+
+  it('tells the holder that a plan is approved, and not by whom', async () => {
+    const { links } = (await app.stranger.post('/apply/plan').send({ email }).expect(200)).body;
+    const approved = await app.stranger.post(`${links.self}/approve`).set(bearer('iris'));
+    expect(approved.body.approval.approved_by).toBe('iris');
+    const read = await app.stranger.get(links.self).expect(200);
+    expect(renderPlan(read.body)).toContain('approved at');
+    const page = await app.stranger
+      .get(links.self)
+      .accept('html')
+      .expect(200, /Approved at/);
+    const revoked = await app.stranger.delete(links.self).expect(200);
+    for (const { text } of [read, page, revoked]) expect(text).not.toContain('iris');
   });
 
   it('tells the holder to try again when the plan cannot be looked up', async () => {
