@@ -11,6 +11,7 @@ import { purchaseSummary, quotaSummary } from '../summaries.js';
 import type { User } from '../users/user.entity.js';
 import { BuySeatsDto } from './buy-seats.dto.js';
 import { ChangeQuotaDto } from './change-quota.dto.js';
+import { QuotaHistory } from './quota-history.entity.js';
 import { Team } from './team.entity.js';
 import { type ProjectStorage, type Seats, TeamsService } from './teams.service.js';
 
@@ -26,7 +27,7 @@ export class TeamsController {
 
   @Patch(':id/quota')
   @Roles(['admin'])
-  @Plannable({ operation: 'change_team_quota', show: [Team], summary: quotaSummary })
+  @Plannable({ operation: 'change_team_quota', show: [Team, QuotaHistory], summary: quotaSummary })
   changeQuota(
     @CurrentUser() actor: User,
     @Param('id', ParseIdPipe) id: number,

@@ -176,10 +176,19 @@ describe('changing the quota', () => {
   it('changes one field, and derives the 3 projects whose uploads then really are blocked', async () => {
     const plan = await workspace.preview(changeQuota());
 
-    expect(counts(plan)).toEqual({ 'team update': 1, uploads_blocked: 3, webhook_queued: 1 });
+    expect(counts(plan)).toEqual({
+      'team update': 1,
+      'quota_history insert': 1,
+      uploads_blocked: 3,
+      webhook_queued: 1,
+    });
     expect(changesTo(plan, 'team')).toMatchObject({
       columns: ['project_quota_gb'],
       rows: [{ before: { project_quota_gb: 100 }, after: { project_quota_gb: 50 } }],
+    });
+    expect(changesTo(plan, 'quota_history')).toMatchObject({
+      cause: { type: 'trigger', name: 'record_quota_change', from: 'team' },
+      rows: [{ after: { team_id: 1, from_gb: 100, to_gb: 50 } }],
     });
     expect(effectsOf(plan, 'uploads_blocked')).toMatchObject({
       kind: 'derived',
@@ -195,7 +204,12 @@ describe('changing the quota', () => {
   it('derives the project whose uploads resume under a higher quota', async () => {
     const plan = await workspace.preview(changeQuota({ projectQuotaGb: 200 }));
 
-    expect(counts(plan)).toEqual({ 'team update': 1, uploads_resumed: 1, webhook_queued: 1 });
+    expect(counts(plan)).toEqual({
+      'team update': 1,
+      'quota_history insert': 1,
+      uploads_resumed: 1,
+      webhook_queued: 1,
+    });
     expect(effectsOf(plan, 'uploads_resumed')?.items).toMatchObject([{ name: 'Archive' }]);
   });
 });
