@@ -61,10 +61,11 @@ export class Catalog {
   /** Looks up what a statement names, and what its views name. Returns the statement and those views' queries. */
   async resolveStatement(statement: Statement, ...others: string[]): Promise<Statement[]> {
     const { relations, calls } = statement.references;
-    await this.resolve([...relations.map(({ name }) => name), ...others]);
+    const names = [...relations.map(({ name }) => name), ...others];
+    await this.resolve(names);
     await this.#resolveRoutines(calls.map(functionName));
     const statements = [statement];
-    for (const { name } of relations) {
+    for (const name of names) {
       const view = this.relation(name)?.view;
       if (view) statements.push(...(await this.resolveStatement(view)));
     }

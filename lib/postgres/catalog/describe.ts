@@ -24,14 +24,15 @@ export async function describe(
   connection: Connection,
   statement: Statement,
   values: readonly Parameter[],
+  types: readonly number[] = [],
 ): Promise<Description> {
   const { text } = statement;
   const format = writeNode(statement).onConflictClause ? 'JSON' : 'TEXT';
   const [explained, { parameterTypes = [], fields }] = await Promise.all([
-    connection.query(`EXPLAIN (FORMAT ${format}, COSTS OFF) ${text}`, values),
+    connection.query({ text: `EXPLAIN (FORMAT ${format}, COSTS OFF) ${text}`, values, types }),
     values.length > MAX_DESCRIBED_PARAMETERS
       ? describeInSql(connection, text)
-      : connection.query({ text, describeOnly: true }),
+      : connection.query({ text, types, describeOnly: true }),
   ]);
   const plan = format === 'JSON' ? (JSON.parse(explained.rows[0]![0]!) as Explained)[0].Plan : {};
   return { parameterTypes, fields, arbiters: plan['Conflict Arbiter Indexes'] ?? [] };

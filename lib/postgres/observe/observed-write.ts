@@ -69,7 +69,8 @@ export class ObservedWrite {
         (wasVerbatim = isVerbatim())
           ? run.connection.query(call.statement.text, call.values)
           : this.#send({ withId: call.statement.type !== 'DeleteStmt' }),
-      returned: async ({ stored: predicted }, { rows, rowCount }) => {
+      returned: async ({ stored }, { rows, rowCount }) => {
+        const predicted = stored[0]!;
         if (predicted.rows.length !== rowCount) throw unaccounted(table.name);
         if (wasVerbatim || call.statement.type === 'DeleteStmt') return undefined;
         const images = this.#partitionMapping.rows(

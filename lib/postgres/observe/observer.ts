@@ -2,7 +2,8 @@ import { paced } from '../../plan/pacing.js';
 import { callsAny, callsWriter } from '../catalog/volatility.js';
 import { DeferredChecks } from '../predict/constraints/deferred-checks.js';
 import type { SharedState } from '../predict/predictor.js';
-import { writtenTable } from '../predict/statements.js';
+import { writtenTable } from '../predict/writes/command.js';
+import { isIndirect } from '../predict/writes/hidden-writes.js';
 import type { Journal } from '../session/journal.js';
 import type { CheckedStatement, Run, StatementRunner } from '../session/run.js';
 import { targetOf } from '../syntax/clauses.js';
@@ -44,9 +45,11 @@ export class Observer implements StatementRunner {
 
   async write(call: CheckedStatement): Promise<Result> {
     const { catalog, connection } = this.run;
+    const send = (): Promise<Result> => connection.query(call.statement.text, call.values);
+    if (isIndirect(catalog, call.statement))
+      return this.#confirm({ send, predict: (predictor) => predictor.write(call) });
     // A write to a missing table is sent as it is, so that the app gets the server's own error.
-    if (!catalog.relation(targetOf(call.statement).name))
-      return connection.query(call.statement.text, call.values);
+    if (!catalog.relation(targetOf(call.statement).name)) return send();
     const table = writtenTable(this.run, call);
     return this.#record(await new ObservedWrite(this.run, this.audit, this.#state, call, table).perform());
   }

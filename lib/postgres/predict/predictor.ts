@@ -10,7 +10,7 @@ import { recoverable } from './rewrite/recoverable.js';
 import { predictRead, predictWrite, type PredictedWrite } from './statements.js';
 import { runDeferred } from './triggers/after-row.js';
 import { UseDeclaration } from './triggers/declared.js';
-import { mayWriteMore } from './writes/hidden-writes.js';
+import { isIndirect, mayWriteMore } from './writes/hidden-writes.js';
 
 const ENGINE: Engine = { read: predictRead, write: predictWrite, call: callFunction };
 
@@ -54,7 +54,9 @@ export class Predictor implements StatementRunner {
 
   async write(call: CheckedStatement): Promise<PredictedWrite> {
     const result = await this.#predict(call.statement.text, (prediction) => predictWrite(prediction, call));
-    this.needsCounters ||= mayWriteMore(this.prediction.catalog, result.stored.table, call);
+    const { catalog } = this.prediction;
+    this.needsCounters ||=
+      isIndirect(catalog, call.statement) || mayWriteMore(catalog, result.stored[0]!.table, call);
     return { ...result, takenRows: this.prediction.takenRows.splice(0) };
   }
 

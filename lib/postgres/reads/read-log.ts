@@ -74,7 +74,7 @@ export class ReadLog {
 
   /** Logs a query, or with no result a `LOCK TABLE`. */
   *record(
-    { statement, values, parts }: CheckedStatement,
+    { statement, values, parts, within }: CheckedStatement,
     settings: SettingValues,
     result?: ReadResult,
   ): Steps {
@@ -87,7 +87,7 @@ export class ReadLog {
           callsAny(catalog, parts, 'lock', 'try lock')));
     if (!locks && !readsRows(catalog, parts)) return;
     const size = yield* this.#add({
-      sql: { text: statement.text, values },
+      sql: { text: statement.text, values, types: within?.parameterTypes ?? [] },
       settings,
       locks,
       selection: false,

@@ -10,7 +10,7 @@ const HINTS: readonly [RegExp, string][] = [
 ];
 
 /**
- * Looks up what a statement names, and refuses it if it can do more than read and make its own one write.
+ * Looks up what a statement names, and refuses it if it can do more than read and make its own writes.
  * Returns it with the queries of the views that it reads.
  */
 export async function checkStatement(
@@ -18,15 +18,14 @@ export async function checkStatement(
   statement: Statement,
   ...others: string[]
 ): Promise<Statement[]> {
-  if (statement.references.hidesWrite) {
-    throw unsupported('A write inside WITH, or SELECT INTO,', 'Send each write as a statement of its own.');
-  }
+  const { selectsInto, hidesWrite } = statement.references;
+  if (selectsInto) throw unsupported('SELECT INTO', 'Create the table in a migration, and use INSERT.');
   const parts = await catalog.resolveStatement(statement, ...others);
   for (const call of parts.flatMap(({ references }) => references.calls)) {
     const [name, behaviour] = [functionName(call), catalog.behaviourOf(call)];
     const isSettable =
       (behaviour !== 'setting' && !catalog.routine(call)?.sets.length) ||
-      (statement.type === 'SelectStmt' && statement.references.calls.includes(call));
+      (statement.type === 'SelectStmt' && !hidesWrite && statement.references.calls.includes(call));
     if (behaviour === 'refused' || !isSettable) {
       throw unsupported(`A call to ${name}()`, HINTS.find(([pattern]) => pattern.test(name))?.[1]);
     }

@@ -30,6 +30,8 @@ export interface CheckedStatement {
   readonly values: readonly Parameter[];
   /** The statement, and the queries of the views that it reads. */
   readonly parts: readonly Statement[];
+  /** Set if it does part of the work of a larger statement, whose parameters and snapshot it shares. */
+  readonly within?: Readonly<{ parameterTypes: readonly number[]; snapshot: number }>;
 }
 
 export interface ReadResult extends Result {

@@ -5,7 +5,7 @@ import { paced } from '../../plan/pacing.js';
 import { MAX_DESCRIBED_PARAMETERS } from '../catalog/describe.js';
 import type { ReadLog } from '../reads/read-log.js';
 import { noteQuery, noteWrite } from '../reads/value-origins.js';
-import { targetOf, writeNode } from '../syntax/clauses.js';
+import { isWrite, writeNode, writtenNames } from '../syntax/clauses.js';
 import { notifyAsCall, parse, unsupportedKind, type Statement } from '../syntax/statement.js';
 import { constantOf, unwrap, unwrapAll } from '../syntax/tree.js';
 import { columnValuesOf } from '../violations/column-values.js';
@@ -160,6 +160,12 @@ export class Session {
     const call: CheckedStatement = { statement, values, parts: [statement] };
     if (!transaction) await this.settings.switchTo(this.sender);
 
+    if (isWrite(statement))
+      return this.#write({
+        ...call,
+        parts: await checkStatement(this.run, statement, ...writtenNames(statement)),
+      });
+
     switch (statement.type) {
       case 'SelectStmt':
         return this.#read({ ...call, parts: await checkStatement(this.run, statement) });
@@ -167,12 +173,6 @@ export class Session {
         const query = notifyAsCall(statement);
         await this.#read({ statement: query, values: [], parts: await checkStatement(this.run, query) });
         return done('NOTIFY');
-      }
-      case 'InsertStmt':
-      case 'UpdateStmt':
-      case 'DeleteStmt': {
-        const parts = await checkStatement(this.run, statement, targetOf(statement).name);
-        return this.#write({ ...call, parts });
       }
       case 'TransactionStmt':
         return this.#savepoint(transaction!, inTransaction);
@@ -224,10 +224,11 @@ export class Session {
   async #write(call: CheckedStatement): Promise<Result> {
     this.#lastCall = call;
     const { statement, values } = call;
+    const { relations, hidesWrite } = statement.references;
     const readsRows =
-      statement.references.relations.length > 0 || writeNode(statement).onConflictClause !== undefined;
+      relations.length > 0 || hidesWrite || writeNode(statement).onConflictClause !== undefined;
     const parameters = statement.type !== 'InsertStmt' || readsRows ? JSON.stringify(values) : '';
-    const table = this.run.catalog.relation(targetOf(statement).name)?.table?.name ?? '';
+    const table = this.run.catalog.relation(writtenNames(statement)[0]!)?.table?.name ?? '';
     const trace = (outcome: WriteTrace['outcome']): void => {
       this.traces.push({ table, statement: statement.fingerprint, parameters, readsRows, outcome });
     };
@@ -239,7 +240,7 @@ export class Session {
       await this.#noteWrites(call, result, earlier);
       return result;
     } catch (error) {
-      if (/^2[13]/.test(sqlState(error) ?? '')) trace('refused');
+      if (/^(2[13]|44)/.test(sqlState(error) ?? '')) trace('refused');
       throw error;
     }
   }

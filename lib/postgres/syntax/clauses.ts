@@ -1,6 +1,7 @@
-import type { InsertStmt, List, Node, ResTarget, ReturningClause } from 'libpg-query';
+import type { InsertStmt, List, MergeStmt, Node, ResTarget } from 'libpg-query';
 import { unsupported } from '../../plan/issue.js';
 import type { Action } from '../../plan/plan.js';
+import { mergeClausesOf } from './merge.js';
 import { referenceTo, type QueryNode, type RelationReference } from './references.js';
 import type { Statement } from './statement.js';
 import type { Span, Tokens } from './tokens.js';
@@ -18,7 +19,7 @@ export interface Assignment extends Expression {
   readonly output?: number;
 }
 
-/** The parts of a write. An absent clause is an empty span. */
+/** The parts of a write. An absent clause is an empty span. A `MERGE` has only `with` and `returning` here. */
 export interface Clauses {
   readonly with: Span;
   /** The rows of `INSERT ... VALUES`, or the query of any other `INSERT`. */
@@ -31,10 +32,16 @@ export interface Clauses {
   readonly returning: readonly Span[];
 }
 
-export type WriteNode = QueryNode & InsertStmt & Readonly<{ returningClause?: ReturningClause }>;
+export type WriteNode = QueryNode & InsertStmt & MergeStmt;
 
 export function writeNode({ node }: Statement): WriteNode {
   return Object.values(node)[0] as WriteNode;
+}
+
+/** Whether a statement is an `INSERT`, `UPDATE`, `DELETE` or `MERGE`, or a query with one inside its `WITH`. */
+export function isWrite({ type, references }: Statement): boolean {
+  if (type === 'SelectStmt') return references.writtenInWith.length > 0;
+  return /^(Insert|Update|Delete|Merge)Stmt$/.test(type);
 }
 
 export function targetOf(statement: Statement): RelationReference {
@@ -42,16 +49,33 @@ export function targetOf(statement: Statement): RelationReference {
   return referenceTo(node.relation!, node);
 }
 
+/** Every table or view that a statement writes: its own, and then those inside its `WITH`. */
+export function targetsOf(statement: Statement): RelationReference[] {
+  const { writtenInWith } = statement.references;
+  return writeNode(statement).relation ? [targetOf(statement), ...writtenInWith] : writtenInWith;
+}
+
+export function writtenNames(statement: Statement): string[] {
+  return targetsOf(statement).map(({ name }) => name);
+}
+
 /** What a write may do to its table's rows. */
 export function actionsOf(statement: Statement): Action[] {
+  if (statement.type === 'MergeStmt') {
+    const taken = mergeClausesOf(statement).branches.map(({ action }) => action);
+    return (['insert', 'update', 'delete'] as const).filter((action) => taken.includes(action));
+  }
   if (statement.type !== 'InsertStmt') return [statement.type === 'UpdateStmt' ? 'update' : 'delete'];
   return writeNode(statement).onConflictClause?.targetList ? ['insert', 'update'] : ['insert'];
 }
 
-/** The `SET` list of an `UPDATE` or an upsert. */
+/** The `SET` list of an `UPDATE` or an upsert, or those of a `MERGE`. */
 export function setTargets(statement: Statement): ResTarget[] {
   const node = writeNode(statement);
-  return unwrapAll(node.onConflictClause?.targetList ?? node.targetList, 'ResTarget');
+  const merged = unwrapAll(node.mergeWhenClauses, 'MergeWhenClause').flatMap(({ commandType, targetList }) =>
+    commandType === 'CMD_UPDATE' ? targetList! : [],
+  );
+  return unwrapAll(node.onConflictClause?.targetList ?? node.targetList ?? merged, 'ResTarget');
 }
 
 /** A test for whether an `INSERT` gives a column a value of its own in any row. */
@@ -85,8 +109,9 @@ function findClauses(statement: Statement): Clauses {
   const [returned] = unwrapAll(node.returningClause?.exprs, 'ResTarget');
   const returning = returned ? tokens.at(returned.location) : tokens.all[1];
   const end = returned ? tokens.back(returning, 'returning') : returning;
-  const set = targets[0] ? tokens.back(tokens.at(targets[0].location) - 1, 'set') + 1 : undefined;
-  const start = set ?? (type === 'InsertStmt' ? end : table);
+  const isMerge = type === 'MergeStmt';
+  const set = targets[0] && !isMerge ? tokens.back(tokens.at(targets[0].location) - 1, 'set') + 1 : undefined;
+  const start = set ?? (type === 'InsertStmt' || isMerge ? end : table);
   const where = tokens.find([start, end], 'where');
   const from = tokens.find([start, where], type === 'DeleteStmt' ? 'using' : 'from');
   const conflict = node.onConflictClause ? tokens.at(node.onConflictClause.location) : end;

@@ -18,7 +18,16 @@ export interface Mention {
 
 type Surroundings = Pick<Mention, 'place' | 'inCondition' | 'besideTables'>;
 
-const CONDITIONS = ['whereClause', 'havingClause', 'quals', 'sortClause', 'groupClause', 'limitCount'];
+const CONDITIONS = [
+  'whereClause',
+  'havingClause',
+  'quals',
+  'sortClause',
+  'groupClause',
+  'limitCount',
+  'joinCondition',
+  'condition',
+];
 
 const cache = new WeakMap<Statement, readonly Mention[]>();
 
@@ -42,7 +51,7 @@ function findMentions({ node, tokens }: Statement): Mention[] {
     const sorted = key === 'SortBy' ? namesOf(unwrap((value as SortBy).node, 'ColumnRef')?.fields) : [];
     if (sorted.length === 1 && outputNames.includes(sorted[0])) return;
 
-    const hasTables = 'fromClause' in value || key === 'UpdateStmt' || key === 'DeleteStmt';
+    const hasTables = 'fromClause' in value || /^(Update|Delete|Merge)Stmt$/.test(key);
     for (const [childKey, child] of Object.entries(value)) {
       visit(childKey, child, {
         place:
@@ -59,5 +68,7 @@ function findMentions({ node, tokens }: Statement): Mention[] {
 
 function placeOf(key: string, value: object, childKey: string): Mention['place'] | undefined {
   if (key === 'ResTarget' && childKey === 'val') return (value as ResTarget).name ? 'value' : 'output';
-  return childKey === 'valuesLists' || (key === 'RowExpr' && childKey === 'args') ? 'list' : undefined;
+  return childKey === 'valuesLists' || childKey === 'values' || (key === 'RowExpr' && childKey === 'args')
+    ? 'list'
+    : undefined;
 }

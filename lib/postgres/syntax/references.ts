@@ -1,6 +1,6 @@
 import type { ColumnRef, FuncCall, Node, RangeVar, SelectStmt, WithClause } from 'libpg-query';
 import { quote } from '../wire/sql.js';
-import { unwrap, unwrapAll } from './tree.js';
+import { unwrapAll } from './tree.js';
 
 /** The clauses that a `SELECT`, `UPDATE` and `DELETE` have in common, and those of a `SELECT`. */
 export type QueryNode = SelectStmt & Readonly<{ relation?: RangeVar; usingClause?: Node[] }>;
@@ -22,8 +22,11 @@ export interface References {
   readonly qualifiedColumns: ColumnRef[];
   /** It has a `FOR UPDATE` or `FOR SHARE` clause. */
   locksRows: boolean;
+  /** The tables and views that are written inside `WITH`. */
+  readonly writtenInWith: RelationReference[];
   /** It writes through a CTE or `SELECT INTO`. */
   hidesWrite: boolean;
+  selectsInto: boolean;
 }
 
 export function referenceTo(range: RangeVar, query: QueryNode): RelationReference {
@@ -37,7 +40,9 @@ export function findReferences(root: Node): References {
     calls: [],
     qualifiedColumns: [],
     locksRows: false,
+    writtenInWith: [],
     hidesWrite: false,
+    selectsInto: false,
   };
 
   /** Returns the names of the CTEs that are in scope after a `WITH`. */
@@ -45,7 +50,9 @@ export function findReferences(root: Node): References {
     const definitions = unwrapAll(ctes, 'CommonTableExpr');
     const names = definitions.map(({ ctename }) => ctename!);
     definitions.forEach(({ ctequery }, at) => {
-      found.hidesWrite ||= !unwrap(ctequery, 'SelectStmt');
+      const inner = Object.values(ctequery!)[0] as QueryNode;
+      if (inner.relation) found.writtenInWith.push(referenceTo(inner.relation, inner));
+      found.hidesWrite ||= inner.relation !== undefined;
       visit(ctequery, [...outer, ...(recursive ? names : names.slice(0, at))], query);
     });
     return [...outer, ...names];
@@ -66,7 +73,7 @@ export function findReferences(root: Node): References {
       } else if (key === 'FuncCall') found.calls.push(child as FuncCall);
       else if (key === 'ColumnRef' && (child as ColumnRef).fields!.length > 2)
         found.qualifiedColumns.push(child as ColumnRef);
-      else if (key === 'intoClause') found.hidesWrite = true;
+      else if (key === 'intoClause') found.hidesWrite = found.selectsInto = true;
       if (key === 'lockingClause') found.locksRows = true;
       else if (key !== 'withClause') visit(child, ctes, query);
     }

@@ -57,6 +57,10 @@ const CONDITIONS: Readonly<Record<string, Condition>> = {
     code: 'check_violation',
     repair: (subject) => `Send what the constraint allows for ${subject}.`,
   },
+  '44000': {
+    code: 'check_violation',
+    repair: () => 'Send a row that the view would show, as its WITH CHECK OPTION requires.',
+  },
   '23P01': {
     code: 'exclusion_violation',
     repair: (subject) => `Choose ${subject} so that it overlaps no other row's.`,
@@ -93,7 +97,7 @@ export class Violation {
 
   #issueAbout(subject: string | undefined): IssueInput {
     const { code: state, table, column, constraint, detail, message } = this.error;
-    if (raisedMessages.has(this.error) || !/^2[123]/.test(state!)) return raised(this.error);
+    if (raisedMessages.has(this.error) || !/^(2[123]|44)/.test(state!)) return raised(this.error);
     const { code, repair } = CONDITIONS[state!] ?? OTHER;
     // TypeORM's constraint names are hashes, so the key's columns are named too. Neither pattern captures a value.
     const [, key] = /^Key \((.*?)\)=\(/.exec(detail ?? '') ?? [];

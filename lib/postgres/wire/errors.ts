@@ -71,7 +71,7 @@ export function isViolation(error: unknown): error is DatabaseError {
   const isRaised =
     sqlState(error) &&
     (raisedMessages.has(error as object) || (error as DatabaseError).routine === 'exec_stmt_raise');
-  return Boolean(isRaised) || /^(2[1237]|P0)/.test(sqlState(error) ?? '');
+  return Boolean(isRaised) || /^(2[1237]|44|P0)/.test(sqlState(error) ?? '');
 }
 
 export function trackCountsOff(): Blocker {

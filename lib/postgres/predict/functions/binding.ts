@@ -3,7 +3,7 @@ import { entryOf } from '../../../plan/multimap.js';
 import type { Cell } from '../../../plan/table.js';
 import { functionName } from '../../catalog/functions.js';
 import { plainType } from '../../catalog/types.js';
-import { targetOf, writeNode } from '../../syntax/clauses.js';
+import { targetsOf } from '../../syntax/clauses.js';
 import { mentionsIn, type Mention } from '../../syntax/mentions.js';
 import type { Statement } from '../../syntax/statement.js';
 import type { Edits, Span } from '../../syntax/tokens.js';
@@ -72,10 +72,7 @@ export class Binding {
     const { prefersColumns, prediction } = this.environment;
     if (!prefersColumns || !besideTables) return false;
     const { statement } = this;
-    const relations = [
-      ...statement.references.relations,
-      ...(writeNode(statement).relation ? [targetOf(statement)] : []),
-    ];
+    const relations = [...statement.references.relations, ...targetsOf(statement)];
     const [column, qualifier] = names.toReversed();
     return relations.some(
       ({ name, alias }) =>

@@ -6,9 +6,9 @@ import { callsAny, varyingCalls } from '../../catalog/volatility.js';
 import { checkStatement } from '../../session/check-statement.js';
 import type { CheckedStatement, ReadResult } from '../../session/run.js';
 import { changesMadeBy } from '../../session/settings.js';
-import { clausesOf, targetOf, writeNode } from '../../syntax/clauses.js';
+import { clausesOf, isWrite, writeNode, writtenNames } from '../../syntax/clauses.js';
 import { notifyAsCall, parse, unsupportedKind } from '../../syntax/statement.js';
-import { collect, unwrap, type NodeType } from '../../syntax/tree.js';
+import { collect, unwrap } from '../../syntax/tree.js';
 import type { Field, Result } from '../../wire/pipeline.js';
 import { accessName, OrderMatters } from '../bulk.js';
 import type { Overlay } from '../overlay.js';
@@ -29,19 +29,16 @@ export interface Outcome {
 /** A query logs its calls in one growing text, so no more lanes than this share a query that has any. */
 const LANES_WITH_CALLS = 500;
 
-const WRITES: readonly NodeType[] = ['InsertStmt', 'UpdateStmt', 'DeleteStmt'];
-
 /** Runs one of a function's statements in each of these lanes, in as few queries as give the same. */
 export async function runSql(environment: Environment, text: string, lanes: Lanes): Promise<Outcome> {
   const statement = notifyAsCall(parse(text));
-  const isWrite = WRITES.includes(statement.type);
-  if (!isWrite && statement.type !== 'SelectStmt') throw unsupportedKind(statement);
+  if (!isWrite(statement) && statement.type !== 'SelectStmt') throw unsupportedKind(statement);
   if (environment.prefersColumns) {
     const names = statement.references.relations.map(({ name }) => name);
-    await environment.prediction.catalog.resolve(isWrite ? [...names, targetOf(statement).name] : names);
+    await environment.prediction.catalog.resolve([...names, ...writtenNames(statement)]);
   }
   const binding = new Binding(environment, statement, lanes);
-  return (isWrite ? write : read)(environment, binding, lanes);
+  return (isWrite(statement) ? write : read)(environment, binding, lanes);
 }
 
 async function read(environment: Environment, binding: Binding, lanes: Lanes): Promise<Outcome> {
@@ -82,8 +79,9 @@ async function write(environment: Environment, binding: Binding, lanes: Lanes): 
   const { prediction } = environment;
   const { bulk, catalog, engine, nested, origin } = prediction;
   const text = bulk ? appendForLanes(binding) : binding.render();
-  const call = await check(prediction, text, binding.values, targetOf(binding.statement).name);
-  const table = catalog.relation(targetOf(call.statement).name)?.table;
+  const call = await check(prediction, text, binding.values, ...writtenNames(binding.statement));
+  const table = catalog.relation(writtenNames(call.statement)[0]!)?.table;
+  if (bulk && !table) throw new OrderMatters();
   if (table && !(await catalog.isReadable(table)))
     throw unsupported(`A write to ${table.name}, which the app's role may not read,`);
   if (bulk && table) {
@@ -99,7 +97,7 @@ async function write(environment: Environment, binding: Binding, lanes: Lanes): 
   nested.push({ call, written, settings: origin.settings });
   return {
     ...inEachLane(prediction, call, bulk ? { ...written, rowCount: 1 } : written, lanes),
-    isWrite: true,
+    isWrite: call.statement.type !== 'SelectStmt',
   };
 }
 

@@ -10,14 +10,14 @@ import { assumeRowSecurity } from '../../session/triggers.js';
 import type { RelationReference } from '../../syntax/references.js';
 import type { Statement } from '../../syntax/statement.js';
 import type { Edits, Span } from '../../syntax/tokens.js';
-import { namesOf } from '../../syntax/tree.js';
+import { collect, namesOf } from '../../syntax/tree.js';
 import type { Parameter } from '../../wire/pipeline.js';
 import { quote } from '../../wire/sql.js';
 import type { Prediction } from '../prediction.js';
 import { filtersOf } from './filters.js';
 import { followedCall, mustFollow } from './followed-calls.js';
 import { completeGrouping } from './grouping.js';
-import { ID, SelectBuilder } from './select-builder.js';
+import { ACTION, ID, SelectBuilder } from './select-builder.js';
 
 /** Renders parts of a statement so that they read through the overlay, take no lock and use no sequence. */
 export class Rewriter {
@@ -38,6 +38,14 @@ export class Rewriter {
 
   render(span: Span = this.statement.tokens.all): string {
     return this.statement.tokens.render(span, (this.#edits ??= this.#findEdits()));
+  }
+
+  /** Renders part of the query of a view that the statement writes to. */
+  renderView(view: Statement, span: Span): string {
+    const inner = new Rewriter(this.query, view, [], this.frozenAt);
+    const text = inner.render(span);
+    this.#sawPending ||= inner.sawPending;
+    return text;
   }
 
   /** The table being written, as an item of `FROM`, with SQL for the id of each of its rows. */
@@ -101,6 +109,9 @@ export class Rewriter {
         replace(...tokens.call(location), frozen);
       }
     }
+    if (this.statement.type === 'MergeStmt')
+      for (const { location } of collect(this.statement.node, 'MergeSupportFunc'))
+        replace(...tokens.call(location), () => ACTION);
     if (references.locksRows)
       for (const [start, end] of tokens.lockingClauses()) replace(start, end, () => '');
     return edits;
@@ -149,12 +160,12 @@ export class Rewriter {
 /** A rewriter for one of the app's statements, whose query starts with that statement's parameters. */
 export function rewriterFor(
   prediction: Prediction,
-  { statement, values }: CheckedStatement,
+  { statement, values, within }: CheckedStatement,
   { parameterTypes }: Description,
   { snapshot, frozenAt }: Readonly<{ snapshot?: number; frozenAt?: string }> = {},
 ): Rewriter {
   return new Rewriter(
-    new SelectBuilder(prediction, values, parameterTypes, snapshot),
+    new SelectBuilder(prediction, values, parameterTypes, snapshot ?? within?.snapshot),
     statement,
     values,
     frozenAt,
@@ -166,8 +177,16 @@ export function rewriterFor(
  * table's columns alone, so that `alias.*` is what the app expects.
  */
 export function aliasWithId(table: Table, subquery: string, inner: string, alias: string): string {
-  const renamed = table.columns.map((_column, at) => `"#${at}"`);
-  const restored = table.columns.map(({ name }, at) => `${quote(inner)}.${renamed[at]} AS ${quote(name)}`);
-  return `${subquery} AS ${quote(inner)}(${ID}, ${renamed.join(', ')})
-    CROSS JOIN LATERAL (SELECT ${restored.join(', ')}) AS ${quote(alias)}`;
+  return `${numbered(table, subquery, inner)} CROSS JOIN LATERAL ${restoredRow(table, inner)} AS ${quote(alias)}`;
+}
+
+/** A subquery of an id and a table's columns, as an item of `FROM` whose columns no name of the app's can mean. */
+export function numbered(table: Table, subquery: string, inner: string): string {
+  return `${subquery} AS ${quote(inner)}(${ID}, ${table.columns.map((_column, at) => `"#${at}"`).join(', ')})`;
+}
+
+/** A subquery of the current row of a `numbered` item, with the table's own names. */
+export function restoredRow(table: Table, inner: string): string {
+  const columns = table.columns.map(({ name }, at) => `${quote(inner, `#${at}`)} AS ${quote(name)}`);
+  return `(SELECT ${columns.join(', ')})`;
 }

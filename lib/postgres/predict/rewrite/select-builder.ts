@@ -15,6 +15,8 @@ const MAX_PARAMETERS = 65_535;
 
 /** The library's own columns start with "#", which no ordinary column does. */
 export const ID = '"#id"';
+/** What a write did to a row, as `merge_action()` names it. */
+export const ACTION = '"#action"';
 export const ORDINAL = '"#n"';
 
 export function collated({ collation }: Pick<Column, 'collation'>, sql: string): string {

@@ -1,11 +1,12 @@
 import type { DatabaseError } from 'pg';
-import { inUtc, positionsNamed } from '../../catalog/table.js';
+import { inUtc } from '../../catalog/table.js';
 import { collect, namesOf } from '../../syntax/tree.js';
 import { isPredicted } from '../../wire/errors.js';
+import { quote } from '../../wire/sql.js';
 import type { Match } from '../constraints/lookup.js';
 import { rowsAfter, type Change } from '../prediction.js';
 import { recoverable } from '../rewrite/recoverable.js';
-import { aliasWithId } from '../rewrite/rewriter.js';
+import { numbered } from '../rewrite/rewriter.js';
 import { ID } from '../rewrite/select-builder.js';
 import type { SetClause } from './set-clause.js';
 import type { WriteStatement } from './write.js';
@@ -53,16 +54,18 @@ async function updatesOf(
   const existing = rewriter.query.rows(table, existingRows);
   const excluded = rewriter.query.rows(table, rowsAfter(targets.map(({ probe }) => proposed[probe]!)));
   const { outputs, read } = set.evaluate(rewriter);
+  const item = (subquery: string, inner: string, alias: string): string =>
+    `${numbered(table, subquery, inner)}, LATERAL ${write.rowOf(rewriter, inner)} AS ${quote(alias)}`;
   const { rows } = await write.select(
     rewriter,
-    `SELECT "#existing".${ID}, ${outputs.join(', ')}
-     FROM ${aliasWithId(table, existing, '#existing', target.alias)}, ${aliasWithId(table, excluded, '#excluded', 'excluded')}
-     WHERE "#existing".${ID} = "#excluded".${ID} AND (${rewriter.render(clauses.where) || 'true'})`,
+    `SELECT "#target".${ID}, ${outputs.join(', ')}
+     FROM ${item(existing, '#target', target.alias)}, ${item(excluded, '#excluded', 'excluded')}
+     WHERE "#target".${ID} = "#excluded".${ID} AND (${rewriter.render(clauses.where) || 'true'})`,
   );
 
   const copied = clauses.set.map(({ column, node }) => ({
-    to: positionsNamed(table, [column])[0]!,
-    from: positionsNamed(table, excludedColumnsIn(node)),
+    to: write.positionsNamed([column])[0]!,
+    from: write.positionsNamed(excludedColumnsIn(node)),
   }));
   const updates = new Map<number, Change>();
   for (const result of rows) {

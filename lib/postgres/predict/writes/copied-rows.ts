@@ -3,7 +3,6 @@ import type { WriteResult } from '../../session/run.js';
 import type { Expression } from '../../syntax/clauses.js';
 import { collect } from '../../syntax/tree.js';
 import { isTransient, sqlState } from '../../wire/errors.js';
-import { quote } from '../../wire/sql.js';
 import { rewriterFor, type Rewriter } from '../rewrite/rewriter.js';
 import type { WriteStatement } from './write.js';
 
@@ -44,21 +43,21 @@ function insertSource(write: WriteStatement, rewriter: Rewriter): string | undef
 
 /** The key of each row that is updated, and its new values. */
 function updateSource(write: WriteStatement, rewriter: Rewriter): string | undefined {
-  const { table, target, clauses } = write;
+  const { table, targetColumns, clauses } = write;
   const [others, where] = [rewriter.render(clauses.from), rewriter.render(clauses.where)];
   const copies = clauses.set.filter(
     (value) => !value.output && !('SetToDefault' in value.node) && (others || readsOtherRows(write, value)),
   );
   if (copies.length === 0) return undefined;
   const outputs = [
-    ...table.key.map((at) => quote(target.alias, table.columns[at]!.name)),
+    ...table.key.map((at) => targetColumns[at]),
     ...copies.map(({ span, output }) =>
       output === undefined
         ? rewriter.render(span)
         : `(SELECT "#row"::text FROM ${rewriter.render(span)} AS "#row")`,
     ),
   ];
-  const { from } = rewriter.target(target, table);
+  const { from } = write.targetRows(rewriter);
   return `SELECT ${outputs.join(', ')} FROM ${from}${others && `, ${others}`} ${where && `WHERE ${where}`}`;
 }
 

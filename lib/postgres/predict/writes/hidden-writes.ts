@@ -3,11 +3,17 @@ import { programOf } from '../../catalog/definition.js';
 import { affectedBy, positionsNamed, positionsOf, type Table } from '../../catalog/table.js';
 import { callsAny, callsWriter } from '../../catalog/volatility.js';
 import type { CheckedStatement, Run } from '../../session/run.js';
-import { actionsOf, setTargets } from '../../syntax/clauses.js';
+import { actionsOf, setTargets, targetOf } from '../../syntax/clauses.js';
 import type { Program } from '../../syntax/plpgsql/program.js';
 import { parseExpression, type Statement } from '../../syntax/statement.js';
 import { changesRows } from '../cascades/referential-actions.js';
 import { functionOf } from '../triggers/definitions.js';
+
+/** Whether a write is more than an `INSERT`, `UPDATE` or `DELETE` of a table, so that `RETURNING` cannot show its rows. */
+export function isIndirect(catalog: Catalog, statement: Statement): boolean {
+  if (statement.type === 'MergeStmt' || statement.references.hidesWrite) return true;
+  return catalog.relation(targetOf(statement).name)?.view !== undefined;
+}
 
 export function updatedColumns(table: Table, statement: Statement): number[] {
   const names = setTargets(statement).map(({ name }) => name!);

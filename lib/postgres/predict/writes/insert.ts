@@ -46,7 +46,7 @@ export async function predictInsert(write: WriteStatement): Promise<DirectChange
     ({ generated }, at) => !generated && origins.some((row) => takesDefault(row, at)),
   );
   await checkDefaults(prediction, defaulted);
-  const evaluatesReturning = !node.onConflictClause && !write.returnsColumns;
+  const evaluatesReturning = write.returnsAtOnce;
   const rewriter = write.rewriter({ withoutParameters: usesArrays === true && !evaluatesReturning });
   const returning = evaluatesReturning ? write.returning(rewriter) : undefined;
   const text = selectNewRows(table, select(rewriter), target.alias, returning);
@@ -84,10 +84,11 @@ export async function predictInsert(write: WriteStatement): Promise<DirectChange
   };
 }
 
-function listedColumns({ table, node }: WriteStatement): readonly Column[] {
-  if (!node.cols) return table.columns;
-  const names = unwrapAll(node.cols, 'ResTarget').map(({ name }) => name);
-  return names.map((name) => table.columns.find((column) => column.name === name)!);
+function listedColumns(write: WriteStatement): readonly Column[] {
+  const { table, view, node } = write;
+  if (!node.cols && !view) return table.columns;
+  const named = node.cols ? unwrapAll(node.cols, 'ResTarget') : view!.columns;
+  return named.map(({ name }) => write.columnNamed(name!));
 }
 
 /** `places` gives, for each of `givenColumns`, its place among the listed ones. */
@@ -127,13 +128,13 @@ function sourceOf(write: WriteStatement, listed: readonly Column[], places: read
   }
 
   const branches = outputsOf(source.node);
-  const { length } = node.cols ?? branches[0] ?? table.columns;
+  const { length } = node.cols ?? branches[0] ?? listed;
   const names = Array.from({ length }, (_output, at) => `"#${at}"`);
   const varies = (at: number): boolean => branches.some((branch) => originOf(branch[at]) === 'varying');
   return {
     origins: [names.map((_name, at) => (varies(at) ? 'varying' : 'known'))],
     select: (rewriter) =>
-      `SELECT ${list(rewriter, (place) => names[place])} FROM (${rewriter.render(source.span)}) AS "#source"(${names.join(', ')})`,
+      `SELECT ${list(rewriter, (place) => names[place])} FROM (${rewriter.render(source.span)}) AS "#source"${length > 0 ? `(${names.join(', ')})` : ''}`,
   };
 }
 

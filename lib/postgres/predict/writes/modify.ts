@@ -2,7 +2,7 @@ import { unsupported } from '../../../plan/issue.js';
 import { mapInSteps, paced } from '../../../plan/pacing.js';
 import type { Cell, Row } from '../../../plan/table.js';
 import { partitionRootOf } from '../../catalog/partitions.js';
-import { columnList, inUtc } from '../../catalog/table.js';
+import { inUtc } from '../../catalog/table.js';
 import { callsAny } from '../../catalog/volatility.js';
 import type { Change } from '../prediction.js';
 import { returnedText } from './new-row.js';
@@ -12,16 +12,16 @@ import type { DirectChanges, WriteStatement } from './write.js';
 type MatchedRow = Change & Readonly<{ returned: Row }>;
 
 /** The rows that an `UPDATE` or a `DELETE` matches, each with its new version. */
-export async function predictModify(write: WriteStatement): Promise<DirectChanges> {
-  const { table, target, clauses, prediction } = write;
+export async function predictModify(write: WriteStatement, keepsRepeats: boolean): Promise<DirectChanges> {
+  const { table, clauses, prediction } = write;
   const set = clauses.set.length > 0 ? await setClauseOf(write) : undefined;
   const rewriter = write.rewriter();
-  const { from, id } = rewriter.target(target, table);
-  const returning = write.returnsColumns ? undefined : write.returning(rewriter);
+  const { from, id } = write.targetRows(rewriter);
+  const returning = write.returnsAtOnce ? write.returning(rewriter) : undefined;
   const evaluation = set?.evaluate(rewriter, returning);
   const outputs = evaluation?.outputs ?? (returning ? [returnedText(returning)] : []);
   const [others, where] = [rewriter.render(clauses.from), rewriter.render(clauses.where)];
-  const columns = columnList(table, target.alias);
+  const columns = write.targetColumns.join(', ');
   const source = `FROM ${from}${others && `, ${others}`} ${where && `WHERE ${where}`}`;
   const result = await write.select(rewriter, `SELECT ${[columns, id, ...outputs].join(', ')} ${source}`);
 
@@ -53,7 +53,7 @@ export async function predictModify(write: WriteStatement): Promise<DirectChange
       };
     }),
   );
-  const rows = others ? distinct(matches, table.name) : matches;
+  const rows = others && !keepsRepeats ? distinct(matches, table.name) : matches;
   return {
     batch: { table, cause: prediction.origin.cause, rows, updated: set?.updated, sources: set?.sources },
     returned: rows.map(({ returned }) => returned),

@@ -1,10 +1,10 @@
 import { positionsWhere, type Row } from '../../../plan/table.js';
 import type { Description } from '../../catalog/describe.js';
-import { affectedBy, positionsNamed, type Column, type Table } from '../../catalog/table.js';
+import { affectedBy, type Column, type Table } from '../../catalog/table.js';
 import { yieldsVaryingValue } from '../../catalog/volatility.js';
 import type { Assignment } from '../../syntax/clauses.js';
 import { columnNames } from '../../syntax/tree.js';
-import { parseRows, quote } from '../../wire/sql.js';
+import { parseRows } from '../../wire/sql.js';
 import type { Rewriter } from '../rewrite/rewriter.js';
 import {
   castForColumn,
@@ -29,24 +29,42 @@ export class SetClause {
   readonly defaulted: readonly Column[];
   readonly #table: Table;
   readonly #alias: string;
+  readonly #oldValues: readonly string[];
+  /** By the name of the table's column. */
   readonly #assignments: ReadonlyMap<string, Assignment>;
   readonly #needsOnlyAssignedValues: boolean;
   unknown: readonly number[] = [];
 
-  constructor({ table, clauses: { set }, target }: WriteStatement) {
+  constructor(write: WriteStatement) {
+    const { table, view, clauses, target } = write;
+    const { set } = clauses;
     this.#table = table;
     this.#alias = target.alias;
-    this.#assignments = new Map(set.map((assignment) => [assignment.column, assignment]));
-    this.updated = positionsNamed(table, this.#assignments.keys());
+    this.#oldValues = write.targetColumns;
+    this.#assignments = new Map(set.map((item) => [write.columnNamed(item.column).name, item]));
+    this.updated = write.updated;
     const sourcesOf = (at: number): number[] =>
-      positionsNamed(table, columnNames(this.#assignments.get(table.columns[at]!.name)!.node));
+      write.positionsNamed(columnNames(this.assignmentTo(table.columns[at]!)!.node));
     this.sources = new Map(this.updated.map((at) => [at, sourcesOf(at)]));
-    this.defaulted = table.columns.filter(
-      ({ name }) => 'SetToDefault' in (this.#assignments.get(name)?.node ?? {}),
-    );
+    this.defaulted = set
+      .filter(({ node }) => 'SetToDefault' in node)
+      .map(({ column }) => {
+        // Through a view, `DEFAULT` is the view's own default or null, and never the table's.
+        const shown = view?.columns.find(({ name }) => name === column);
+        return { ...write.columnNamed(column), ...(shown && { default: shown.default, serial: false }) };
+      });
     this.#needsOnlyAssignedValues =
       set.every(({ output }) => output === undefined) &&
       affectedBy(table, this.updated).every((at) => !table.columns[at]!.generated);
+  }
+
+  assignmentTo({ name }: Column): Assignment | undefined {
+    return this.#assignments.get(name);
+  }
+
+  /** The column with the default that it is set to, if it is. */
+  defaultFor(column: Column): Column | undefined {
+    return this.defaulted.find(({ name }) => name === column.name);
   }
 
   evaluate(rewriter: Rewriter, returning?: string): Evaluation {
@@ -80,7 +98,7 @@ export class SetClause {
     const values = givenColumns(table).map((column) => this.#valueOf(rewriter, column));
     // Mentioning the old row makes the server evaluate this for each row, even when every column is assigned.
     const given = `SELECT ${values.join(', ')}
-      FROM (SELECT ${quote(alias, table.columns[0]!.name)} AS "#old" OFFSET 0) AS "#row" ${subqueries.join(' ')}`;
+      FROM (SELECT ${this.#oldValues[0]} AS "#old" OFFSET 0) AS "#row" ${subqueries.join(' ')}`;
     return {
       outputs: [`(SELECT "#new"::text FROM (${selectNewRows(table, given, alias, returning)}) AS "#new")`],
       read: (_before, result, start) => {
@@ -91,9 +109,10 @@ export class SetClause {
   }
 
   #valueOf(rewriter: Rewriter, column: Column): string {
-    const assignment = this.#assignments.get(column.name);
-    if (!assignment) return quote(this.#alias, column.name);
-    if (this.defaulted.includes(column)) return castForColumn(column, defaultOf(rewriter.query, column));
+    const [assignment, defaulted] = [this.assignmentTo(column), this.defaultFor(column)];
+    if (!assignment)
+      return this.#oldValues[this.#table.columns.findIndex(({ name }) => name === column.name)]!;
+    if (defaulted) return castForColumn(column, defaultOf(rewriter.query, defaulted));
     const value = assignment.output === undefined ? rewriter.render(assignment.span) : outputName(assignment);
     return castForColumn(column, value);
   }
@@ -103,16 +122,16 @@ export class SetClause {
 const cache = new WeakMap<Description, SetClause>();
 
 export async function setClauseOf(write: WriteStatement): Promise<SetClause> {
-  const { prediction, table, clauses, description } = write;
+  const { prediction, table, description } = write;
   const cached = cache.get(description);
   const clause = cached ?? new SetClause(write);
   await checkDefaults(prediction, clause.defaulted);
   if (cached) return cached;
 
   clause.unknown = positionsWhere(table, (column) => {
-    if (clause.defaulted.includes(column)) return defaultVaries(prediction, column);
-    const assignment = clauses.set.find((candidate) => candidate.column === column.name);
-    return yieldsVaryingValue(prediction.catalog, assignment?.node);
+    const defaulted = clause.defaultFor(column);
+    if (defaulted) return defaultVaries(prediction, defaulted);
+    return yieldsVaryingValue(prediction.catalog, clause.assignmentTo(column)?.node);
   });
   cache.set(description, clause);
   return clause;

@@ -3,19 +3,30 @@ import { unsupported } from '../../../plan/issue.js';
 import { limitExceeded } from '../../../plan/limits.js';
 import { pick, type Row } from '../../../plan/table.js';
 import type { Description } from '../../catalog/describe.js';
-import type { Table } from '../../catalog/table.js';
+import { columnList, positionsNamed, type Column, type Table } from '../../catalog/table.js';
+import type { UpdatableView } from '../../catalog/updatable-view.js';
 import type { CheckedStatement } from '../../session/run.js';
-import { clausesOf, targetOf, writeNode, type Clauses, type WriteNode } from '../../syntax/clauses.js';
+import {
+  clausesOf,
+  setTargets,
+  targetOf,
+  writeNode,
+  type Clauses,
+  type WriteNode,
+} from '../../syntax/clauses.js';
 import type { RelationReference } from '../../syntax/references.js';
-import { columnNames, namesOf, unwrap, unwrapAll } from '../../syntax/tree.js';
+import { collect, columnNames, namesOf, unwrap, unwrapAll } from '../../syntax/tree.js';
 import type { Result } from '../../wire/pipeline.js';
 import { parseRows, quote } from '../../wire/sql.js';
 import type { PredictedBatch, Prediction } from '../prediction.js';
-import { Rewriter, rewriterFor } from '../rewrite/rewriter.js';
-import { SelectBuilder } from '../rewrite/select-builder.js';
+import { numbered, restoredRow, Rewriter, rewriterFor } from '../rewrite/rewriter.js';
+import { ID, SelectBuilder } from '../rewrite/select-builder.js';
+import { shownRow } from './through-view.js';
 
 const NOTHING: Row = [];
 const SYSTEM_COLUMNS = ['ctid', 'xmin', 'xmax', 'cmin', 'cmax', 'tableoid'];
+
+type Version = Readonly<{ kind: 'old' | 'new'; alias: string }>;
 
 /** What a statement itself would do, before constraints and cascades. */
 export interface DirectChanges {
@@ -23,12 +34,14 @@ export interface DirectChanges {
   readonly returned: readonly Row[];
 }
 
-/** The app's `INSERT`, `UPDATE` or `DELETE`, with the parts from which the predictor builds its `SELECT`s. */
+/** A write, with the parts from which the predictor builds its `SELECT`s. Through a view, `table` is the one behind it. */
 export class WriteStatement {
   readonly node: WriteNode;
   readonly target: RelationReference;
   /** The statement sees the run's changes up to here, and so not those of its own triggers. */
   readonly snapshot: number;
+  /** The names under which `RETURNING` uses the `old` and the `new` row. */
+  readonly versions: readonly Version[];
   readonly #returnedColumns: readonly number[] | undefined;
 
   constructor(
@@ -36,16 +49,73 @@ export class WriteStatement {
     readonly table: Table,
     readonly call: CheckedStatement,
     readonly description: Description,
+    readonly view?: UpdatableView,
   ) {
-    this.snapshot = prediction.overlay.now;
+    this.snapshot = call.within?.snapshot ?? prediction.overlay.now;
     this.node = writeNode(call.statement);
     this.target = targetOf(call.statement);
-    this.#returnedColumns = returnedColumns(this.node, this.target.alias, table);
+    this.versions = versionsIn(this.node, [this.target.alias, ...this.joinedAliases]);
+    this.#returnedColumns =
+      view && this.node.returningClause ? undefined : returnedColumns(this.node, this.target.alias, table);
   }
 
   /** Found on first use, because splitting a long statement is slow and a plain bulk insert never needs it. */
   get clauses(): Clauses {
     return clausesOf(this.call.statement);
+  }
+
+  /** The positions of the columns in `SET`. */
+  get updated(): number[] {
+    return this.positionsNamed(setTargets(this.call.statement).map(({ name }) => name!));
+  }
+
+  /** The aliases in `FROM` or `USING`. */
+  get joinedAliases(): string[] {
+    const { fromClause, usingClause, sourceRelation } = this.node;
+    return (fromClause ?? usingClause ?? (sourceRelation ? [sourceRelation] : [])).flatMap(aliasesOf);
+  }
+
+  /** The positions in the table of the columns that the statement knows by these names. */
+  positionsNamed(names: Iterable<string>): number[] {
+    if (!this.view) return positionsNamed(this.table, names);
+    const wanted = new Set(names);
+    const positions = this.view.columns
+      .filter(({ name }) => wanted.has(name))
+      .map(({ position }) => position);
+    return [...this.table.columns.keys()].filter((at) => positions.includes(at));
+  }
+
+  columnNamed(name: string): Column {
+    return this.table.columns[this.positionsNamed([name])[0]!]!;
+  }
+
+  /** The rows that the statement can change, as items of `FROM`, with SQL for the id of each. */
+  targetRows(rewriter: Rewriter): { from: string; id: string } {
+    const { table, target, view } = this;
+    if (!view) return rewriter.target(target, table);
+    let bottom = view;
+    while (bottom.inner) bottom = bottom.inner;
+    const { from, id } = rewriter.target({ ...bottom.source, alias: '#table', query: {} }, table);
+    const rows = numbered(table, `(SELECT ${id}, ${columnList(table, '#table')} FROM ${from})`, '#target');
+    const shown = shownRow(rewriter, view, restoredRow(table, '#target'), () => true);
+    return { from: `${rows} CROSS JOIN LATERAL ${shown} AS ${quote(target.alias)}`, id: `"#target".${ID}` };
+  }
+
+  /** SQL for each column of the table, in the current one of `targetRows`. */
+  get targetColumns(): string[] {
+    const { table, target, view } = this;
+    return table.columns.map(({ name }, at) => (view ? `"#target"."#${at}"` : quote(target.alias, name)));
+  }
+
+  /** A subquery of the current row of a `numbered` item, with the columns that the statement knows. */
+  rowOf(rewriter: Rewriter, inner: string): string {
+    const row = restoredRow(this.table, inner);
+    return this.view ? shownRow(rewriter, this.view, row, () => false) : row;
+  }
+
+  /** Whether the query that finds the statement's rows evaluates `RETURNING` too. */
+  get returnsAtOnce(): boolean {
+    return !this.returnsColumns && !this.node.onConflictClause && !this.view && this.versions.length === 0;
   }
 
   /** `RETURNING`, if there is one, lists only the table's own columns, so there is nothing in it to evaluate. */
@@ -55,7 +125,8 @@ export class WriteStatement {
 
   /** Starts a query. One made `withoutParameters` must render no part of the statement. */
   rewriter({ withoutParameters } = { withoutParameters: false }): Rewriter {
-    if (withoutParameters) return new Rewriter(new SelectBuilder(this.prediction), this.call.statement);
+    if (withoutParameters)
+      return new Rewriter(new SelectBuilder(this.prediction, [], [], this.snapshot), this.call.statement);
     return rewriterFor(this.prediction, this.call, this.description, { snapshot: this.snapshot });
   }
 
@@ -75,8 +146,8 @@ export class WriteStatement {
     const mentioned = columnNames(this.node.returningClause);
     const system = SYSTEM_COLUMNS.find((name) => mentioned.has(name) && !provided.includes(name));
     if (system) throw unsupported(`RETURNING ${system}`);
-    const joined = this.node.fromClause ?? this.node.usingClause ?? [];
-    const aliases = [this.target.alias, ...joined.flatMap(aliasesOf)];
+    const { target, joinedAliases, node } = this;
+    const aliases = node.sourceRelation ? [...joinedAliases, target.alias] : [target.alias, ...joinedAliases];
     return returning
       .map((span) => rewriter.render(span))
       .map((item) => (item.trim() === '*' ? aliases.map((alias) => `${quote(alias)}.*`).join(', ') : item))
@@ -85,7 +156,7 @@ export class WriteStatement {
 
   /** What `RETURNING` gives for a row: parsed from `text` if the server evaluated it, or else picked from the row. */
   returned(row: Row, text: string | undefined): Row {
-    if (!text) return this.#returnedColumns!.length > 0 ? pick(row, this.#returnedColumns!) : NOTHING;
+    if (!text) return this.#returnedColumns?.length ? pick(row, this.#returnedColumns) : NOTHING;
     const [returned] = parseRows(text);
     if (returned!.length === this.description.fields.length) return returned!;
     throw unsupported('This RETURNING list', 'Name its columns.');
@@ -102,6 +173,18 @@ function returnedColumns(node: WriteNode, alias: string, table: Table): number[]
     return table.columns.findIndex((column) => column.name === name);
   });
   return positions.includes(-1) ? undefined : positions;
+}
+
+/** `old` and `new` may be renamed, and give way to a table of the same name. */
+function versionsIn({ returningClause }: WriteNode, tables: readonly string[]): Version[] {
+  const options = unwrapAll(returningClause?.options, 'ReturningOption');
+  const used = collect(returningClause, 'ColumnRef').map(({ fields }) => namesOf(fields)[0]);
+  const taken = [...tables, ...options.map(({ value }) => value)];
+  return (['old', 'new'] as const).flatMap((kind) => {
+    const renamed = options.find(({ option }) => option === `RETURNING_OPTION_${kind.toUpperCase()}`)?.value;
+    const alias = renamed ?? kind;
+    return used.includes(alias) && (renamed || !taken.includes(kind)) ? { kind, alias } : [];
+  });
 }
 
 function aliasesOf(item: Node | undefined): string[] {

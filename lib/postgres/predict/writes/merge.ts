@@ -1,0 +1,199 @@
+import { unsupported } from '../../../plan/issue.js';
+import type { Action } from '../../../plan/plan.js';
+import type { Row } from '../../../plan/table.js';
+import { isWritingCall } from '../../catalog/volatility.js';
+import type { CheckedStatement, WriteResult } from '../../session/run.js';
+import { actionsOf } from '../../syntax/clauses.js';
+import { mergeClausesOf, type MergeBranch, type MergeClauses } from '../../syntax/merge.js';
+import type { Span } from '../../syntax/tokens.js';
+import { collect, unwrapAll } from '../../syntax/tree.js';
+import { databaseError } from '../../wire/errors.js';
+import { quote } from '../../wire/sql.js';
+import { describeOnce } from '../description.js';
+import type { Change, PredictedBatch } from '../prediction.js';
+import type { Command, Proposal } from './command.js';
+import { returnedByMerge } from './returning.js';
+import type { WriteStatement } from './write.js';
+
+/** Rows that give up a unique value come before those that may take it. */
+const ORDER: readonly Action[] = ['delete', 'update', 'insert'];
+
+interface Branch {
+  readonly branch: MergeBranch;
+  readonly write: WriteStatement;
+  readonly proposed: Proposal;
+}
+
+/** Stores the rows of a `MERGE`. Each `WHEN` is predicted as the plain write that takes the same rows. */
+export async function predictMerge(command: Command, call: CheckedStatement): Promise<WriteResult> {
+  const { prediction } = command;
+  const merge = await command.open(call);
+  const { table, updated, description } = merge;
+  const text = new BranchText(merge);
+  const branches: Branch[] = [];
+  for (const action of ORDER) {
+    for (const branch of text.clauses.branches.filter((candidate) => candidate.action === action)) {
+      const write = await command.open(await command.part(call, text.write(branch)));
+      const proposed = await command.propose(write, { keepsRepeats: true });
+      const written = { command: 'MERGE', rowCount: null, fields: [], rows: [], copied: proposed.copied };
+      prediction.nested.push({ call: write.call, written, settings: prediction.origin.settings });
+      branches.push({ branch, write, proposed });
+    }
+  }
+  const sources = description.fields.length > 0 ? await sourceRows(command, call, text, branches) : undefined;
+
+  const actions = actionsOf(call.statement);
+  await command.triggers.begin(prediction, { table, actions, updated });
+  const [earlier, seen, repeated] = [command.stored.length, new Set<string>(), new Set<string>()];
+  const isFirst = ({ id }: Change): boolean => {
+    const isRepeat = seen.has(id);
+    (isRepeat ? repeated : seen).add(id);
+    return !isRepeat;
+  };
+  for (const { write, proposed } of branches) {
+    const batch = { ...proposed.batch, rows: proposed.batch.rows.filter(isFirst) };
+    const others = command.stored.slice(earlier);
+    await command.refuseHandover(others, await command.store(write, withUpdated(batch, updated)));
+  }
+  const stored = command.stored.slice(earlier);
+  const rows = stored.flatMap(({ named }) => named.rows);
+  if (rows.some(({ id }) => repeated.has(id)))
+    throw databaseError('21000', 'MERGE command cannot affect row a second time');
+
+  // A last write of no rows puts the statement triggers behind the rows of every branch.
+  if (stored[0]) {
+    const none = { ...stored[0].batch, rows: [] };
+    command.stored.push({ table, actions, updated, named: none, batch: none });
+  }
+  const source = sources && {
+    fields: sources.fields,
+    rows: rows.map(({ id }) => sources.byId.get(id) ?? []),
+  };
+  return {
+    command: 'MERGE',
+    rowCount: rows.length,
+    fields: description.fields,
+    rows: source && rows.length > 0 ? await returnedByMerge(merge, rows, source) : [],
+  };
+}
+
+/** For `UPDATE OF`, a column that any branch sets counts as set in all. The others set it to itself. */
+function withUpdated(batch: PredictedBatch, updated: readonly number[]): PredictedBatch {
+  if (!batch.updated) return batch;
+  return { ...batch, updated, sources: new Map(updated.map((at) => [at, batch.sources?.get(at) ?? [at]])) };
+}
+
+/** The source's row for each row that a branch takes, which `RETURNING` may name. */
+async function sourceRows(
+  command: Command,
+  call: CheckedStatement,
+  text: BranchText,
+  branches: readonly Branch[],
+) {
+  const { prediction } = command;
+  const { fields } = await describeOnce(prediction, await command.part(call, text.sourceRows()));
+  const byId = new Map<string, Row>();
+  for (const { branch, proposed } of branches) {
+    const { rows } = proposed.batch;
+    const found =
+      branch.action === 'insert' && rows.length > 0
+        ? (await prediction.engine.read(prediction, await command.part(call, text.sourceRows(branch)))).rows
+        : proposed.returned;
+    if (found.length !== rows.length)
+      throw unsupported('RETURNING from a source that gives other rows each time');
+    rows.forEach(({ id }, at) => byId.set(id, found[at]!));
+  }
+  return { fields, byId };
+}
+
+/** Writes the branches of a `MERGE` as plain statements. */
+class BranchText {
+  readonly clauses: MergeClauses;
+  readonly #with: string;
+  readonly #source: string;
+  readonly #on: string;
+
+  constructor(private readonly merge: WriteStatement) {
+    const { call, node, prediction, description, joinedAliases } = merge;
+    this.clauses = mergeClausesOf(call.statement);
+    this.#with = this.#text(merge.clauses.with);
+    this.#source = this.#text(this.clauses.source);
+    this.#on = this.#text(this.clauses.on);
+    const conditions = this.clauses.branches.map((branch) => branch.node.condition);
+    const shared = collect(
+      [node.withClause, node.sourceRelation, node.joinCondition, conditions],
+      'FuncCall',
+    );
+    if (shared.some((called) => isWritingCall(prediction.catalog, called)))
+      throw unsupported(
+        'A MERGE whose source or conditions call a function that writes',
+        'Call it beforehand.',
+      );
+    if (description.fields.length > 0 && joinedAliases.length !== 1)
+      throw unsupported('RETURNING from a MERGE whose source is a join', 'Put the join in a subquery.');
+  }
+
+  write(branch: MergeBranch): string {
+    const { action, node, rest } = branch;
+    if (action === 'insert') return this.#insert(branch);
+    const target = this.#text(this.clauses.target);
+    const [start, joining] =
+      action === 'update'
+        ? [`UPDATE ${target} ${this.#text(rest)}`, 'FROM']
+        : [`DELETE FROM ${target}`, 'USING'];
+    if (node.matchKind !== 'MERGE_WHEN_MATCHED') {
+      const unmatched = `NOT EXISTS (SELECT FROM ${this.#source} WHERE ${this.#on})`;
+      return `${this.#with} ${start} WHERE ${unmatched} AND ${this.#isChosen(branch)}`;
+    }
+    // The CASE keeps a condition from being tried on rows that do not match, where it could fail.
+    const where = `(${this.#on}) AND CASE WHEN ${this.#on} THEN ${this.#isChosen(branch)} END`;
+    const returning = this.merge.description.fields.length > 0 ? `RETURNING ${this.#sourceColumns}` : '';
+    return `${this.#with} ${start} ${joining} ${this.#source} WHERE ${where} ${returning}`;
+  }
+
+  /** A query for the source's rows, or for those that one branch inserts. */
+  sourceRows(branch?: MergeBranch): string {
+    return `${this.#with} SELECT ${this.#sourceColumns} FROM ${branch ? this.#unmatched(branch) : this.#source}`;
+  }
+
+  get #sourceColumns(): string {
+    return `${quote(this.merge.joinedAliases[0])}.*`;
+  }
+
+  #insert(branch: MergeBranch): string {
+    const { call, view, table, target } = this.merge;
+    const { tokens } = call.statement;
+    const { targetList, values = [], override } = branch.node;
+    const listed = unwrapAll(targetList, 'ResTarget');
+    if (listed.some(({ indirection }) => indirection))
+      throw unsupported('An assignment to part of a column', 'Assign the whole column.');
+    const names = (targetList ? listed : (view ?? table).columns).map(({ name }) => quote(name));
+    const spans =
+      values.length > 0 ? tokens.split(tokens.inside(tokens.find(branch.rest, 'values') + 1)) : [];
+    const given = [...values.keys()].filter((at) => !('SetToDefault' in values[at]!));
+    const columns = given.length > 0 ? `(${given.map((at) => names[at]).join(', ')})` : '';
+    const overriding = override === 'OVERRIDING_NOT_SET' ? '' : (override?.replaceAll('_', ' ') ?? '');
+    return `${this.#with} INSERT INTO ${target.name} ${columns} ${overriding}
+      SELECT ${given.map((at) => this.#text(spans[at]!)).join(', ')} FROM ${this.#unmatched(branch)}`;
+  }
+
+  #unmatched(branch: MergeBranch): string {
+    const { view, table, target } = this.merge;
+    const matches = `SELECT FROM ${(view ?? table).sql} AS ${quote(target.alias)} WHERE ${this.#on}`;
+    return `${this.#source} WHERE NOT EXISTS (${matches}) AND ${this.#isChosen(branch)}`;
+  }
+
+  /** Of the branches for one kind of match, the first whose condition holds is taken. */
+  #isChosen(branch: MergeBranch): string {
+    const { branches } = this.clauses;
+    const cases = branches
+      .slice(0, branches.indexOf(branch) + 1)
+      .filter(({ node }) => node.matchKind === branch.node.matchKind)
+      .map((other) => `WHEN ${this.#text(other.condition) || 'true'} THEN ${other === branch}`);
+    return `CASE ${cases.join(' ')} END`;
+  }
+
+  #text(span: Span): string {
+    return this.merge.call.statement.tokens.render(span);
+  }
+}
