@@ -139,7 +139,12 @@ async function classify(
     varies: mentionsClock || reaches('random', 'nextval'),
     mayWrite,
     isFollowed,
-    words: new Set(source.toLowerCase().match(/[\p{L}\w$]+/gu)),
+    words: new Set(
+      source
+        .toLowerCase()
+        .replaceAll(/\$\w*\$/g, ' ')
+        .match(/[\p{L}\w$]+/gu),
+    ),
     definitions,
   };
 }
