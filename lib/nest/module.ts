@@ -16,6 +16,7 @@ import { DecisionsController as Decisions } from '../http/endpoints/decisions-co
 import { PlansController as Plans } from '../http/endpoints/plans-controller.js';
 import { HTTP_RUNTIME } from '../http/http-runtime.js';
 import { interceptAtHandler } from '../http/replay/handler-interceptor.js';
+import { ReplayGate } from '../http/replay/replay-gate.js';
 import { otherCopiesOf } from '../plan/shared-class.js';
 import { planGraphqlEndpoints } from './discovery/graphql-endpoints.js';
 import { plannableHandlers } from './discovery/route-table.js';
@@ -108,6 +109,7 @@ export class PlannableModule implements NestModule {
         ...providers,
         { provide: OPTIONS, useFactory: applyOptions, inject: [MODULE_OPTIONS_TOKEN] },
         Runtime,
+        ReplayGate,
         { provide: HTTP_RUNTIME, useExisting: Runtime },
         ...INJECTABLES,
         ...aliases,

@@ -20,6 +20,7 @@ import { hasLiteralRoute, watchSubApps } from '../http/platform-routes.js';
 import { onHttpAdapter, useMiddleware } from '../http/platform-setup.js';
 import { keepFieldErrors } from '../http/replay/field-errors.js';
 import { Loopback } from '../http/replay/loopback.js';
+import { ReplayGate } from '../http/replay/replay-gate.js';
 import { ScopeInterceptor } from '../http/replay/scope-interceptor.js';
 import { REQUEST_HEADERS } from '../http/replay/stored-request.js';
 import { PlanRoutes, type Route } from '../http/routes.js';
@@ -64,9 +65,10 @@ export class Runtime implements HttpRuntimeHolder, OnModuleInit, OnApplicationBo
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
     @Inject(PlanEvents) private readonly events: PlanEvents,
     @Inject(ModuleRef) private readonly moduleRef: ModuleRef,
+    @Inject(ReplayGate) gate: ReplayGate,
   ) {
     // This interceptor and middleware must run before the app's own, which Nest adds after making the providers.
-    config.getGlobalInterceptors().unshift(new ScopeInterceptor(this, config));
+    config.getGlobalInterceptors().unshift(new ScopeInterceptor(this, config, gate));
     onHttpAdapter(host, (adapter) => {
       useMiddleware(adapter, previewMiddleware(this));
       watchSubApps(adapter.getInstance());

@@ -97,6 +97,13 @@ class ScopedController {
   }
 }
 
+@Controller()
+class UnguardedController {
+  @Post('unguarded')
+  @Plannable({ authorize: () => false })
+  refused() {}
+}
+
 /** What reaches the collector that stands in for the vendor's. */
 const telemetry: string[] = [];
 const collector = createServer((request, response) => {
@@ -232,6 +239,20 @@ describe.each(Object.keys(INSTRUMENTATIONS))('providers that are wrapped by %s',
       const replayed = traces.find((trace) => JSON.stringify(trace).includes('countBy'));
       expect(replayed.a).toMatchObject({ ou: '/run', sc: 201 });
     });
+  }
+});
+
+it('gives @nestjs/observe a span for a replay that is refused short of every provider', async () => {
+  const lab = await startScriptedApp({
+    ...INSTRUMENTATIONS['@nestjs/observe'](),
+    controllers: [UnguardedController],
+    options: { caller: () => 'ada' },
+  });
+  try {
+    await lab.http.post('/unguarded/plan').expect(403);
+    await until(() => telemetry.some((batch) => batch.includes('"ou":"/unguarded"')));
+  } finally {
+    await lab.close();
   }
 });
 

@@ -13,6 +13,7 @@ import type { HttpRuntime, HttpRuntimeHolder } from '../http-runtime.js';
 import { headerOf, inputOf, rawRequest, rawResponse, requestOf, responseOf } from '../platform.js';
 import { knownCaller } from '../request-caller.js';
 import { PendingReplay } from './pending-replay.js';
+import type { ReplayGate } from './replay-gate.js';
 import { isolateSession } from './session.js';
 
 /** The outermost interceptor. It holds a replayed request until there is a scope, and runs the rest in it. */
@@ -20,6 +21,7 @@ export class ScopeInterceptor implements NestInterceptor {
   constructor(
     private readonly holder: HttpRuntimeHolder,
     private readonly config: ApplicationConfig,
+    private readonly gate: ReplayGate,
   ) {}
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
@@ -37,7 +39,7 @@ export class ScopeInterceptor implements NestInterceptor {
     if (!pending) return serveDirectly(this.holder.http, context, next);
 
     const response = responseOf(context);
-    return from(pending.arrive(context)).pipe(
+    return this.gate.hold(pending, context).pipe(
       mergeMap((scope) => {
         isolateSession(requestOf(context), response, scope);
         return inScope(scope, pending, next, rawResponse(response));
