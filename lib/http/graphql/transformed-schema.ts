@@ -3,6 +3,11 @@ import { ReplayedDocument } from './replayed-document.js';
 
 export type Resolver = GraphQLFieldResolver<unknown, object>;
 
+/** graphql-tools puts a bound copy of each resolver in the schema. Nest's use no `this`, so this one can stay itself. */
+export function keepIdentity(resolver: Resolver): void {
+  Object.defineProperty(resolver, 'bind', { value: () => resolver, configurable: true });
+}
+
 /**
  * Keeps a resolver that a transform or a directive has put in a plannable mutation's place from running for real in a
  * preview. Nothing tells in advance whether it calls the decorated one, so it is run only inside the plan.

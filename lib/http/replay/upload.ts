@@ -1,4 +1,4 @@
-import { mkdtempSync } from 'node:fs';
+import { existsSync, mkdtempSync } from 'node:fs';
 import { copyFile, rm } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import { tmpdir } from 'node:os';
@@ -64,8 +64,8 @@ export class Upload {
     const all = [file, ...Object.values(files ?? {})].flat().filter(isRecord) as unknown as DiskFile[];
     return all.flatMap((each) => {
       const destination = this.#destinations.get(each.destination);
-      // Later middleware may have moved the file on.
-      if (destination === undefined || !each.path.startsWith(each.destination)) return [];
+      // Later middleware may have moved the file on, or removed it.
+      if (destination === undefined || !each.path.startsWith(each.destination) || !existsSync(each.path)) return [];
       const path = join(destination, relative(each.destination, each.path));
       return [{ file: each, from: each.path, to: { destination, path } }];
     });

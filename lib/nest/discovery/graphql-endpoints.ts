@@ -4,6 +4,7 @@ import { patch } from '../../adapters/patch.js';
 import { Endpoint } from '../../http/endpoints/endpoint.js';
 import { withPlanning, type ApolloOptions, type ResolverMap } from '../../http/graphql/apollo.js';
 import { guardAsResolver, type ContextFunction } from '../../http/graphql/context.js';
+import { keepIdentity } from '../../http/graphql/transformed-schema.js';
 import { hookGuards } from '../../http/guard-hooks.js';
 import { interceptAtHandler } from '../../http/replay/handler-interceptor.js';
 import type { PlanRoutes } from '../../http/routes.js';
@@ -42,6 +43,7 @@ export function planGraphqlEndpoints(modules: ModulesContainer, startLibrary: St
       const found = explore.call(this);
       // The app's `transformResolvers` may change the map in place.
       decorated = { Mutation: { ...found.Mutation } };
+      Object.values(decorated.Mutation!).forEach(keepIdentity);
       return found;
     });
     patch<Driver['start']>(driver, 'start', async function (start, options) {

@@ -182,6 +182,18 @@ describe('a mutation whose field the schema gives another resolver', () => {
     expect(await titles()).toEqual([]);
   });
 
+  it.each([
+    ['code first', {}],
+    ['schema first', { autoSchemaFile: false, typeDefs: 'type Query { up: Boolean } type Mutation { write(title: String): Boolean, signUp: String }' }],
+    ['a transform that leaves it alone', transformed((resolve) => resolve)],
+  ])('is not assumed with %s, so its guards run once', async (_name, options) => {
+    let calls = 0;
+    const guard = { provide: APP_GUARD, useValue: { canActivate: () => ++calls > 0 } };
+    await start({ imports: [server({ ...signedIn, ...options })], providers: [PlainResolver, guard] });
+    const { body: plan } = await send('/graphql/plan', WRITE, 'ada');
+    expect([plan.status, calls]).toEqual(['ready', 1]);
+  });
+
   it('has in its plan what a directive writes around it', async () => {
     const audited =
       (resolve) =>

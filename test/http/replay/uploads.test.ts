@@ -118,7 +118,7 @@ function controllerFor({ FileInterceptor, FilesInterceptor }, diskStorage) {
       mkdirSync(path.dirname(target), { recursive: true });
       await rename(file.path, target);
       const seen = [existsSync(file.path), statSync(target).size, readdirSync(path.dirname(target))];
-      await this.save(seen.join(), await readFile(await realpath(target)), target);
+      await this.save(seen.join(), await readFile(await realpath(target)), path.relative(FOLDER, target));
     }
 
     @Post('unrelated')
@@ -284,10 +284,13 @@ describe.each(['express', 'fastify'] as const)('an upload on %s', (platform) => 
 
   it('can be moved to a new folder and looked at, under the paths that the execution has', async () => {
     const plan = await preview(upload('/sorted/plan'));
-    const row = { title: `false,${BYTES.length},cv.bin`, file: path.join(FOLDER, 'a/b/cv.bin') };
+    const row = { title: `false,${BYTES.length},cv.bin`, file: 'a/b/cv.bin' };
     expect([plan.changes[0].rows[0].after, plan.effects]).toMatchObject([row, [{ count: 1 }]]);
     await execute(plan).expect(200);
-    expect([await rows(), digestOf(readFileSync(row.file))]).toMatchObject([[row], digestOf(BYTES)]);
+    expect([await rows(), digestOf(readFileSync(path.join(FOLDER, row.file)))]).toMatchObject([
+      [row],
+      digestOf(BYTES),
+    ]);
   });
 
   const fixedNames = platform === 'express' ? ['/named', '/early'] : ['/named'];
