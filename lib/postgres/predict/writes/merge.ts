@@ -65,15 +65,11 @@ export async function predictMerge(command: Command, call: CheckedStatement): Pr
     const none = { ...stored[0].batch, rows: [] };
     command.stored.push({ table, actions, updated, named: none, batch: none });
   }
-  const source = sources && {
-    fields: sources.fields,
-    rows: rows.map(({ id }) => sources.byId.get(id) ?? []),
-  };
   return {
     command: 'MERGE',
     rowCount: rows.length,
     fields: description.fields,
-    rows: source && rows.length > 0 ? await returnedByMerge(merge, rows, source) : [],
+    rows: sources && rows.length > 0 ? await returnedByMerge(merge, rows, sources) : [],
   };
 }
 
@@ -94,6 +90,7 @@ async function sourceRows(
   const { fields } = await describeOnce(prediction, await command.part(call, text.sourceRows()));
   const byId = new Map<string, Row>();
   for (const { branch, proposed } of branches) {
+    if (branch.node.matchKind === 'MERGE_WHEN_NOT_MATCHED_BY_SOURCE') continue;
     const { rows } = proposed.batch;
     const found =
       branch.action === 'insert' && rows.length > 0

@@ -32,19 +32,22 @@ export async function returnedRows(
   return write.joinedAliases.length > 0 ? withJoinedRows(write, rows) : fromOwnRows(write, rows);
 }
 
-/** What the `RETURNING` of a `MERGE` gives. `source` has the source's row for each of `written`. */
+/** What the `RETURNING` of a `MERGE` gives. `sources` has the source's row for each change that has one. */
 export async function returnedByMerge(
   write: WriteStatement,
-  written: readonly Change[],
-  source: Pick<Result, 'fields' | 'rows'>,
+  changes: readonly Change[],
+  { fields, byId }: Readonly<{ fields: Result['fields']; byId: ReadonlyMap<string, Row> }>,
 ): Promise<Row[]> {
   const rewriter = write.rewriter();
+  const matched = changes.filter(({ id }) => byId.has(id));
+  const written = [...matched, ...changes.filter(({ id }) => !byId.has(id))];
   const { from, output } = overWrittenRows(write, rewriter, written);
+  const source = { fields, rows: matched.map(({ id }) => byId.get(id)!) };
   const joined = await resultRows(write.prediction.catalog, source, (cells) => rewriter.query.array(cells));
   const { rows } = await write.select(
     rewriter,
-    `SELECT ${output} FROM ${from} JOIN ${joined.from} ON "#result"."#number" = ${PLACE} + 1,
-       LATERAL (SELECT ${joined.list}) AS ${quote(write.joinedAliases[0])}
+    `SELECT ${output} FROM ${from} LEFT JOIN ${joined.from} ON "#result"."#number" = ${PLACE} + 1
+       LEFT JOIN LATERAL (SELECT ${joined.list}) AS ${quote(write.joinedAliases[0])} ON "#result"."#number" IS NOT NULL
      ORDER BY ${PLACE}`,
   );
   return rows.map(([text]) => write.returned([], text!));

@@ -10,6 +10,7 @@ import { rowsAfter, type Change, type PredictedBatch, type Prediction } from '..
 import { hasBeforeRowTriggers, withBeforeTriggers } from '../triggers/before-row.js';
 import { evaluateUpdates } from './conflict-updates.js';
 import { setClauseOf } from './set-clause.js';
+import { checkOptions } from './through-view.js';
 import type { WriteStatement } from './write.js';
 
 /** What becomes of an upsert's rows, with the `BEFORE UPDATE` triggers of those that update another. */
@@ -69,6 +70,7 @@ async function decide(write: WriteStatement, offered: PredictedBatch): Promise<P
   const fromSequence = offered.fromSequence?.filter((at) => !set?.updated.includes(at));
   const batch = { ...offered, rows: written, fromSequence, updated: set?.updated, sources: set?.sources };
   const failAt = async ({ after }: Change, violation: violations.Violation): Promise<never> => {
+    await checkOptions(prediction, write, batch);
     if (checksConstraints) await checkRows(prediction, batch);
     return violations.raise(prediction, table, after!, violation);
   };
