@@ -111,11 +111,11 @@ async function withUnknowns(
   transaction: PreviewTransaction,
   { capture, scope }: HandlerResult,
 ): Promise<Capture> {
-  const { provisionalValues: provisional, provenance } = transaction;
+  const { provisionalValues: provisional, derivedValues: derived, provenance } = transaction;
   // Execution reuses a stable value, so it is as if the handler had been given it.
   provenance.noteGiven(JSON.stringify(scope.call.stable.entries));
   const standIns = await paced(
-    findStandIns(capture, { provisional, provenance, constants: scope.app.constants() }),
+    findStandIns(capture, { provisional, derived, provenance, constants: scope.app.constants() }),
   );
   for (const { items } of capture.effects)
     for (const { compared } of items) transaction.times.noteSent(compared);

@@ -1,7 +1,7 @@
 import type { Capture } from '../capture.js';
 import { forEachInSteps, type Steps } from '../pacing.js';
 import { findMadeUp } from './made-up.js';
-import { forEachNewValue } from './new-values.js';
+import { forEachNewValue, type ColumnPlace } from './new-values.js';
 import type { Constants, Provenance } from './provenance.js';
 import { forEachToken, type Place } from './random-tokens.js';
 import { toRecord } from './stand-ins.js';
@@ -16,6 +16,8 @@ const DATE = /^\d{4}-\d\d-\d\d/;
 interface Origins {
   /** The values given out in place of sequence values. */
   readonly provisional: ReadonlySet<string>;
+  /** The values computed from those. They are followed as the values of a volatile column are. */
+  readonly derived?: ReadonlySet<string>;
   readonly provenance: Provenance;
   readonly constants: Constants;
 }
@@ -23,7 +25,7 @@ interface Origins {
 /** Labels the values of a preview that execution will generate anew: `order#1`, `order#1.token`. */
 export function* findStandIns(
   capture: Pick<Capture, 'changes' | 'effects'>,
-  { provisional, provenance, constants }: Origins,
+  { provisional, derived = new Set(), provenance, constants }: Origins,
 ): Steps<Pick<Capture, 'standIns' | 'madeUp' | 'volatile'>> {
   const labels = yield* findMadeUp(capture, provenance, constants);
   const madeUp = new Set(labels.keys());
@@ -37,6 +39,9 @@ export function* findStandIns(
     if (column.serial && provisional.has(cell)) {
       madeUp.delete(cell);
       label();
+    } else if (derived.has(cell) && isFollowedWhenDerived(cell, place, isUnknown)) {
+      // Copies of it are the same value again, so the first place names it.
+      if (!volatile.has(cell)) volatile.set(cell, place.label(ordinal));
     } else if (
       isUnknown &&
       (column.volatile || isKey) &&
@@ -60,6 +65,16 @@ export function* findStandIns(
     if (!labels.has(value)) labels.set(value, `sequence#${++unstored}`);
   });
   return { standIns: yield* toRecord(labels), madeUp: [...madeUp], volatile: [...volatile.keys()] };
+}
+
+/** A number may be found elsewhere by chance, so a code must have more than digits unless its own cell is unknown. */
+function isFollowedWhenDerived(cell: string, { column }: ColumnPlace, isUnknown: boolean): boolean {
+  if (cell.length < SHORTEST_FOLLOWED || DATE.test(cell) || isDistinctive(cell)) return false;
+  return (
+    (column.kind === 'text' || column.kind === 'number') &&
+    /\d/.test(cell) &&
+    (isUnknown || /[^\d.]/.test(cell))
+  );
 }
 
 function isOneRandomToken(cell: string, place: Place): boolean {

@@ -25,7 +25,7 @@ interface TableDefinition extends Omit<Table, 'columns' | 'checks' | 'indexes' |
   })[];
 }
 
-const NEXT_VALUE = /^nextval\('(?:[^']|'')+'::regclass\)$/;
+const NEXT_VALUE = /^nextval\('((?:[^']|'')+)'::regclass\)$/;
 
 export async function loadTable(connection: Connection, oid: number): Promise<Table> {
   // With this search path, the catalog prints every name with its schema, so the result holds under any other path.
@@ -50,10 +50,12 @@ function complete(oid: number, { keyColumns, ...described }: TableDefinition): T
     name: schema === 'public' ? relation : `${schema}.${relation}`,
     sql: quote(schema, relation),
     zoned: positionsWhere(described, ({ baseType }) => baseType === 'timestamp with time zone'),
+    boundColumns: mentioned(described.bound, ...(described.partitions ?? []).map(({ bound }) => bound)),
     key: positionsOf(draft, keyColumns),
     columns: described.columns.map((column) => ({
       ...column,
       serial: column.identity || NEXT_VALUE.test(column.default ?? ''),
+      sequence: NEXT_VALUE.exec(column.default ?? '')?.[1]!.replaceAll("''", "'") ?? column.sequence,
       references: outgoing.some((key) => key.childColumns.includes(column.number)),
       referenced: described.incoming.some((key) => key.parentColumns.includes(column.number)),
       inputs: mentioned(column.generated),

@@ -20,6 +20,7 @@ const COLUMNS = `
     CASE WHEN a.attgenerated = ''
       THEN coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)) END AS default,
     CASE WHEN a.attgenerated <> '' THEN pg_get_expr(d.adbin, d.adrelid) END AS generated,
+    owned.sequence::regclass::text AS sequence,
     CASE WHEN has_sequence_privilege(owned.sequence, 'SELECT, USAGE')
       THEN coalesce(pg_sequence_last_value(owned.sequence) > 5e8, false) ELSE false END AS "highSequence",
     CASE WHEN base.typname = 'bool' THEN 'boolean'

@@ -16,6 +16,8 @@ export interface Column extends ColumnShape {
   readonly default: string | null;
   readonly generated: string | null;
   readonly identity: boolean;
+  /** The name of the sequence that a `serial` column takes its values from. */
+  readonly sequence: string | null;
   /** Its sequence is too high for the usual range of provisional ids to be safe. */
   readonly highSequence: boolean;
   /** Set when two values are equal exactly if their text is. */
@@ -117,6 +119,8 @@ export interface Table extends TableShape {
   readonly partitions: readonly Partition[] | null;
   /** For a partition, the condition that its rows meet. */
   readonly bound: string | null;
+  /** The columns that its bound, and those of its partitions, test. */
+  readonly boundColumns: readonly number[];
   /** The top of its partition or inheritance tree. Tables with one root share rows. */
   readonly root: number;
   /** Why writes to it cannot be predicted. */

@@ -7,14 +7,15 @@ import type { Prediction } from './prediction.js';
 
 /** Describes a statement, or recalls its description if nothing that it names has changed. */
 export async function describeOnce(
-  { catalog, connection }: Prediction,
+  { catalog, connection, likely }: Prediction,
   { statement, values, parts, within }: CheckedStatement,
 ): Promise<Description> {
   const stamp = `${catalog.stampOf(parts, ...writtenNames(statement))} ${within?.parameterTypes.join() ?? ''}`;
   const known = catalog.cache.descriptions.get(statement);
   if (known?.stamp === stamp && known.description.parameterTypes.length === values.length)
     return known.description;
-  const description = await describe(connection, statement, values, within?.parameterTypes).catch(
+  const given = await likely.inValues(values);
+  const description = await describe(connection, statement, given, within?.parameterTypes).catch(
     (error: unknown) => {
       // The server has accepted the whole statement, so the fault is in how it was taken apart.
       if (!within || !/^(42|0A)/.test(sqlState(error) ?? '')) throw error;

@@ -15,13 +15,15 @@ import type { TriggerDeclaration } from '../session/triggers.js';
 import type { BulkAccess } from './bulk.js';
 import type { DeferredChecks } from './constraints/deferred-checks.js';
 import type { Overlay } from './overlay.js';
-import type { ProvisionalIds } from './provisional.js';
 import type { CallSite } from './rewrite/call-log.js';
+import type { LikelyIds } from './sequences/likely-ids.js';
+import type { ProvisionalIds } from './sequences/provisional.js';
 
 /** A run, with the state that only predicting needs. */
 export interface Prediction extends Run {
   readonly overlay: Overlay;
   readonly provisional: ProvisionalIds;
+  readonly likely: LikelyIds;
   readonly journal: Journal;
   readonly deferred: DeferredChecks;
   /** False where the statement is about to run for real, and only the rows that it will change are wanted. */

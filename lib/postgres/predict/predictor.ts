@@ -5,8 +5,9 @@ import { DeferredChecks } from './constraints/deferred-checks.js';
 import { callFunction } from './functions/invoke.js';
 import { Overlay } from './overlay.js';
 import { checkpoint, type Engine, type Prediction } from './prediction.js';
-import { ProvisionalIds } from './provisional.js';
 import { recoverable } from './rewrite/recoverable.js';
+import { LikelyIds } from './sequences/likely-ids.js';
+import { ProvisionalIds } from './sequences/provisional.js';
 import { predictRead, predictWrite, type PredictedWrite } from './statements.js';
 import { runDeferred } from './triggers/after-row.js';
 import { UseDeclaration } from './triggers/declared.js';
@@ -28,13 +29,15 @@ export class Predictor implements StatementRunner {
 
   /** Given an execution's state, it checks no constraint, since each statement is about to run for real. */
   constructor(run: Run, journal: Journal, ofExecution?: SharedState) {
+    const provisional = new ProvisionalIds();
     this.prediction = {
       ...run,
       ...(ofExecution ?? { deferred: new DeferredChecks(), declared: new Map() }),
       journal,
       checksConstraints: !ofExecution,
       overlay: new Overlay(),
-      provisional: new ProvisionalIds(),
+      provisional,
+      likely: new LikelyIds(provisional, run.connection),
       takenRows: [],
       nested: [],
       overlaps: new Map(),

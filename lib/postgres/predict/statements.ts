@@ -5,6 +5,7 @@ import { describeOnce } from './description.js';
 import type { PredictedBatch, Prediction } from './prediction.js';
 import { mustFollow } from './rewrite/followed-calls.js';
 import { rewriterFor } from './rewrite/rewriter.js';
+import { withDerivedFields } from './sequences/derived-rows.js';
 import { Command } from './writes/command.js';
 import { predictMerge } from './writes/merge.js';
 import { WritesInWith } from './writes/writes-in-with.js';
@@ -13,9 +14,13 @@ import { WritesInWith } from './writes/writes-in-with.js';
 export type PredictedWrite = WriteResult & Readonly<{ stored: readonly PredictedBatch[] }>;
 
 /** Runs a query as it would be answered after the run's writes so far. */
-export async function predictRead(prediction: Prediction, call: CheckedStatement): Promise<ReadResult> {
+export function predictRead(prediction: Prediction, call: CheckedStatement): Promise<ReadResult> {
+  return withDerivedFields(prediction, call, () => answerQuery(prediction, call));
+}
+
+async function answerQuery(prediction: Prediction, call: CheckedStatement): Promise<ReadResult> {
   if (!call.within && !needsRewriting(prediction, call))
-    return prediction.connection.query(call.statement.text, call.values);
+    return prediction.likely.query(call.statement.text, call.values);
   const description = await describeOnce(prediction, call);
   const rewriter = rewriterFor(prediction, call, description);
   const result = await rewriter.query.run(rewriter.render(), Infinity);

@@ -37,6 +37,8 @@ export interface CheckedStatement {
 export interface ReadResult extends Result {
   /** The query saw rows that this run has changed, so execute cannot verify it before the handler runs. */
   readonly sawPending?: boolean;
+  /** The fields that were computed from a provisional id. */
+  readonly derived?: readonly number[];
 }
 
 /** The stored rows that a write or its cascade took, with a query that finds them again. */

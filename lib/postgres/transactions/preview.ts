@@ -49,6 +49,11 @@ export class PreviewTransaction extends RunTransaction {
     return this.#predictor.provisionalValues;
   }
 
+  /** The values that were computed from those. */
+  get derivedValues(): ReadonlySet<string> {
+    return this.#predictor.prediction.provisional.derived;
+  }
+
   /** Why the database refused the handler's last statement, if it did. Call it before the transaction ends. */
   async explainViolation(redactor: Redactor): Promise<IssueInput | undefined> {
     const { violation, inTransaction } = this.#session!;

@@ -2,6 +2,7 @@ import { pick, type Row } from '../../../plan/table.js';
 import { positionsOf, type ForeignKey, type Index, type Table } from '../../catalog/table.js';
 import { Reference } from '../cascades/reference.js';
 import { rowsBefore, type Change, type PredictedBatch, type Prediction } from '../prediction.js';
+import { isDerivedIn } from '../sequences/derived-rows.js';
 import { findCollisions } from './collisions.js';
 import { rowsToCheck } from './row-constraints.js';
 import { duplicate, missingParent, raise, stillReferenced, type Violation } from './violations.js';
@@ -57,9 +58,13 @@ async function faultOf(prediction: Prediction, check: LateCheck): Promise<LateFa
   if (check.kind === 'no children')
     return orphanFault(prediction, new Reference(prediction.catalog, check.constraint), check.rows);
   // A late check sees the current version of each row, and skips rows that have been deleted since.
+  const columns =
+    check.kind === 'unique'
+      ? check.constraint.columns
+      : positionsOf(check.table, check.constraint.childColumns);
   const live = check.rows.flatMap((change) => {
     const row = prediction.overlay.get(check.table, change.id)?.current;
-    return row ? [{ change, row }] : [];
+    return row && !isDerivedIn(prediction, change, columns) ? [{ change, row }] : [];
   });
   if (check.kind === 'has parent')
     return parentFault(prediction, new Reference(prediction.catalog, check.constraint), live);

@@ -14,7 +14,8 @@ export async function partitionsOf(
   if (!partitions?.length) return [];
   const query = new SelectBuilder(prediction);
   const cases = partitions.map(({ bound }, at) => `WHEN ${bound} THEN ${at}`);
-  const result = await query.run(`SELECT CASE ${cases.join(' ')} END FROM ${query.rows(table, rows)} AS r`);
+  const routed = await prediction.likely.inRows(rows, table.boundColumns);
+  const result = await query.run(`SELECT CASE ${cases.join(' ')} END FROM ${query.rows(table, routed)} AS r`);
   return result.rows.map(([at]) => partitions[Number(at ?? NaN)]);
 }
 

@@ -3,6 +3,7 @@ import { differsIn, positionsWhere } from '../../../plan/table.js';
 import type { Index } from '../../catalog/table.js';
 import { rowsAfter, type Change, type PredictedBatch, type Prediction } from '../prediction.js';
 import { ORDINAL, SelectBuilder } from '../rewrite/select-builder.js';
+import { isDerivedIn } from '../sequences/derived-rows.js';
 import { findCollisions, findMutualCollisions } from './collisions.js';
 import { duplicate, failedCheck, notNull, outOfBounds, raise, type Violation } from './violations.js';
 
@@ -73,9 +74,11 @@ export async function findValueFault(
 
   if (tests.length > 0) {
     const query = new SelectBuilder(prediction);
-    const columns =
-      routed || table.bound ? undefined : [...new Set(checks.flatMap((check) => check.columns))];
-    const reached = rowsAfter(firstNull < 0 ? rows : rows.slice(0, firstNull + (routed ? 1 : 0)));
+    const columns = [...new Set([...table.boundColumns, ...checks.flatMap((check) => check.columns)])];
+    const reached = await prediction.likely.inRows(
+      rowsAfter(firstNull < 0 ? rows : rows.slice(0, firstNull + (routed ? 1 : 0))),
+      columns,
+    );
     const cases = tests.map(({ test }, at) => `WHEN (${test}) IS FALSE THEN ${at}`);
     const { rows: failures } = await query.run(
       `SELECT * FROM (SELECT ${ORDINAL}, CASE ${cases.join(' ')} END AS failed FROM ${query.rows(table, reached, columns)} AS r) AS results
@@ -96,7 +99,9 @@ async function checkIndex(prediction: Prediction, batch: PredictedBatch, index: 
   const { table, fromSequence, ordered } = batch;
   if (!index.exclusion && index.keys.some(({ column }) => column !== null && fromSequence?.includes(column)))
     return { outcome: 'passes' };
-  const changes = rowsToCheck(batch, index.columns);
+  const changes = rowsToCheck(batch, index.columns).filter(
+    (row) => !isDerivedIn(prediction, row, index.columns),
+  );
   if (changes.length === 0) return { outcome: 'passes' };
   const rows = rowsAfter(changes);
   const [collisions, groups] = await Promise.all([

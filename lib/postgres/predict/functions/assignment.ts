@@ -5,6 +5,8 @@ import { plainType, type SqlType, type TypedField } from '../../catalog/types.js
 import { arrayOf, parseRows } from '../../wire/sql.js';
 import { OrderMatters } from '../bulk.js';
 import type { Prediction } from '../prediction.js';
+import { withDerivedValues } from '../sequences/derived-values.js';
+import { isNarrow } from '../sequences/id-uses.js';
 import { castForColumn } from '../writes/new-row.js';
 import type { Lanes, Place, Values, Variable } from './variables.js';
 
@@ -17,8 +19,10 @@ export async function assign(
 ): Promise<void> {
   const { variable, field } = place;
   if (field !== undefined || variable.kind === 'scalar') {
-    const cells = await convert(prediction, values, 0, variable.fields[field ?? 0]!);
-    return paced(variable.setField(lanes, field ?? 0, (at) => cells[at]!, values.unknown.length > 0));
+    const { cells, isDerived } = await convert(prediction, values, 0, variable.fields[field ?? 0]!);
+    return paced(
+      variable.setField(lanes, field ?? 0, (at) => cells[at]!, isDerived || values.unknown.length > 0),
+    );
   }
 
   const { baseType } = values.fields[0]!;
@@ -86,12 +90,13 @@ async function assignRow(
 ): Promise<void> {
   if (variable.kind === 'record') reshape(variable, values.fields, rowType, lanes);
   const isSameType = variable.kind === 'record' || variable.rowType === rowType;
-  const columns = isSameType
-    ? []
-    : await Promise.all(variable.fields.map((field, at) => convert(prediction, values, at, field)));
+  const columns: Converted[] = [];
+  for (const [at, field] of isSameType ? [] : variable.fields.entries())
+    columns.push(await convert(prediction, values, at, field));
+  const unknown = [...values.unknown, ...columns.flatMap(({ isDerived }, at) => (isDerived ? at : []))];
   lanes.forEach((lane, at) => {
     const row = values.rows[at] ?? null;
-    variable.set(lane, isSameType ? row : row && columns.map((cells) => cells[at]!), values.unknown);
+    variable.set(lane, isSameType ? row : row && columns.map(({ cells }) => cells[at]!), unknown);
   });
 }
 
@@ -112,22 +117,30 @@ function reshape(
   [record.fields, record.rowType] = [fields, rowType];
 }
 
+/** `isDerived` is true if the type had no room for a provisional id. */
+type Converted = Readonly<{ cells: readonly Cell[]; isDerived: boolean }>;
+
 /** One field of some values, as an assignment to this type leaves it. */
 async function convert(
   prediction: Prediction,
   { fields, rows }: Values,
   field: number,
   to: SqlType,
-): Promise<Cell[]> {
+): Promise<Converted> {
   const cells = rows.map((row) => row?.[field] ?? null);
   const from = fields[field]?.baseType;
   const distinct = from === undefined || from === to.type ? [] : [...new Set(cells)];
-  if (distinct.every((cell) => cell === null)) return cells;
+  if (distinct.every((cell) => cell === null)) return { cells, isDerived: false };
   const hasCast = from === to.baseType || (await prediction.catalog.types.hasCast(from!, to.baseType));
-  const { rows: converted } = await prediction.connection.query(
-    `SELECT ${castForColumn(to, hasCast ? `given::${from}` : 'given')} FROM unnest($1::text[]) AS given`,
-    [arrayOf(distinct)],
-  );
+  const text = `SELECT ${castForColumn(to, hasCast ? `given::${from}` : 'given')} FROM unnest($1::text[]) AS given`;
+  const { outcome, settled } = await withDerivedValues(prediction, {
+    use: isNarrow(to) && distinct.some((cell) => prediction.provisional.areIn(cell)) ? 'copies' : undefined,
+    evaluate: () => prediction.likely.query(text, [arrayOf(distinct)]),
+    rowsOf: (result) => result.rows,
+    typesOf: () => [to],
+  });
+  const converted = settled?.map((row) => row.cells) ?? outcome.rows;
   const results = new Map(distinct.map((cell, at) => [cell, converted[at]![0] ?? null]));
-  return cells.map((cell) => results.get(cell)!);
+  const isDerived = settled?.some(({ derived }) => derived.length > 0) ?? false;
+  return { cells: cells.map((cell) => results.get(cell)!), isDerived };
 }

@@ -60,6 +60,15 @@ export class Binding {
     return `unnest(${this.#laneColumns.join(', ')}) WITH ORDINALITY AS "#lanes"(${names}, "#n")`;
   }
 
+  /** Whether one of the variables has one of these values, in the first lane. */
+  usesAny(values: ReadonlySet<string>): boolean {
+    return [...this.#bound].some(([variable, fields]) =>
+      [...fields.keys()].some(
+        (field) => field !== undefined && values.has(variable.cell(this.lanes[0]!, field)!),
+      ),
+    );
+  }
+
   render(span: Span = this.statement.tokens.all): string {
     return this.statement.tokens.render(span, this.#edits);
   }

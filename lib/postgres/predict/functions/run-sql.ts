@@ -9,7 +9,7 @@ import { changesMadeBy } from '../../session/settings.js';
 import { clausesOf, isWrite, writeNode, writtenNames } from '../../syntax/clauses.js';
 import { notifyAsCall, parse, unsupportedKind } from '../../syntax/statement.js';
 import { collect, unwrap } from '../../syntax/tree.js';
-import type { Field, Result } from '../../wire/pipeline.js';
+import type { Field } from '../../wire/pipeline.js';
 import { accessName, OrderMatters } from '../bulk.js';
 import type { Overlay } from '../overlay.js';
 import type { Prediction } from '../prediction.js';
@@ -38,7 +38,13 @@ export async function runSql(environment: Environment, text: string, lanes: Lane
     await environment.prediction.catalog.resolve([...names, ...writtenNames(statement)]);
   }
   const binding = new Binding(environment, statement, lanes);
-  return (isWrite(statement) ? write : read)(environment, binding, lanes);
+  const outcome = await (isWrite(statement) ? write : read)(environment, binding, lanes);
+  const { derived } = environment.prediction.provisional;
+  // What is computed from a derived value is derived too.
+  if (derived.size > 0 && binding.usesAny(derived))
+    for (const row of outcome.rows.flat())
+      for (const at of outcome.unknown) if (row[at]) derived.add(row[at]);
+  return outcome;
 }
 
 async function read(environment: Environment, binding: Binding, lanes: Lanes): Promise<Outcome> {
@@ -71,7 +77,7 @@ async function read(environment: Environment, binding: Binding, lanes: Lanes): P
     fields,
     rows,
     counts: rows.map(({ length }) => length),
-    unknown: unknownIn(prediction, alone, fields),
+    unknown: [...unknownIn(prediction, alone, fields), ...(result.derived ?? [])],
   };
 }
 
@@ -160,7 +166,10 @@ async function query(prediction: Prediction, call: CheckedStatement): Promise<Re
   const known = entryOf(constants, prediction.overlay, () => new Map());
   const isShort = call.values.every((value) => (value?.length ?? 0) < 100);
   const key =
-    relations.length + calls.length === 0 && isShort && JSON.stringify([call.statement.text, call.values]);
+    relations.length + calls.length === 0 &&
+    isShort &&
+    !prediction.likely.inUse &&
+    JSON.stringify([call.statement.text, call.values]);
   if (key && known.has(key)) return known.get(key)!;
   const result = await prediction.engine.read(prediction, call);
   if (!key) prediction.nested.push({ call, read: result, settings: prediction.origin.settings });
@@ -168,9 +177,14 @@ async function query(prediction: Prediction, call: CheckedStatement): Promise<Re
   return result;
 }
 
-function inEachLane(prediction: Prediction, call: CheckedStatement, result: Result, lanes: Lanes): Outcome {
-  const { fields, rows, rowCount } = result;
-  const unknown = unknownIn(prediction, call, fields);
+function inEachLane(
+  prediction: Prediction,
+  call: CheckedStatement,
+  result: ReadResult,
+  lanes: Lanes,
+): Outcome {
+  const { fields, rows, rowCount, derived = [] } = result;
+  const unknown = [...unknownIn(prediction, call, fields), ...derived];
   return { fields, unknown, rows: lanes.map(() => rows), counts: lanes.map(() => rowCount ?? 0) };
 }
 

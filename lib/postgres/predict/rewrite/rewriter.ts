@@ -14,6 +14,7 @@ import { collect, namesOf } from '../../syntax/tree.js';
 import type { Parameter } from '../../wire/pipeline.js';
 import { quote } from '../../wire/sql.js';
 import type { Prediction } from '../prediction.js';
+import { sequenceIn } from '../sequences/id-uses.js';
 import { filtersOf } from './filters.js';
 import { followedCall, mustFollow } from './followed-calls.js';
 import { completeGrouping } from './grouping.js';
@@ -63,7 +64,10 @@ export class Rewriter {
     if (!reference.range.inh && table.partitions) throw unsupported(`ONLY ${table.name}`);
     if (!overlay.changedThrough(table)) return undefined;
     const whole = partitionRootOf(catalog, table);
-    const pending = overlay.rows(whole, filtersOf(reference, whole, this.values), this.query.snapshot);
+    // A function that is given a likely id would not find the rows that hold the provisional one.
+    const mayHaveLikelyIds = prediction.likely.inUse && prediction.origin.depth > 0;
+    const filters = mayHaveLikelyIds ? [] : filtersOf(reference, whole, this.values);
+    const pending = overlay.rows(whole, filters, this.query.snapshot);
     if (pending.length === 0) return undefined;
     assumeRowSecurity(prediction, table);
     this.#sawPending = true;
@@ -151,7 +155,8 @@ export class Rewriter {
     if (this.frozenAt && catalog.routine(call)?.mentionsClock)
       return () => `CASE WHEN false THEN ${this.#original(call.location)} END`;
     if (behaviour === 'nextval')
-      return () => (this.frozenAt ? 'NULL::int8' : this.query.nextProvisionalId('usual'));
+      return () =>
+        this.frozenAt ? 'NULL::int8' : this.query.nextProvisionalId(sequenceIn(call, this.values), 'usual');
     if (behaviour === 'lock') return () => 'pg_catalog.pg_sleep(0)';
     return behaviour === 'try lock' ? () => 'pg_catalog.bool(1)' : undefined;
   }

@@ -7,11 +7,14 @@ import type { Parameter, Result, Sql } from '../../wire/pipeline.js';
 import { arrayOf, quote } from '../../wire/sql.js';
 import type { PendingRow } from '../overlay.js';
 import type { Prediction } from '../prediction.js';
-import { counterOf, type Range } from '../provisional.js';
-import { CallLog, increment, type CallSite } from './call-log.js';
+import type { Counter, Range, Sequence } from '../sequences/provisional.js';
+import { CallLog, type CallSite } from './call-log.js';
 
 const TEXT_ARRAY = 1009;
 const MAX_PARAMETERS = 65_535;
+
+/** With a number after it, the setting that holds a counter: its last value, a space, and its step. */
+const COUNTER = 'plannable.sequence_';
 
 /** The library's own columns start with "#", which no ordinary column does. */
 export const ID = '"#id"';
@@ -27,7 +30,7 @@ export function collated({ collation }: Pick<Column, 'collation'>, sql: string):
 export class SelectBuilder {
   readonly #values: Parameter[];
   readonly #types: number[];
-  readonly #ranges = new Set<Range>();
+  readonly #sequences: Sequence[] = [];
   #calls: CallLog | undefined;
 
   /** Starts from the parameters of the app's statement, typed as the server typed them there. */
@@ -48,9 +51,15 @@ export class SelectBuilder {
   }
 
   /** An expression that gives the next provisional id each time it is evaluated. */
-  nextProvisionalId(range: Range): string {
-    this.#ranges.add(range);
-    return increment(counterOf(range));
+  nextProvisionalId(name: string | null, range: Range): string {
+    const sequence = this.prediction.provisional.sequence(name, range);
+    if (!this.#sequences.includes(sequence)) this.#sequences.push(sequence);
+    const setting = `'${COUNTER}${this.#sequences.indexOf(sequence)}'`;
+    const [last, step] = [1, 2].map(
+      (at) => `pg_catalog.split_part(pg_catalog.current_setting(${setting}), ' ', ${at})`,
+    );
+    const advanced = `pg_catalog.set_config(${setting}, (${last}::int8 + ${step}::int8)::text || ' ' || ${step}, true)`;
+    return `pg_catalog.split_part(${advanced}, ' ', 1)::int8`;
   }
 
   /** An expression that gives the rows of a call, as JSON, once the function's body has been followed. */
@@ -98,26 +107,31 @@ export class SelectBuilder {
 
   /** Runs the query. The default `maxBytes` limits rows that the library keeps. The app's own reads pass Infinity. */
   async run(text: string, maxBytes = this.prediction.budget.limits.bytes): Promise<Result> {
-    const { provisional } = this.prediction;
+    const { provisional, likely } = this.prediction;
     if (this.#values.length > MAX_PARAMETERS) {
       const repair = "Send it in smaller parts, as with save's chunk option.";
       throw unsupported('A statement with so many parameters', repair);
     }
-    const starts = Array.from(this.#ranges, (range) => [range, provisional.last(range)] as const);
-    const send = (sql: Sql): Promise<Result> => this.#send({ ...sql, maxBytes }, starts);
+    if (likely.inUse) await likely.load();
+    const counters = (likely.inUse ?? provisional).counters(this.#sequences);
+    const send = (sql: Sql): Promise<Result> => this.#send({ ...likely.inQuery(sql), maxBytes }, counters);
     return this.#calls ? this.#calls.settle(this.toSql(text), send) : send(this.toSql(text));
   }
 
-  async #send(sql: Sql, starts: readonly (readonly [Range, number])[]): Promise<Result> {
-    const { connection, provisional, budget, catalog } = this.prediction;
-    for (const [range, last] of starts) connection.defer(`SET LOCAL ${counterOf(range)} = '${last}'`);
+  async #send(sql: Sql, counters: readonly Counter[]): Promise<Result> {
+    const { connection, provisional, likely, budget, catalog } = this.prediction;
+    counters.forEach(({ last, step }, at) =>
+      connection.defer(`SET LOCAL ${COUNTER}${at} = '${last} ${step}'`),
+    );
     try {
-      const [result, ...counters] = await Promise.all([
+      const [result, ...ends] = await Promise.all([
         connection.query(sql),
-        ...starts.map(([range]) => connection.query(`SHOW ${counterOf(range)}`)),
+        ...counters.map((_counter, at) => connection.query(`SHOW ${COUNTER}${at}`)),
       ]);
       if (result.truncated) throw limitExceeded(budget.limits, 'bytes');
-      starts.forEach(([range], at) => provisional.advance(range, Number(counters[at]!.rows[0]![0])));
+      ends.forEach(({ rows }, at) =>
+        (likely.inUse ?? provisional).advance(counters[at]!, BigInt(rows[0]![0]!.split(' ')[0]!)),
+      );
       return result;
     } catch (error) {
       // The server has accepted the app's own statement, so a syntax or type error here comes from the rewrite.

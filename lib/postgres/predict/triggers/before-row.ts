@@ -12,6 +12,7 @@ import { leavingPartition } from '../constraints/routing.js';
 import { outOfBounds } from '../constraints/violations.js';
 import { rowsAfter, rowsBefore, type Change, type PredictedBatch, type Prediction } from '../prediction.js';
 import { SelectBuilder } from '../rewrite/select-builder.js';
+import { withGeneratedCells } from '../sequences/derived-rows.js';
 import { givenColumns, selectNewRows } from '../writes/new-row.js';
 import { withDeclarations } from './declared.js';
 import { triggersFor, type Firing } from './definitions.js';
@@ -159,16 +160,16 @@ async function withGenerated(prediction: Prediction, table: Table, outcomes: Out
   const given = givenColumns(table);
   const kept = outcomes.filter((row) => row !== undefined);
   if (kept.length === 0) return outcomes;
-  const query = new SelectBuilder(prediction);
-  const select = `SELECT ${given.map(({ name }) => quote(name)).join(', ')}
-    FROM ${query.rows(
-      table,
-      rowsAfter(kept),
-      given.map((column) => table.columns.indexOf(column)),
-    )} AS r`;
-  const { rows } = await query.run(selectNewRows(table, select, 'completed'));
+  const completed = await withGeneratedCells(prediction, table, kept, async () => {
+    const query = new SelectBuilder(prediction);
+    const positions = given.map((column) => table.columns.indexOf(column));
+    const select = `SELECT ${given.map(({ name }) => quote(name)).join(', ')}
+      FROM ${query.rows(table, rowsAfter(kept), positions)} AS r`;
+    const { rows } = await query.run(selectNewRows(table, select, 'completed'));
+    return rows.map((row) => inUtc(table, row));
+  });
   let next = 0;
-  return outcomes.map((row) => row && { ...row, after: inUtc(table, rows[next++]!) });
+  return outcomes.map((row) => row && completed[next++]);
 }
 
 /** A new row has been routed before its triggers run, and they may not send it elsewhere. */

@@ -6,6 +6,7 @@ import { yieldsVaryingValue } from '../../catalog/volatility.js';
 import type { Expression } from '../../syntax/clauses.js';
 import { columnNames, unwrap, unwrapAll } from '../../syntax/tree.js';
 import type { Rewriter } from '../rewrite/rewriter.js';
+import { withDerivedCells } from '../sequences/derived-rows.js';
 import {
   castForColumn,
   checkDefaults,
@@ -31,7 +32,11 @@ interface RowSource {
 }
 
 /** The rows that an `INSERT` proposes. With `ON CONFLICT`, what becomes of them is decided afterwards. */
-export async function predictInsert(write: WriteStatement): Promise<DirectChanges> {
+export function predictInsert(write: WriteStatement): Promise<DirectChanges> {
+  return withDerivedCells(write, () => proposeRows(write));
+}
+
+async function proposeRows(write: WriteStatement): Promise<DirectChanges> {
   const { prediction, table, target, node } = write;
   const listed = listedColumns(write);
   const ignoresIdentity = node.override === 'OVERRIDING_USER_VALUE';

@@ -5,6 +5,7 @@ import { partitionRootOf } from '../../catalog/partitions.js';
 import { inUtc } from '../../catalog/table.js';
 import { callsAny } from '../../catalog/volatility.js';
 import type { Change } from '../prediction.js';
+import { withDerivedCells } from '../sequences/derived-rows.js';
 import { returnedText } from './new-row.js';
 import { setClauseOf } from './set-clause.js';
 import type { DirectChanges, WriteStatement } from './write.js';
@@ -12,7 +13,11 @@ import type { DirectChanges, WriteStatement } from './write.js';
 type MatchedRow = Change & Readonly<{ returned: Row }>;
 
 /** The rows that an `UPDATE` or a `DELETE` matches, each with its new version. */
-export async function predictModify(write: WriteStatement, keepsRepeats: boolean): Promise<DirectChanges> {
+export function predictModify(write: WriteStatement, keepsRepeats: boolean): Promise<DirectChanges> {
+  return withDerivedCells(write, () => matchRows(write, keepsRepeats));
+}
+
+async function matchRows(write: WriteStatement, keepsRepeats: boolean): Promise<DirectChanges> {
   const { table, clauses, prediction } = write;
   const set = clauses.set.length > 0 ? await setClauseOf(write) : undefined;
   const rewriter = write.rewriter();

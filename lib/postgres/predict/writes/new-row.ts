@@ -5,9 +5,9 @@ import { checkStatement } from '../../session/check-statement.js';
 import { parseExpression } from '../../syntax/statement.js';
 import { quote } from '../../wire/sql.js';
 import type { Prediction } from '../prediction.js';
-import { rangeFor } from '../provisional.js';
 import { Rewriter } from '../rewrite/rewriter.js';
 import { collated, type SelectBuilder } from '../rewrite/select-builder.js';
+import { rangeFor } from '../sequences/provisional.js';
 
 /** SQL that converts a value as storing it in the column would. A plain cast would truncate a long value. */
 export function castForColumn(column: SqlType, value: string): string {
@@ -28,7 +28,7 @@ export async function checkDefaults(prediction: Prediction, columns: readonly Co
 }
 
 export function defaultOf(query: SelectBuilder, column: Column): string {
-  if (column.serial) return query.nextProvisionalId(rangeFor(column));
+  if (column.serial) return query.nextProvisionalId(column.sequence, rangeFor(column));
   if (!column.default) return 'NULL';
   const statement = parseExpression(column.default);
   return new Rewriter(query, statement).render([1, statement.tokens.all[1]]);

@@ -41,6 +41,7 @@ export async function storeRows(
     if (inner.checksConstraints) await checkRows(inner, batch);
     await paced(inner.journal.record(batch));
     inner.overlay.add(batch.table, batch.rows);
+    inner.provisional.noteColumns(batch.table, batch.rows[0]?.after);
     return [named, batch];
   };
   const parts = hasTriggers
