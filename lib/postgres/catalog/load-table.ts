@@ -50,7 +50,10 @@ function complete(oid: number, { keyColumns, ...described }: TableDefinition): T
     name: schema === 'public' ? relation : `${schema}.${relation}`,
     sql: quote(schema, relation),
     zoned: positionsWhere(described, ({ baseType }) => baseType === 'timestamp with time zone'),
-    boundColumns: mentioned(described.bound, ...(described.partitions ?? []).map(({ bound }) => bound)),
+    boundColumns: mentioned(
+      described.bound,
+      ...[...described.branches, ...(described.partitions ?? [])].map(({ bound }) => bound),
+    ),
     key: positionsOf(draft, keyColumns),
     columns: described.columns.map((column) => ({
       ...column,

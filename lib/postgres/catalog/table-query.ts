@@ -64,6 +64,7 @@ const INDEXES = `
   SELECT c.relname AS name, x.conexclop IS NOT NULL AS exclusion,
     nullif(concat_ws(' AND ', tree.bound, '(' || pg_get_expr(i.indpred, i.indrelid) || ')'), '') AS predicate,
     coalesce((to_jsonb(i) ->> 'indnullsnotdistinct')::boolean, false) AS "nullsEqual",
+    coalesce((to_jsonb(x) ->> 'conperiod')::boolean, false) AS "withoutOverlaps",
     coalesce(x.condeferrable, false) AS deferrable, coalesce(x.condeferred, false) AS deferred,
     (SELECT json_agg(json_build_object(
         'label', pg_get_indexdef(i.indexrelid, k + 1, false),
@@ -81,8 +82,16 @@ const INDEXES = `
   WHERE (i.indisunique OR i.indisexclusion) AND i.indisready AND (tree.oid = $1 OR NOT c.relispartition)
   ORDER BY i.indexrelid`;
 
-/** PostgreSQL clones a foreign key for each partition. Clones for the other table's partitions are left out. */
-const foreignKeys = (side: 'conrelid' | 'confrelid'): string => `
+type KeySide = 'conrelid' | 'confrelid';
+
+/** The names of the triggers that enforce a foreign key: its checks on the child, or its actions on the parent. */
+const keyTriggers = (side: KeySide): string => (side === 'conrelid' ? '%\\_c\\_%' : '%\\_a\\_%');
+
+/**
+ * PostgreSQL clones a foreign key for each partition. Clones for the other table's partitions are left out, and so is
+ * a key whose triggers on this table are disabled.
+ */
+const foreignKeys = (side: KeySide): string => `
   SELECT conname AS name, conrelid::int8 AS child, conkey AS "childColumns",
     confrelid::int8 AS parent, confkey AS "parentColumns",
     ARRAY(SELECT ${operator('op')} FROM unnest(conpfeqop) op) AS operators,
@@ -96,8 +105,10 @@ const foreignKeys = (side: 'conrelid' | 'confrelid'): string => `
   FROM constraints k
   WHERE contype = 'f' AND ${side} = $1
     AND NOT EXISTS (SELECT FROM pg_constraint p WHERE p.oid = k.conparentid AND p.${side} = $1)
+    AND NOT EXISTS (SELECT FROM pg_trigger WHERE tgconstraint = k.oid AND tgrelid = $1 AND tgenabled IN ('D', 'R')
+      AND tgname LIKE '${keyTriggers(side)}')
   ORDER BY (SELECT min(tgname::text COLLATE "C") FROM pg_trigger WHERE tgconstraint = k.oid
-    AND tgname LIKE '${side === 'conrelid' ? '%\\_c\\_%' : '%\\_a\\_%'}'), k.oid`;
+    AND tgname LIKE '${keyTriggers(side)}'), k.oid`;
 
 /**
  * In firing order. Row triggers are those of each partition that holds rows, and statement triggers the table's own.
@@ -126,6 +137,11 @@ const PARTITIONS = `
       WHERE i.indrelid = tree.oid) AS indexes
   FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = c.relnamespace
   WHERE c.relkind <> 'p'`;
+
+const BRANCHES = `
+  SELECT nspname AS schema, relname AS relation, coalesce(pg_get_partition_constraintdef(relid), 'true') AS bound
+  FROM pg_partition_tree($1::oid) JOIN pg_class c ON c.oid = relid JOIN pg_namespace n ON n.oid = c.relnamespace
+  WHERE level > 0 AND NOT isleaf ORDER BY level DESC`;
 
 const UNSUPPORTED_REASON = `CASE
   WHEN c.relpersistence = 't' THEN 'a temporary table'
@@ -164,6 +180,7 @@ export const TABLE_QUERY = `
     'rules', ARRAY(SELECT CASE ev_type WHEN '2' THEN 'update' WHEN '3' THEN 'insert' ELSE 'delete' END
       FROM pg_rewrite WHERE ev_class = $1 AND ev_enabled IN ('O', 'A')),
     'partitions', CASE WHEN c.relkind = 'p' THEN ${list(PARTITIONS)} END,
+    'branches', ${list(BRANCHES)},
     'bound', pg_get_partition_constraintdef(c.oid),
     'root', (WITH RECURSIVE up(oid, depth) AS (
         SELECT c.oid, 0 UNION ALL SELECT inhparent, depth + 1 FROM up JOIN pg_inherits ON inhrelid = up.oid)

@@ -43,6 +43,8 @@ export interface Index {
   }>[];
   readonly predicate: string | null;
   readonly columns: readonly number[];
+  /** Its last key is a range, which may not be empty. */
+  readonly withoutOverlaps: boolean;
   readonly nullsEqual: boolean;
   readonly deferrable: boolean;
   readonly deferred: boolean;
@@ -117,6 +119,8 @@ export interface Table extends TableShape {
   readonly triggers: readonly Trigger[];
   readonly rules: readonly Action[];
   readonly partitions: readonly Partition[] | null;
+  /** Its partitions that have partitions of their own, the deepest first. */
+  readonly branches: readonly Omit<Partition, 'indexes'>[];
   /** For a partition, the condition that its rows meet. */
   readonly bound: string | null;
   /** The columns that its bound, and those of its partitions, test. */

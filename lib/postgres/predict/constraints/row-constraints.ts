@@ -5,7 +5,15 @@ import { rowsAfter, type Change, type PredictedBatch, type Prediction } from '..
 import { ORDINAL, SelectBuilder } from '../rewrite/select-builder.js';
 import { isDerivedIn } from '../sequences/derived-rows.js';
 import { findCollisions, findMutualCollisions } from './collisions.js';
-import { duplicate, failedCheck, notNull, outOfBounds, raise, type Violation } from './violations.js';
+import {
+  duplicate,
+  emptyPeriod,
+  failedCheck,
+  notNull,
+  outOfBounds,
+  raise,
+  type Violation,
+} from './violations.js';
 
 interface Fault {
   readonly change: Change;
@@ -16,6 +24,7 @@ interface IndexCheck {
   readonly outcome: 'passes' | 'fails' | 'depends on order';
   /** The first fault, if the rows are taken in the order of the batch. */
   readonly fault?: Fault | undefined;
+  readonly index?: Index;
 }
 
 /** Raises what PostgreSQL would while storing these rows: the first fault of the first row that has one. */
@@ -28,7 +37,7 @@ export async function checkRows(
   if (!rows[0]?.after) return;
   const [invalid, ...indexChecks] = await Promise.all([
     findValueFault(prediction, batch),
-    ...indexes.map((index) => checkIndex(prediction, batch, index)),
+    ...indexes.flatMap((index) => [checkPeriod(batch, index), checkIndex(prediction, batch, index)]),
   ]);
   if (invalid || indexChecks.some(({ outcome }) => outcome === 'fails')) {
     const [first] = [invalid, ...indexChecks.map(({ fault }) => fault)]
@@ -36,7 +45,7 @@ export async function checkRows(
       .toSorted((a, b) => rows.indexOf(a.change) - rows.indexOf(b.change));
     await raise(prediction, batch.table, first!.change.after!, first!.violation);
   }
-  const orderDependent = indexes[indexChecks.findIndex(({ outcome }) => outcome === 'depends on order')];
+  const orderDependent = indexChecks.find(({ outcome }) => outcome === 'depends on order')?.index;
   if (orderDependent) {
     throw unsupported(
       `An update that gives one row another's old value in ${orderDependent.name}, and so depends on row order,`,
@@ -64,8 +73,15 @@ export async function findValueFault(
 ): Promise<Fault | undefined> {
   const checks = table.checks.filter(({ columns }) => !columns.some((at) => setByTriggers.includes(at)));
   const routed = table.partitions && (table.partitions.map(({ bound }) => bound).join(' OR ') || 'false');
+  // The error names the last table that the row could be routed to.
+  const routing = (routed ? [...table.branches, { ...table, bound: 'true' }] : []).map(
+    ({ bound, schema, relation }) => ({
+      test: `(${routed}) IS TRUE OR (${bound}) IS NOT TRUE`,
+      violation: outOfBounds({ ...table, schema, relation }),
+    }),
+  );
   const tests = [
-    ...(routed ? [{ test: `(${routed}) IS TRUE`, violation: outOfBounds(table) }] : []),
+    ...routing,
     ...checks.map((check) => ({ test: check.expression, violation: failedCheck(check) })),
     ...(table.bound && !routed ? [{ test: table.bound, violation: outOfBounds(table) }] : []),
   ];
@@ -86,13 +102,22 @@ export async function findValueFault(
     );
     const [at, failed] = failures[0]?.map(Number) ?? [];
     // PostgreSQL routes a row to its partition first, then looks for nulls, and then runs the checks.
-    if (at !== undefined && (at !== firstNull || failed === 0))
+    if (at !== undefined && (at !== firstNull || failed! < routing.length))
       return { change: rows[at]!, violation: tests[failed!]!.violation };
   }
   const change = rows[firstNull];
   if (!change) return undefined;
   const column = table.columns[required.find((at) => change.after![at] === null)!]!;
   return { change, violation: notNull(column) };
+}
+
+/** The range in a `WITHOUT OVERLAPS` key may not be empty, since it would then overlap nothing. */
+async function checkPeriod(batch: PredictedBatch, { withoutOverlaps, keys }: Index): Promise<IndexCheck> {
+  if (!withoutOverlaps) return { outcome: 'passes' };
+  const at = keys.at(-1)!.column!;
+  const change = rowsToCheck(batch, [at]).find(({ after }) => after![at] === 'empty' || after![at] === '{}');
+  if (!change) return { outcome: 'passes' };
+  return { outcome: 'fails', fault: { change, violation: emptyPeriod(batch.table.columns[at]!) } };
 }
 
 async function checkIndex(prediction: Prediction, batch: PredictedBatch, index: Index): Promise<IndexCheck> {
@@ -118,7 +143,7 @@ async function checkIndex(prediction: Prediction, batch: PredictedBatch, index: 
   const fault = change && { change, violation: duplicate(index, change.after!) };
   if (groups.size > 0 || others.some(({ id }) => !writeOrder.has(id)) || (ordered && fault))
     return { outcome: 'fails', fault };
-  return { outcome: ordered || others.length === 0 ? 'passes' : 'depends on order', fault };
+  return { outcome: ordered || others.length === 0 ? 'passes' : 'depends on order', fault, index };
 }
 
 function firstToCollide(groups: ReadonlyMap<number, readonly string[]>): number {

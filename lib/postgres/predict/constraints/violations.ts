@@ -42,6 +42,14 @@ export function failedCheck({ name }: Check): Violation {
   };
 }
 
+export function emptyPeriod({ name }: Column): Violation {
+  return ({ relation }) =>
+    databaseError(
+      '23514',
+      `empty WITHOUT OVERLAPS value found in column "${name}" in relation "${relation}"`,
+    );
+}
+
 export function outOfBounds({ schema, relation, partitions }: Table): Violation {
   const message = partitions
     ? `no partition of relation "${relation}" found for row`

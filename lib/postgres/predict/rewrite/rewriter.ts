@@ -19,6 +19,7 @@ import { filtersOf } from './filters.js';
 import { followedCall, mustFollow } from './followed-calls.js';
 import { completeGrouping } from './grouping.js';
 import { ACTION, ID, SelectBuilder } from './select-builder.js';
+import { ctidOutput, keepRowType } from './table-likeness.js';
 
 /** Renders parts of a statement so that they read through the overlay, take no lock and use no sequence. */
 export class Rewriter {
@@ -54,7 +55,8 @@ export class Rewriter {
     const changed = this.#asChanged(reference, table);
     if (!changed)
       return { from: `${table.sql} AS ${quote(reference.alias)}`, id: rowId(table, reference.alias) };
-    return { from: aliasWithId(table, changed, '#target', reference.alias), id: `"#target".${ID}` };
+    const id = `"#target".${ID}`;
+    return { from: aliasWithId(table, changed, '#target', reference.alias, ctidOutput(reference, id)), id };
   }
 
   /** A subquery of each row's id and columns, unless no pending row can matter here. */
@@ -94,6 +96,7 @@ export class Rewriter {
       if (tokens.is(start - 1, 'table')) replace(start - 1, start, () => 'SELECT * FROM');
       replaced.add(reference.alias);
       const table = this.query.prediction.catalog.relation(reference.name)?.table;
+      if (table) keepRowType(this.statement, reference, table, edits);
       if (table) completeGrouping(tokens, reference, table, edits);
     }
     // A subquery has no schema, so `schema.table.column` loses its schema wherever one may have replaced the table.
@@ -136,7 +139,7 @@ export class Rewriter {
       return inner.#edits!.size > 0 ? `(${text})` : undefined;
     }
     const changed = table && this.#asChanged(reference, table);
-    return changed && `(SELECT ${columnList(table)} FROM ${changed} AS t)`;
+    return changed && `(SELECT ${columnList(table)}${ctidOutput(reference, ID)} FROM ${changed} AS t)`;
   }
 
   #replacementFor(call: FuncCall): (() => string) | undefined {
@@ -179,10 +182,10 @@ export function rewriterFor(
 
 /**
  * `FROM` items for a subquery of an id and then a table's columns. The id is read through `inner`. `alias` has the
- * table's columns alone, so that `alias.*` is what the app expects.
+ * table's columns alone, so that `alias.*` is what the app expects, and then any `more` outputs.
  */
-export function aliasWithId(table: Table, subquery: string, inner: string, alias: string): string {
-  return `${numbered(table, subquery, inner)} CROSS JOIN LATERAL ${restoredRow(table, inner)} AS ${quote(alias)}`;
+export function aliasWithId(table: Table, subquery: string, inner: string, alias: string, more = ''): string {
+  return `${numbered(table, subquery, inner)} CROSS JOIN LATERAL ${restoredRow(table, inner, more)} AS ${quote(alias)}`;
 }
 
 /** A subquery of an id and a table's columns, as an item of `FROM` whose columns no name of the app's can mean. */
@@ -191,7 +194,7 @@ export function numbered(table: Table, subquery: string, inner: string): string 
 }
 
 /** A subquery of the current row of a `numbered` item, with the table's own names. */
-export function restoredRow(table: Table, inner: string): string {
+export function restoredRow(table: Table, inner: string, more = ''): string {
   const columns = table.columns.map(({ name }, at) => `${quote(inner, `#${at}`)} AS ${quote(name)}`);
-  return `(SELECT ${columns.join(', ')})`;
+  return `(SELECT ${columns.join(', ')}${more})`;
 }

@@ -42,7 +42,7 @@ async function proposeRows(write: WriteStatement): Promise<DirectChanges> {
   const ignoresIdentity = node.override === 'OVERRIDING_USER_VALUE';
   const placeOf = (column: Column): number =>
     ignoresIdentity && column.identity ? -1 : listed.indexOf(column);
-  const { origins, usesArrays, select } = sourceOf(write, listed, givenColumns(table).map(placeOf));
+  const { origins, usesArrays, select } = await sourceOf(write, listed, givenColumns(table).map(placeOf));
   const places = table.columns.map(placeOf);
   const takesDefault = (row: readonly ValueOrigin[], at: number): boolean =>
     (row[places[at]!] ?? 'default') === 'default';
@@ -97,7 +97,11 @@ function listedColumns(write: WriteStatement): readonly Column[] {
 }
 
 /** `places` gives, for each of `givenColumns`, its place among the listed ones. */
-function sourceOf(write: WriteStatement, listed: readonly Column[], places: readonly number[]): RowSource {
+async function sourceOf(
+  write: WriteStatement,
+  listed: readonly Column[],
+  places: readonly number[],
+): Promise<RowSource> {
   const { table, node, call, prediction } = write;
   const columns = givenColumns(table);
   const grid = parameterGridOf(node);
@@ -133,7 +137,7 @@ function sourceOf(write: WriteStatement, listed: readonly Column[], places: read
   }
 
   const branches = outputsOf(source.node);
-  const { length } = node.cols ?? branches[0] ?? listed;
+  const length = (node.cols ?? branches[0])?.length ?? (await widthOf(write, source));
   const names = Array.from({ length }, (_output, at) => `"#${at}"`);
   const varies = (at: number): boolean => branches.some((branch) => originOf(branch[at]) === 'varying');
   return {
@@ -141,6 +145,13 @@ function sourceOf(write: WriteStatement, listed: readonly Column[], places: read
     select: (rewriter) =>
       `SELECT ${list(rewriter, (place) => names[place])} FROM (${rewriter.render(source.span)}) AS "#source"${length > 0 ? `(${names.join(', ')})` : ''}`,
   };
+}
+
+/** How many columns a query has. With fewer than the table, the rest take their defaults. */
+async function widthOf(write: WriteStatement, { span }: Expression): Promise<number> {
+  const rewriter = write.rewriter();
+  const text = `SELECT * FROM (${rewriter.render(span)}) AS "#source" WHERE false`;
+  return (await write.select(rewriter, text)).fields.length;
 }
 
 /** The output expressions of each branch of a query. A branch with a star is left out, as its width is unknown. */

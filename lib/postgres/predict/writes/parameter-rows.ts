@@ -17,7 +17,8 @@ export function parameterGridOf(node: WriteNode): ParameterGrid | undefined {
   return grids.get(node);
 }
 
-function findGrid({ selectStmt, withClause }: WriteNode): ParameterGrid | undefined {
+function findGrid({ selectStmt, withClause, cols }: WriteNode): ParameterGrid | undefined {
+  if (unwrapAll(cols, 'ResTarget').some(({ indirection }) => indirection)) return undefined;
   const { valuesLists, sortClause, limitCount, limitOffset } = unwrap(selectStmt, 'SelectStmt') ?? {};
   if (!valuesLists || withClause || sortClause || limitCount || limitOffset) return undefined;
   let next = 0;
