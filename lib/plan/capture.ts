@@ -28,6 +28,8 @@ export interface ChangeSet {
   readonly cause: Cause;
   readonly columns: readonly number[];
   readonly items: readonly RowChange[];
+  /** For a table that a declared trigger writes, the only columns that are compared, and only in their new values. */
+  readonly compared?: readonly number[];
 }
 
 export interface EffectItem {

@@ -1,4 +1,5 @@
 import type { ChangeSet, RowChange, Write } from './capture.js';
+import { DeclaredChanges } from './declared-changes.js';
 import { entryOf, groupBy } from './multimap.js';
 import { filterInSteps, forEachInSteps, mapInSteps, type Steps } from './pacing.js';
 import type { Action, Cause } from './plan.js';
@@ -21,14 +22,21 @@ const NONE: readonly number[] = [];
  * Reduces a run's writes to what differs at its end. A row that is inserted and then updated is one insert, and a row
  * that is inserted and then deleted is nothing.
  */
-export function* netChanges(writes: readonly Write[], viewOf: ViewOf): Steps<ChangeSet[]> {
+export function* netChanges(
+  writes: readonly Write[],
+  viewOf: ViewOf,
+  declared = new DeclaredChanges(),
+): Steps<ChangeSet[]> {
   const sets: ChangeSet[] = [];
   for (const ofTable of groupBy(writes, (write) => write.table.name).values()) {
     const table = viewOf(ofTable[0]!.table);
-    const histories = yield* mergeReplaced(table, yield* rowHistories(table, ofTable));
+    const histories = yield* mergeReplaced(
+      table,
+      yield* rowHistories(table, ofTable, declared.mayWrite(table)),
+    );
     for (const group of yield* groupChanged(table, histories)) sets.push(yield* toChangeSet(table, group));
   }
-  return sets;
+  return yield* declared.exempt(sets, writes);
 }
 
 function* groupChanged(table: TableView, histories: readonly History[]): Steps<HistoryGroup[]> {
@@ -58,7 +66,12 @@ export function changesColumn({ before, after, unknown }: RowChange, position: n
   return before?.[position] !== after?.[position] || unknown?.includes(position) === true;
 }
 
-function* rowHistories(table: TableView, writes: readonly Write[]): Steps<History[]> {
+/** With `hasUnseenWrites`, a row may change between two of these writes, and that change is left out. */
+function* rowHistories(
+  table: TableView,
+  writes: readonly Write[],
+  hasUnseenWrites: boolean,
+): Steps<History[]> {
   const histories: History[] = [];
   const byCurrentKey = new Map<string, History[]>();
   const volatile = positionsWhere(table, (column) => column.volatile);
@@ -76,7 +89,7 @@ function* rowHistories(table: TableView, writes: readonly Write[]): Steps<Histor
         history = { before: row.before, after: null, cause: write.cause, assigned: NONE, unknown: NONE };
         histories.push(history);
       }
-      history.after = row.after;
+      history.after = hasUnseenWrites && history.after ? applied(history.after, row, write) : row.after;
       history.assigned = union(history.assigned, write.assigned);
       history.unknown = union(union(stillUnknown(history.unknown, write), row.unknown ?? NONE), random);
       if (history.unknown.length > 0 && generated.length > 0)
@@ -87,6 +100,11 @@ function* rowHistories(table: TableView, writes: readonly Write[]): Steps<Histor
     });
   }
   return histories;
+}
+
+/** A row with the cells that one write has assigned or changed. */
+function applied(row: Row, { before, after }: RowChange, { assigned }: Write): Row | null {
+  return after && after.map((cell, at) => (assigned.includes(at) || cell !== before![at] ? cell : row[at]!));
 }
 
 /** The unknown columns after a write: those that it left alone, and those that it computed from an unknown one. */

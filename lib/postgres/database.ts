@@ -1,5 +1,6 @@
 import type { MemoryMeter } from '../plan/capacity.js';
 import type { Capture } from '../plan/capture.js';
+import { DeclaredChanges } from '../plan/declared-changes.js';
 import { Findings } from '../plan/issue.js';
 import { Budget, type Limits } from '../plan/limits.js';
 import { hasPages } from '../plan/paging/pages.js';
@@ -152,6 +153,7 @@ export class Database {
       findings: new Findings(),
       provenance: new Provenance(),
       triggers: this.options.triggers,
+      declaredChanges: new DeclaredChanges(),
       writableTables: new Set(writableTables),
     };
   }

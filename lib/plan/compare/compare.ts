@@ -28,8 +28,13 @@ type Difference =
 /** `moved` means that someone else's write explains it. Otherwise the handler or the prediction is at fault. */
 export type Mismatch = Difference & Readonly<{ moved: boolean }>;
 
-/** The changes to one table: the plan's, and the run's. */
-type TableChanges = Readonly<{ table: TableView; plan: RowChange[]; run: RowChange[] }>;
+/** The changes to one table: the plan's, and the run's. `exempt` is set if a declared trigger writes to it. */
+type TableChanges = Readonly<{
+  table: TableView;
+  plan: RowChange[];
+  run: RowChange[];
+  exempt: readonly number[] | undefined;
+}>;
 
 /** Compares the plan's and the run's changes to one table, or their calls of one effect. */
 type Comparison = () => Steps<Difference[]>;
@@ -118,11 +123,20 @@ function* compareTable(planned: ChangeSet[], observed: ChangeSet[], matcher: Mat
     [...planned, ...observed].map((set) => set.table.columns.map((c) => c.name).join()),
   );
   if (layouts.size > 1) return plan.map((row) => unpaired('missing', table, row));
-  return yield* (action === 'insert' ? compareInserts : compareByKey)({ table, plan, run }, matcher);
+  const exempt = exemptColumns(table, [...planned, ...observed]);
+  return yield* (action === 'insert' ? compareInserts : compareByKey)({ table, plan, run, exempt }, matcher);
 }
 
-function* compareInserts({ table, plan, run }: TableChanges, matcher: Matcher): Steps<RowMismatch[]> {
-  const plannedRows = plan.map(({ after, unknown }) => ({ cells: after!, unknown }));
+function exemptColumns(table: TableView, sets: readonly ChangeSet[]): number[] | undefined {
+  if (sets.every(({ compared }) => !compared)) return undefined;
+  return positionsWhere(table, (_column, at) => !sets.some(({ compared }) => compared?.includes(at)));
+}
+
+function* compareInserts({ table, plan, run, exempt }: TableChanges, matcher: Matcher): Steps<RowMismatch[]> {
+  const plannedRows = plan.map(({ after, unknown }) => ({
+    cells: after!,
+    unknown: exempt ? [...(unknown ?? []), ...exempt] : unknown,
+  }));
   const observedRows = run.map(({ after }) => after!);
   return (yield* unmatchedRows(plannedRows, observedRows, matcher)).flatMap(([expected, observed]) => {
     if (expected && observed) return compareAfter(table, 'insert', expected, observed, matcher);
@@ -131,9 +145,9 @@ function* compareInserts({ table, plan, run }: TableChanges, matcher: Matcher): 
   });
 }
 
-function* compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): Steps<RowMismatch[]> {
+function* compareByKey({ table, plan, run, exempt }: TableChanges, matcher: Matcher): Steps<RowMismatch[]> {
   const observedRows = yield* groupInSteps(run.toReversed(), ({ before }) => rowIdentity(table, before!));
-  const ignored = positionsWhere(table, (column) => column.ignored);
+  const ignored = positionsWhere(table, (column) => column.ignored || exempt);
 
   const mismatches = yield* mapInSteps(plan, (change): RowMismatch[] => {
     const { before, after, unknown = [] } = change as RowChange & { before: Row };
@@ -153,10 +167,12 @@ function* compareByKey({ table, plan, run }: TableChanges, matcher: Matcher): St
       return [unpaired('missing', table, change), unpaired('unexpected', table, seen)];
     // An ignored column that the plan leaves alone is expected to keep the value that the run found in it.
     const cells =
-      ignored.length === 0
+      ignored.length === 0 || exempt
         ? after
         : after.map((cell, at) => (cell === before[at] ? seen.before![at]! : cell));
-    return compareAfter(table, action, { cells, unknown }, seen.after, matcher);
+    const unchanged = exempt?.filter((at) => after[at] === before[at]);
+    const expected = { cells, unknown: unchanged ? [...unknown, ...unchanged] : unknown };
+    return compareAfter(table, action, expected, seen.after, matcher);
   });
   const unplanned = [...observedRows.values()].flat();
   return [...mismatches.flat(), ...unplanned.map((row) => unpaired('unexpected', table, row))];

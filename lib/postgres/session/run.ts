@@ -1,3 +1,4 @@
+import type { DeclaredChanges } from '../../plan/declared-changes.js';
 import type { Findings } from '../../plan/issue.js';
 import type { Budget } from '../../plan/limits.js';
 import type { Provenance } from '../../plan/unknowns/provenance.js';
@@ -20,6 +21,7 @@ export interface Run {
   readonly budget: Budget;
   readonly provenance: Provenance;
   readonly triggers: TriggerDeclarations;
+  readonly declaredChanges: DeclaredChanges;
   /** The OIDs of the tables that the run's statements and their cascades may write. */
   readonly writableTables: Set<number>;
 }

@@ -58,7 +58,7 @@ export abstract class RunTransaction {
 
   /** The net effect of the handler's writes so far, or of those between two values of `writeCount`. */
   changes(viewOf = this.viewOf, from?: number, to?: number): Promise<ChangeSet[]> {
-    return paced(netChanges(this.journal.writes.slice(from, to), viewOf));
+    return paced(netChanges(this.journal.writes.slice(from, to), viewOf, this.run.declaredChanges));
   }
 
   /** For what the handler has read from anywhere but this transaction. Its times and tokens are exact. */

@@ -1,4 +1,5 @@
 import type { ClientBase } from 'pg';
+import { DeclaredChanges } from '../../../lib/plan/declared-changes.js';
 import { Findings } from '../../../lib/plan/issue.js';
 import { Budget, DEFAULT_LIMITS } from '../../../lib/plan/limits.js';
 import { netChanges } from '../../../lib/plan/net-changes.js';
@@ -107,6 +108,7 @@ export async function throughLibrary(
     findings: new Findings(),
     provenance: new Provenance(),
     triggers: {},
+    declaredChanges: new DeclaredChanges(),
     writableTables: new Set<number>(),
   };
   const journal = new Journal(budget);

@@ -1,9 +1,16 @@
 import { dump } from '../../support/dump.js';
 import { blockers, outline, startScriptedApp, type Lab } from '../../support/scripted-app.js';
+import { expectAgreement } from '../agreement.js';
 
 let lab: Lab;
 beforeAll(async () => {
-  const triggers = { stamp: { sets: ['slug'] }, audit: { writes: ['log'] }, harmless: {} };
+  const triggers = {
+    stamp: { sets: ['slug'] },
+    audit: { writes: ['log'] },
+    harmless: {},
+    tally: { writes: ['t'] },
+    owner: { sets: ['owner'] },
+  };
   lab = await startScriptedApp({ options: { triggers }, plannable: { show: ['t'] } });
 });
 afterAll(() => lab.close());
@@ -127,5 +134,67 @@ describe('a declared trigger', () => {
     const before = await dump(lab.dataSource);
     expect((await lab.execute(plan)).body).toMatchObject({ status: 409, code: 'plan_diverged' });
     expect(await dump(lab.dataSource)).toEqual(before);
+  });
+});
+
+describe('what a declared trigger changes', () => {
+  const COUNTED = `${SCHEMA} ALTER TABLE t ADD children int DEFAULT 0, ADD favourite int;
+    ALTER TABLE child ADD id int UNIQUE DEFAULT 7; ALTER TABLE t ADD FOREIGN KEY (favourite) REFERENCES child (id) ON DELETE SET NULL;
+    UPDATE t SET favourite = 7;
+    ${trigger('tally', 'AFTER INSERT OR DELETE ON child', 'UPDATE t SET children = children + 1')}`;
+  const ADD = 'INSERT INTO child VALUES (1, 8)';
+  const RENAME = `UPDATE t SET name = name || '!', slug = 'new'`;
+
+  it.each([
+    ['a later update', [ADD, `UPDATE t SET name = 'new'`]],
+    ['a later delete', [ADD, 'DELETE FROM t WHERE id = 2']],
+    ['updates on both sides', [RENAME, ADD, RENAME]],
+    ['an update of the same column', [ADD, 'UPDATE t SET children = children * 10']],
+    ['an upsert', [ADD, `INSERT INTO t VALUES (1) ON CONFLICT (id) DO UPDATE SET children = t.children + 5`]],
+    ['a new row', [`INSERT INTO t (id, children) VALUES (3, 0)`, ADD, RENAME]],
+    ['a cascade', ['DELETE FROM child']],
+  ])('is not compared through %s', async (_name, steps) => {
+    const { plan } = await expectAgreement(lab, COUNTED, steps);
+    expect(plan.assumptions).toMatchObject([{ dependency: 'trigger:tally' }]);
+  });
+
+  it("leaves the handler's own values compared, and its rows watched", async () => {
+    await lab.reset(COUNTED);
+    const differing = await lab.preview((dataSource, { mode }) =>
+      running(ADD, `UPDATE t SET name = '${mode}'`)(dataSource),
+    );
+    expect((await lab.execute(differing)).body.code).toBe('plan_diverged');
+    const plan = await lab.preview(running(ADD, RENAME));
+    await lab.dataSource.query('UPDATE t SET children = 50');
+    expect((await lab.execute(plan)).body.code).toBe('plan_stale');
+  });
+
+  it('is not compared through a UUID that stands elsewhere too', async () => {
+    const id = '6f1d2c3b-9a4e-4b7c-8d21-5e0f7a9b3c14';
+    await lab.reset(`CREATE TABLE t (owner uuid, author uuid); CREATE TABLE log (who uuid);
+      ${trigger('owner', 'BEFORE INSERT ON t', 'NEW.owner := gen_random_uuid()')}`);
+    const { plan } = await lab.run(
+      running(`INSERT INTO t VALUES ('${id}', '${id}')`, `INSERT INTO log VALUES ('${id}')`),
+    );
+    expect(plan.changes[0].rows[0].after).toEqual({ owner: { $unknown: 't.owner' }, author: id });
+  });
+});
+
+describe('a move between partitions', () => {
+  const PARTS = `CREATE TABLE t (side int, slug text) PARTITION BY LIST (side); CREATE TABLE log (line text);
+    CREATE TABLE t1 PARTITION OF t FOR VALUES IN (1); CREATE TABLE t2 PARTITION OF t FOR VALUES IN (2);
+    INSERT INTO t VALUES (1, 'a');`;
+  const MOVE = 'UPDATE t SET side = 2';
+
+  it.each([
+    ['stamp', 'BEFORE INSERT ON t', `NEW.slug := 'moved'`],
+    ['audit', 'AFTER INSERT ON t2', LOG],
+    ['audit', 'BEFORE DELETE ON t1', LOG],
+    ['audit', 'AFTER DELETE ON t', LOG],
+  ])('fires the trigger %s %s, which must be declared', async (name, when, body) => {
+    const { plan } = await expectAgreement(lab, PARTS + trigger(name, when, body), [MOVE]);
+    expect(plan.assumptions).toMatchObject([{ dependency: `trigger:${name}` }]);
+    await lab.reset(PARTS + trigger('other', when, body));
+    expect(blockers(await lab.preview(running(MOVE)))).toEqual(['undeclared_trigger']);
   });
 });

@@ -14,7 +14,7 @@ import { rowsAfter, rowsBefore, type Change, type PredictedBatch, type Predictio
 import { SelectBuilder } from '../rewrite/select-builder.js';
 import { withGeneratedCells } from '../sequences/derived-rows.js';
 import { givenColumns, selectNewRows } from '../writes/new-row.js';
-import { withDeclarations } from './declared.js';
+import { withDeclarations, withDeclarationsOfMoves } from './declared.js';
 import { triggersFor, type Firing } from './definitions.js';
 import { fire, partitionTest, whenHolds } from './fire.js';
 
@@ -38,7 +38,8 @@ export async function withBeforeTriggers(
   checkWrite(prediction, table, action);
   if (action !== 'insert') assertUntouched(prediction, offered, snapshot);
   if (table.triggers.length === 0) return offered;
-  const batch = await withDeclarations(prediction, offered, action);
+  const declared = await withDeclarations(prediction, offered, action);
+  const batch = action === 'update' ? await withDeclarationsOfMoves(prediction, declared) : declared;
   const proposed = batch.rows.filter((row) => actionOf(row) === action);
   if (!hasBeforeRowTriggers(table) || proposed.length === 0) return batch;
 

@@ -2,10 +2,12 @@ import { Blocker } from '../../../plan/issue.js';
 import { actionOf } from '../../../plan/net-changes.js';
 import type { Action } from '../../../plan/plan.js';
 import { programOf } from '../../catalog/definition.js';
+import { partitionRootOf } from '../../catalog/partitions.js';
 import { affectedBy, positionsNamed, type Table, type Trigger } from '../../catalog/table.js';
 import { declarationOf, type TriggerDeclaration } from '../../session/triggers.js';
+import { leavingPartition } from '../constraints/routing.js';
 import { CannotFollow } from '../functions/interpreter.js';
-import type { PredictedBatch, Prediction } from '../prediction.js';
+import type { Change, PredictedBatch, Prediction } from '../prediction.js';
 import { functionOf, triggersFor } from './definitions.js';
 
 /** A trigger has turned out not to be followable, and its statement must start again with its declaration. */
@@ -54,12 +56,35 @@ export async function withDeclarations(
   };
 }
 
+/** An update that moves a row to another partition also fires that partition's triggers for an insert. */
+export async function withDeclarationsOfMoves(
+  prediction: Prediction,
+  batch: PredictedBatch,
+): Promise<PredictedBatch> {
+  const { table, rows } = batch;
+  const anyDeclared = table.triggers.some(
+    (trigger) => trigger.perRow && declarationOf(prediction, table, trigger),
+  );
+  const moving = anyDeclared ? await leavingPartition(prediction, table, rows) : new Set<Change>();
+  if (moving.size === 0) return batch;
+  const arrivals = { ...batch, rows: Array.from(moving, (row) => ({ ...row, before: null })) };
+  const perRow = { ...table, triggers: table.triggers.filter((trigger) => trigger.perRow) };
+  const { setByTriggers, rows: arrived } = await withDeclarations(
+    prediction,
+    { ...arrivals, table: perRow },
+    'insert',
+  );
+  let next = 0;
+  const marked = rows.map((row) => (moving.has(row) ? { ...arrived[next++]!, before: row.before } : row));
+  return { ...batch, setByTriggers, rows: marked };
+}
+
 export function isDeclared({ declared }: Prediction, trigger: Trigger): boolean {
   return declared.has(keyOf(trigger));
 }
 
 function takeAsDeclared(
-  { declared, findings }: Prediction,
+  { declared, declaredChanges, findings, catalog }: Prediction,
   table: Table,
   trigger: Trigger,
   declaration: TriggerDeclaration,
@@ -71,6 +96,7 @@ function takeAsDeclared(
     `The trigger ${trigger.name} on ${table.name} sets ${columns} and writes ${tables}.`,
   );
   declared.set(keyOf(trigger), declaration);
+  declaredChanges.add(partitionRootOf(catalog, table), sets, writes);
 }
 
 function keyOf({ on, name }: Trigger): string {

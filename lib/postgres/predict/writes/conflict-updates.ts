@@ -76,7 +76,7 @@ async function updatesOf(
       before: row!,
       wasPending: write.prediction.overlay.get(table, id) !== undefined,
       after: inUtc(table, read(row!, result, 1).after),
-      unknown: [...set.unknown, ...inherited.map(({ to }) => to)],
+      unknown: [...set.unknownIn(write.prediction), ...inherited.map(({ to }) => to)],
     });
   }
   return updates;

@@ -42,6 +42,7 @@ async function matchRows(write: WriteStatement, keepsRepeats: boolean): Promise<
   }
 
   const whole = partitionRootOf(prediction.catalog, table);
+  const unknown = set?.unknownIn(prediction);
   const matches = await paced(
     mapInSteps(computed, (row, at): MatchedRow => {
       const [before, rowId] = [oldRows[at]!, row[0]!];
@@ -53,7 +54,7 @@ async function matchRows(write: WriteStatement, keepsRepeats: boolean): Promise<
         before: inUtc(table, before),
         after: after && inUtc(table, after),
         wasPending: rewriter.sawPending && prediction.overlay.get(whole, rowId) !== undefined,
-        unknown: set?.unknown,
+        unknown,
         returned: write.returned(after ?? before, returned),
       };
     }),

@@ -5,6 +5,7 @@ import { yieldsVaryingValue } from '../../catalog/volatility.js';
 import type { Assignment } from '../../syntax/clauses.js';
 import { columnNames } from '../../syntax/tree.js';
 import { parseRows } from '../../wire/sql.js';
+import type { Prediction } from '../prediction.js';
 import type { Rewriter } from '../rewrite/rewriter.js';
 import {
   castForColumn,
@@ -65,6 +66,12 @@ export class SetClause {
   /** The column with the default that it is set to, if it is. */
   defaultFor(column: Column): Column | undefined {
     return this.defaulted.find(({ name }) => name === column.name);
+  }
+
+  /** Where a declared trigger may have changed the old rows unseen, what is computed from them is unknown too. */
+  unknownIn({ declaredChanges }: Prediction): readonly number[] {
+    if (!declaredChanges.mayWrite(this.#table)) return this.unknown;
+    return [...this.unknown, ...this.updated.filter((at) => this.sources.get(at)?.length)];
   }
 
   evaluate(rewriter: Rewriter, returning?: string): Evaluation {
