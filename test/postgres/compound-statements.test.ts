@@ -64,6 +64,9 @@ const CASES: Case[] = [
     ['WITH a AS (UPDATE topic SET posts = 5 WHERE id = 1) UPDATE topic SET posts = 6 WHERE id = 2', IN_ORDER], ['ok', 'ok']],
   ['MERGE takes the first branch that fits, with its cascades', 15, '', [SYNC, POSTS], ['ok', 'ok']],
   ['MERGE fires the statement triggers of all its actions', 15, everywhere, [SYNC, IN_ORDER], ['ok', 'ok']],
+  ['MERGE keeps a counter whose order does not matter', 15,
+    trigger('tally', 'AFTER INSERT OR DELETE ON post FOR EACH ROW', `UPDATE topic SET posts = posts + CASE TG_OP WHEN 'INSERT' THEN 1 ELSE -1 END WHERE id = 1`),
+    ['MERGE INTO post USING generate_series(2, 6) n ON id = n WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (n, 1)'], ['ok']],
   ['MERGE fails on a row that it would change twice', 15, '',
     ['MERGE INTO topic t USING post p ON p.topic = t.id WHEN MATCHED THEN UPDATE SET posts = 0',
      'MERGE INTO topic t USING post p ON p.topic = t.id WHEN MATCHED AND p.id = 1 THEN DELETE WHEN MATCHED THEN UPDATE SET posts = 0',
@@ -143,6 +146,17 @@ it('reports a row that fails a check option as a violation', async () => {
   expect(plan.validation).toMatchObject([{ code: 'check_violation', repair: expect.stringMatching(/view/) }]);
 });
 
+it.each([
+  ['BEFORE', 'SELECT count(*) INTO NEW.posts FROM topic', /use topic, which another writes/],
+  ['AFTER', `UPDATE post SET body = body || TG_OP WHERE id = 1`, /affect each other/],
+])('refuses parts whose %s triggers would show the order of their rows', async (time, body, reason) => {
+  await lab.reset(SCHEMA + trigger('t', `${time} INSERT OR UPDATE ON topic FOR EACH ROW`, body));
+  const { handler } = script([
+    `WITH a AS (UPDATE topic SET posts = 0 RETURNING id) INSERT INTO topic SELECT id + 3, id FROM a`,
+  ]);
+  expect((await lab.preview(handler)).validation[0].message).toMatch(reason);
+});
+
 describe('a preview refuses by name', () => {
   beforeAll(() =>
     lab.reset(`${SCHEMA}
@@ -157,10 +171,16 @@ describe('a preview refuses by name', () => {
     ['DELETE FROM ruled', /view ruled, which has a rule/],
     ['DELETE FROM handled', /INSTEAD OF/],
     [`WITH a AS (UPDATE post SET body = 'x') DELETE FROM short`, /two parts change one row of post/],
-    ['WITH a AS (DELETE FROM post RETURNING *) INSERT INTO post SELECT 4 - id FROM a', /depends on row order/],
+    [
+      'WITH a AS (DELETE FROM post RETURNING *) INSERT INTO post SELECT 4 - id FROM a',
+      /row order, since one part takes a value/,
+    ],
     ['WITH a AS (DELETE FROM post RETURNING *) SELECT posts() FROM a', /function that uses post/],
   ])('%s', async (text, reason) => {
     const { validation } = await lab.preview(script([text]).handler);
-    expect(validation[0]).toMatchObject({ code: 'unsupported_statement', message: expect.stringMatching(reason) });
+    expect(validation[0]).toMatchObject({
+      code: 'unsupported_statement',
+      message: expect.stringMatching(reason),
+    });
   });
 });

@@ -5,7 +5,7 @@ import type { RelationReference } from '../syntax/references.js';
 import type { Statement } from '../syntax/statement.js';
 import { namesOf, unwrap, unwrapAll } from '../syntax/tree.js';
 import { quote } from '../wire/sql.js';
-import type { Table } from './table.js';
+import { positionsNamed, type Table } from './table.js';
 
 interface ViewFacts {
   readonly schema: string;
@@ -107,6 +107,14 @@ export async function updatableView(
     table,
     columns,
   };
+}
+
+/** The positions in the table of the columns that it, or a view of it, has under these names. */
+export function positionsIn(target: Table | UpdatableView, names: Iterable<string>): number[] {
+  if (!('query' in target)) return positionsNamed(target, names);
+  const wanted = new Set(names);
+  const positions = target.columns.filter(({ name }) => wanted.has(name)).map(({ position }) => position);
+  return [...target.table.columns.keys()].filter((at) => positions.includes(at));
 }
 
 /** The view's table, in which each column has the default that an `INSERT` into the view gives it. */

@@ -50,7 +50,7 @@ export class Observer implements StatementRunner {
       return this.#confirm({ send, predict: (predictor) => predictor.write(call) });
     // A write to a missing table is sent as it is, so that the app gets the server's own error.
     if (!catalog.relation(targetOf(call.statement).name)) return send();
-    const table = writtenTable(this.run, call);
+    const table = writtenTable(this.run, call.statement);
     return this.#record(await new ObservedWrite(this.run, this.audit, this.#state, call, table).perform());
   }
 

@@ -1,6 +1,5 @@
 import { callsAny } from '../catalog/volatility.js';
 import type { CheckedStatement, ReadResult, WriteResult } from '../session/run.js';
-import { followConsequences } from './cascades/consequences.js';
 import { describeOnce } from './description.js';
 import type { PredictedBatch, Prediction } from './prediction.js';
 import { mustFollow } from './rewrite/followed-calls.js';
@@ -31,7 +30,7 @@ async function answerQuery(prediction: Prediction, call: CheckedStatement): Prom
 export async function predictWrite(prediction: Prediction, call: CheckedStatement): Promise<PredictedWrite> {
   const command = new Command(prediction);
   const result = await store(command, call);
-  await followConsequences(prediction, command.stored);
+  await command.finish();
   return { ...result, stored: command.stored.map(({ batch }) => batch) };
 }
 

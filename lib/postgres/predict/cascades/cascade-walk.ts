@@ -56,6 +56,8 @@ export class CascadeWalk {
    */
   async inBulk(): Promise<void> {
     for (const { batch } of this.direct) if (batch.table.outgoing.length > 0) this.#markChanged(batch);
+    this.firedStatementTriggers =
+      this.direct.length > 1 && this.direct.some(({ table }) => table.triggers.some(({ perRow }) => !perRow));
     const unchecked: PredictedBatch[] = [];
     for (let round = this.direct.flatMap((write) => this.#eventsOf(write)); round.length > 0;) {
       const prediction = { ...this.prediction, bulk: new BulkAccess() };

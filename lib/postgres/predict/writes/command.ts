@@ -1,20 +1,19 @@
 import { unsupported } from '../../../plan/issue.js';
-import { differsIn } from '../../../plan/table.js';
 import { partitionRootOf } from '../../catalog/partitions.js';
 import type { Table } from '../../catalog/table.js';
-import { updatableView, withViewDefaults } from '../../catalog/updatable-view.js';
+import { positionsIn, updatableView, withViewDefaults } from '../../catalog/updatable-view.js';
 import type { CheckedStatement, Run, WriteResult } from '../../session/run.js';
-import { actionsOf, targetOf, writtenNames } from '../../syntax/clauses.js';
-import { parse } from '../../syntax/statement.js';
+import { actionsOf, setTargets, targetOf, writtenNames } from '../../syntax/clauses.js';
+import { parse, type Statement } from '../../syntax/statement.js';
 import type { Parameter } from '../../wire/pipeline.js';
-import { findMutualCollisions } from '../constraints/collisions.js';
-import { rowsToCheck } from '../constraints/row-constraints.js';
+import { followConsequences } from '../cascades/consequences.js';
 import { describeOnce } from '../description.js';
-import { rowsAfter, rowsBefore, type PredictedBatch, type Prediction } from '../prediction.js';
+import type { PredictedBatch, Prediction } from '../prediction.js';
 import { StatementTriggers } from '../triggers/statement-triggers.js';
 import { readCopiedRows } from './copied-rows.js';
 import { predictInsert } from './insert.js';
 import { predictModify } from './modify.js';
+import { inEitherOrder, notingTables, refuseInterference, type StoredPart } from './part-order.js';
 import { returnedRows } from './returning.js';
 import { storeRows, type StoredWrite } from './store-rows.js';
 import { checkOptions } from './through-view.js';
@@ -29,9 +28,12 @@ export type Proposal = DirectChanges & Pick<WriteResult, 'copied'>;
  * `WITH`. They all read one snapshot, and their foreign keys and `AFTER` triggers wait for the last of them.
  */
 export class Command {
-  readonly stored: StoredWrite[] = [];
-  readonly triggers = new StatementTriggers();
+  readonly stored: StoredPart[] = [];
+  /** Writes of no rows, which put a table's statement triggers behind the rows of all parts. */
+  readonly endings: StoredWrite[] = [];
+  readonly #triggers = new StatementTriggers();
   readonly #snapshot: number;
+  #isOrderUnknown = false;
 
   constructor(readonly prediction: Prediction) {
     this.#snapshot = prediction.overlay.now;
@@ -58,7 +60,7 @@ export class Command {
     const { prediction } = this;
     const view = await updatableView(prediction, targetOf(call.statement).name, actionsOf(call.statement));
     const description = await describeOnce(prediction, call);
-    const table = view ? withViewDefaults(view) : writtenTable(prediction, call);
+    const table = view ? withViewDefaults(view) : writtenTable(prediction, call.statement);
     if ((view || call.within) && !(await prediction.catalog.isReadable(table)))
       throw unsupported(
         `A write to ${table.name}, which the app's role may not read,`,
@@ -72,11 +74,7 @@ export class Command {
     const write = await this.open(call);
     const proposed = await this.propose(write);
     this.#refuseSecondChange(proposed.batch);
-    await this.triggers.begin(this.prediction, {
-      table: write.table,
-      actions: actionsOf(call.statement),
-      updated: write.updated,
-    });
+    await this.begin(call.statement);
     const { named } = await this.store(write, proposed.batch);
     return {
       command: call.statement.type.slice(0, -'Stmt'.length).toUpperCase(),
@@ -85,6 +83,19 @@ export class Command {
       rows: await returnedRows(write, proposed, named),
       copied: proposed.copied,
     };
+  }
+
+  /** Fires the `BEFORE` statement triggers of a write's table, unless they have fired already. */
+  async begin(statement: Statement): Promise<void> {
+    const { prediction } = this;
+    const actions = actionsOf(statement);
+    const view = await updatableView(prediction, targetOf(statement).name, actions);
+    const table = view?.table ?? writtenTable(prediction, statement);
+    const updated = positionsIn(
+      view ?? table,
+      setTargets(statement).map(({ name }) => name!),
+    );
+    await this.#triggers.begin(prediction, { table, actions, updated });
   }
 
   /** With `keepsRepeats`, a row that a join matches several times is there each time. */
@@ -97,36 +108,40 @@ export class Command {
     };
   }
 
-  async store(write: WriteStatement, proposed: PredictedBatch): Promise<StoredWrite> {
+  async store(write: WriteStatement, proposed: PredictedBatch): Promise<StoredPart> {
     const resolve = async (inner: Prediction, offered: PredictedBatch): Promise<PredictedBatch> => {
       const batch = write.node.onConflictClause ? await resolveConflicts(inner, write, offered) : offered;
       await checkOptions(inner, write, batch);
       return batch;
     };
     const statement = { actions: actionsOf(write.call.statement), snapshot: write.snapshot };
-    const stored = await storeRows(this.prediction, proposed, statement, resolve);
+    const stored = await notingTables(this.prediction, () =>
+      storeRows(this.prediction, proposed, statement, resolve),
+    );
     this.stored.push(stored);
     return stored;
   }
 
-  /** Refuses a write that needs a unique value which one of `others`, whose rows mingle with its own, gives up. */
-  async refuseHandover(others: readonly StoredWrite[], { batch }: StoredWrite): Promise<void> {
-    const { table } = batch;
-    const earlier = others.flatMap((other) => (other.batch.table.oid === table.oid ? other.batch.rows : []));
-    if (!this.prediction.checksConstraints) return;
-    for (const index of table.indexes.filter(({ deferrable }) => !deferrable)) {
-      const freed = earlier.filter(
-        ({ before, after }) => before && (!after || differsIn(index.columns, before, after)),
-      );
-      const taken = freed.length > 0 ? rowsToCheck(batch, index.columns) : [];
-      if (taken.length === 0) continue;
-      const rows = [...rowsBefore(freed), ...rowsAfter(taken)];
-      if ((await findMutualCollisions(this.prediction, table, index, rows)).size === 0) continue;
-      throw unsupported(
-        `A statement in which one part takes a value that another gives up in ${index.name}, and which so depends on row order,`,
-        'Make the constraint DEFERRABLE, or send each write as a statement of its own.',
-      );
+  /** Notes that PostgreSQL may take a part's rows in among those of `others`. */
+  async interleave(others: readonly StoredPart[], part: StoredPart): Promise<void> {
+    const isActive = ({ reads, writes }: StoredPart): boolean => reads.size + writes.size > 0;
+    if (!this.prediction.checksConstraints || !isActive(part)) return;
+    for (const other of others.filter(isActive)) {
+      await refuseInterference(this.prediction, other, part);
+      this.#isOrderUnknown = true;
     }
+  }
+
+  /** Follows the foreign keys and `AFTER` triggers of all parts. */
+  finish(): Promise<void> {
+    const { prediction, stored, endings } = this;
+    const follow = (parts: readonly StoredWrite[]): Promise<void> =>
+      followConsequences(prediction, [...parts, ...endings]);
+    const setsOffWrites = ({ batch: { table } }: StoredWrite): boolean =>
+      table.triggers.length + table.incoming.length > 0;
+    return this.#isOrderUnknown && stored.some(setsOffWrites)
+      ? inEitherOrder(prediction, stored, follow)
+      : follow(stored);
   }
 
   #refuseSecondChange({ table, rows }: PredictedBatch): void {
@@ -142,7 +157,7 @@ export class Command {
   }
 }
 
-export function writtenTable({ catalog }: Run, { statement }: CheckedStatement): Table {
+export function writtenTable({ catalog }: Run, statement: Statement): Table {
   const { name } = targetOf(statement);
   const table = catalog.relation(name)?.table;
   if (!table) throw unsupported(`A write to ${name}, which is not a table,`, 'Write to the table behind it.');

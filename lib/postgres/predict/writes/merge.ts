@@ -43,7 +43,7 @@ export async function predictMerge(command: Command, call: CheckedStatement): Pr
   const sources = description.fields.length > 0 ? await sourceRows(command, call, text, branches) : undefined;
 
   const actions = actionsOf(call.statement);
-  await command.triggers.begin(prediction, { table, actions, updated });
+  await command.begin(call.statement);
   const [earlier, seen, repeated] = [command.stored.length, new Set<string>(), new Set<string>()];
   const isFirst = ({ id }: Change): boolean => {
     const isRepeat = seen.has(id);
@@ -53,17 +53,16 @@ export async function predictMerge(command: Command, call: CheckedStatement): Pr
   for (const { write, proposed } of branches) {
     const batch = { ...proposed.batch, rows: proposed.batch.rows.filter(isFirst) };
     const others = command.stored.slice(earlier);
-    await command.refuseHandover(others, await command.store(write, withUpdated(batch, updated)));
+    await command.interleave(others, await command.store(write, withUpdated(batch, updated)));
   }
   const stored = command.stored.slice(earlier);
   const rows = stored.flatMap(({ named }) => named.rows);
   if (rows.some(({ id }) => repeated.has(id)))
     throw databaseError('21000', 'MERGE command cannot affect row a second time');
 
-  // A last write of no rows puts the statement triggers behind the rows of every branch.
   if (stored[0]) {
     const none = { ...stored[0].batch, rows: [] };
-    command.stored.push({ table, actions, updated, named: none, batch: none });
+    command.endings.push({ table, actions, updated, named: none, batch: none });
   }
   return {
     command: 'MERGE',

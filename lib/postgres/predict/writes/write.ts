@@ -3,8 +3,8 @@ import { unsupported } from '../../../plan/issue.js';
 import { limitExceeded } from '../../../plan/limits.js';
 import { pick, type Row } from '../../../plan/table.js';
 import type { Description } from '../../catalog/describe.js';
-import { columnList, positionsNamed, type Column, type Table } from '../../catalog/table.js';
-import type { UpdatableView } from '../../catalog/updatable-view.js';
+import { columnList, type Column, type Table } from '../../catalog/table.js';
+import { positionsIn, type UpdatableView } from '../../catalog/updatable-view.js';
 import type { CheckedStatement } from '../../session/run.js';
 import {
   clausesOf,
@@ -77,12 +77,7 @@ export class WriteStatement {
 
   /** The positions in the table of the columns that the statement knows by these names. */
   positionsNamed(names: Iterable<string>): number[] {
-    if (!this.view) return positionsNamed(this.table, names);
-    const wanted = new Set(names);
-    const positions = this.view.columns
-      .filter(({ name }) => wanted.has(name))
-      .map(({ position }) => position);
-    return [...this.table.columns.keys()].filter((at) => positions.includes(at));
+    return positionsIn(this.view ?? this.table, names);
   }
 
   columnNamed(name: string): Column {

@@ -2,6 +2,7 @@ import type { Node } from 'libpg-query';
 import { unsupported } from '../../../plan/issue.js';
 import type { Cell } from '../../../plan/table.js';
 import type { CheckedStatement, WriteResult } from '../../session/run.js';
+import { parse } from '../../syntax/statement.js';
 import type { Span } from '../../syntax/tokens.js';
 import { collect } from '../../syntax/tree.js';
 import { ctesNamedIn, withClauseOf, type Cte } from '../../syntax/with-clause.js';
@@ -10,7 +11,7 @@ import { arrayOf } from '../../wire/sql.js';
 import { describeOnce } from '../description.js';
 import { resultRows } from '../rewrite/result-rows.js';
 import type { Command } from './command.js';
-import type { StoredWrite } from './store-rows.js';
+import type { StoredPart } from './part-order.js';
 
 const DIFFERS_EACH_TIME = ['random', 'nextval', 'user volatile'];
 
@@ -22,7 +23,7 @@ export class WritesInWith {
   readonly #with: NonNullable<ReturnType<typeof withClauseOf>>;
   readonly #results = new Map<Cte, Result>();
   /** The writes that run a row at a time, as another part asks for their rows. */
-  readonly #onDemand = new Map<Cte, readonly StoredWrite[]>();
+  readonly #onDemand = new Map<Cte, readonly StoredPart[]>();
 
   constructor(
     private readonly command: Command,
@@ -50,6 +51,9 @@ export class WritesInWith {
 
   async #run(named: readonly Cte[], span: Span, node: Node): Promise<Result> {
     const { prediction, stored } = this.command;
+    // A write has begun by the time that it asks for the rows of another.
+    if (named.length > 0 && !('SelectStmt' in node))
+      await this.command.begin(parse(this.call.statement.tokens.render(span)));
     const needed = new Set<Cte>();
     for (const cte of named) await this.#prepare(cte, needed);
     const call = await this.#statement(needed, span, node);
@@ -68,7 +72,7 @@ export class WritesInWith {
     const mingled = [...this.#onDemand].flatMap(([cte, writes]) =>
       named.includes(cte) && this.#results.get(cte)!.rowCount === 1 ? [] : writes,
     );
-    for (const own of stored.slice(earlier)) await this.command.refuseHandover(mingled, own);
+    for (const own of stored.slice(earlier)) await this.command.interleave(mingled, own);
     return written;
   }
 
