@@ -99,7 +99,19 @@ describe('a table that the run has changed', () => {
   });
 });
 
-it('refuses an assignment to part of a column, however many rows it has', async () => {
+it('assigns to the keys of a document', async () => {
+  const outcomes = await outcomesOf(
+    `CREATE TABLE doc (id int PRIMARY KEY, body jsonb DEFAULT '{"old": 0}');
+     INSERT INTO doc VALUES (1, NULL), (2, '{"a": {"x": 1}}'), (3, '7'), (4, '[1]'), (5, '{"a": 1}')`,
+    [`INSERT INTO doc (id, body['a']['b']) VALUES ($1, $2), ($3, $4) RETURNING body`, 6, '"six"', 7, null],
+    `UPDATE doc SET body['a']['y'] = to_jsonb(id), body['it''s'] = NULL WHERE id IN (1, 2, 6) RETURNING id`,
+    `INSERT INTO doc VALUES (2) ON CONFLICT (id) DO UPDATE SET body['new'] = excluded.body RETURNING body`,
+    ...[3, 4, 5].map((id) => `UPDATE doc SET body['a']['y'] = '1' WHERE id = ${id}`),
+  );
+  expect(outcomes).toEqual(['ok', 'ok', 'ok', '22023', '22P02', '22023']);
+});
+
+it('refuses an assignment to a position in a column, however many rows it has', async () => {
   await lab.reset('CREATE TABLE grid (cells int[])');
   const { handler } = script([['INSERT INTO grid (cells[2]) VALUES ($1), ($2)', 1, 2]]);
   expect(blockers(await lab.preview(handler))).toEqual(['unsupported_statement']);

@@ -63,6 +63,39 @@ describe('a value that is computed from a new id', () => {
         onInsert('NEW.qty := 0'),
       ),
     ],
+    [
+      'a default that reads the clock too',
+      ticket(`code text UNIQUE DEFAULT to_char(now(), 'YYYY/') || lpad(nextval('number')::text, 4, '0')`),
+    ],
+    [
+      'a function in a default',
+      `CREATE FUNCTION next_code() RETURNS text LANGUAGE plpgsql AS $$
+       BEGIN RETURN 'T-' || lpad(nextval('number')::text, 4, '0'); END $$;
+       ${ticket('code varchar(6) UNIQUE DEFAULT next_code()')}`,
+    ],
+    [
+      'a function whose result is too long for its column',
+      `${ticket('code varchar(6) UNIQUE')}
+       CREATE FUNCTION next_code() RETURNS text LANGUAGE sql AS $$ SELECT 'T-' || nextval('number') $$;
+       ALTER TABLE ticket ALTER code SET DEFAULT next_code()`,
+    ],
+    [
+      'a function that a trigger calls',
+      `CREATE FUNCTION code_of(n int) RETURNS text IMMUTABLE LANGUAGE sql AS $$ SELECT lpad(n::text, 4, '0') $$;
+       ${ticket('code text UNIQUE', onInsert('NEW.code := code_of(NEW.id)'))}`,
+    ],
+    [
+      "a trigger's update of its own row",
+      ticket(
+        'code text UNIQUE',
+        onInsert(`UPDATE ticket SET code = ${PADDED} WHERE id = NEW.id`).replace('BEFORE', 'AFTER'),
+      ),
+    ],
+    [
+      'a later upsert',
+      ticket('code text UNIQUE, UNIQUE (qty)'),
+      `${THREE} ON CONFLICT (qty) DO UPDATE SET code = lpad(ticket.id::text, 4, '0')`,
+    ],
     ['a later update', ticket('code text UNIQUE'), `UPDATE ticket SET code = lpad(id::text, 4, '0')`],
     ['a later update of a smallint', ticket('code smallint'), 'UPDATE ticket SET code = id'],
   ])('is unknown, and breaks no constraint: %s', async (_name, schema, ...steps) => {

@@ -127,7 +127,8 @@ async function classify(
   const notifies = NOTIFIES.test(own.length > 0 ? source : name);
   const mayWrite = notifies || WRITES.test(source);
   // Where a preview follows the body, each statement in it is checked by itself.
-  const isFollowed = mayWrite && declared === 'user volatile' && definitions.every(isFollowable);
+  const isFollowed =
+    (mayWrite || reaches('nextval')) && declared === 'user volatile' && definitions.every(isFollowable);
   const escapes =
     !sets || (!isFollowed && (notifies || ESCAPES_READ_ONLY.test(source) || reaches('refused')));
   const mentionsClock = CLOCK.test(source) || reaches('clock');

@@ -1,5 +1,5 @@
 import type { InsertStmt, List, MergeStmt, Node, ResTarget } from 'libpg-query';
-import { unsupported } from '../../plan/issue.js';
+import { unsupported, type Blocker } from '../../plan/issue.js';
 import type { Action } from '../../plan/plan.js';
 import { mergeClausesOf } from './merge.js';
 import { referenceTo, type QueryNode, type RelationReference } from './references.js';
@@ -17,6 +17,8 @@ export interface Expression {
 export interface Assignment extends Expression {
   readonly column: string;
   readonly output?: number;
+  /** The keys in `column['a']['b'] = value`. */
+  readonly keys?: readonly string[];
 }
 
 /** The parts of a write. An absent clause is an empty span. A `MERGE` has only `with` and `returning` here. */
@@ -90,6 +92,20 @@ export function insertedColumns(statement: Statement): (name: string, position: 
   };
 }
 
+/** The keys in a target such as `options['a']['b']`. Any other part of a column, such as a position, is refused. */
+export function keysOf({ indirection = [] }: ResTarget): string[] {
+  return indirection.map((part) => {
+    const { is_slice: isSlice, uidx } = unwrap(part, 'A_Indices') ?? {};
+    const key = unwrap(uidx, 'A_Const')?.sval?.sval;
+    if (isSlice || key === undefined || /^\s*[+-]?\d+$/.test(key)) throw partOfColumn();
+    return key;
+  });
+}
+
+export function partOfColumn(): Blocker {
+  return unsupported('An assignment to part of a column', 'Assign the whole column.');
+}
+
 const clausesCache = new WeakMap<Statement, Clauses>();
 
 export function clausesOf(statement: Statement): Clauses {
@@ -101,10 +117,6 @@ function findClauses(statement: Statement): Clauses {
   const { tokens, type } = statement;
   const node = writeNode(statement);
   const targets = setTargets(statement);
-  if ([...targets, ...unwrapAll(node.cols, 'ResTarget')].some((target) => target.indirection)) {
-    throw unsupported('An assignment to part of a column', 'Assign the whole column.');
-  }
-
   const table = tokens.at(node.relation!.location);
   const [returned] = unwrapAll(node.returningClause?.exprs, 'ResTarget');
   const returning = returned ? tokens.at(returned.location) : tokens.all[1];
@@ -146,7 +158,8 @@ function assignments(tokens: Tokens, targets: readonly ResTarget[], list: Span):
     const span: Span = [tokens.find([start, end], '=') + 1, end];
     const multiple = unwrap(targets[next]!.val, 'MultiAssignRef');
     const group = targets.slice(next, (next += multiple?.ncolumns ?? 1));
-    if (!multiple) return [{ column: group[0]!.name!, node: group[0]!.val!, span }];
+    if (!multiple) return [{ column: group[0]!.name!, node: group[0]!.val!, span, keys: keysOf(group[0]!) }];
+    if (group.some(({ indirection }) => indirection)) throw partOfColumn();
 
     const row = unwrap(multiple.source, 'RowExpr');
     if (!row)

@@ -55,6 +55,29 @@ export async function withDerivedCells(
   return { ...outcome, batch: { ...batch, rows }, returned };
 }
 
+/** The same for the updates of an upsert, which are by the position of the proposed row. */
+export async function withDerivedUpdates(
+  write: WriteStatement,
+  evaluate: () => Promise<Map<number, Change>>,
+): Promise<Map<number, Change>> {
+  const { prediction, table, updated } = write;
+  const probes = new Map<string, number>();
+  const { batch } = await withDerivedCells(write, async () => {
+    const updates = await evaluate();
+    for (const [probe, { id }] of updates) probes.set(id, probe);
+    // The cells that an update leaves alone have not been through the query, where a guess's ids are put in.
+    const rows = Array.from(updates.values(), (change) => ({
+      ...change,
+      after: change.after!.map((cell) => prediction.likely.asSent(cell)),
+    }));
+    return {
+      batch: { table, cause: prediction.origin.cause, rows, updated },
+      returned: [],
+    };
+  });
+  return new Map(batch.rows.map((change) => [probes.get(change.id)!, change]));
+}
+
 /** A query's result, with the fields that it computes from a provisional id listed. */
 export async function withDerivedFields(
   prediction: Prediction,
@@ -110,6 +133,10 @@ export function isDerivedIn(
   return provisional.derived.size > 0 && change.unknown?.some(isDerived) === true;
 }
 
+function callsFunction(column: Column): boolean {
+  return column.default !== null && parseExpression(column.default).references.calls.length > 0;
+}
+
 function withUnknown(change: Change, added: readonly number[]): Change {
   return added.length === 0
     ? change
@@ -137,11 +164,12 @@ function useOfIds({
     const holdsId = (name: string): boolean => isDrawn(name) || isGivenIds();
     return sql !== null && computesFromIds(provisional, parseExpression(sql).node, [], holdsId);
   };
-  const tree = isInsert && parameterGridOf(node) ? node.returningClause : statement.node;
+  const tree =
+    isInsert && !node.onConflictClause && parameterGridOf(node) ? node.returningClause : statement.node;
   if (computesFromIds(provisional, tree, values, isDrawn) || table.columns.some(computes)) return 'computes';
 
   const narrow = table.columns.filter(isNarrow);
   const copiesRows = provisional.values.size > 0 && (statement.references.relations.length > 0 || !isInsert);
-  const mayOverflow = narrow.some((column) => column.generated ?? draws(column));
+  const mayOverflow = narrow.some((column) => column.generated ?? (draws(column) || callsFunction(column)));
   return narrow.length > 0 && (mayOverflow || copiesRows || isGivenIds()) ? 'copies' : undefined;
 }

@@ -63,15 +63,14 @@ export class LikelyIds {
     return values.map((value) => this.in(value));
   }
 
-  /** A query as it is to be sent: with likely ids while a guess is in use. */
+  /** A value as it is to be sent: with likely ids while a guess is in use. */
+  asSent<Value extends Parameter>(value: Value): Value {
+    return this.inUse ? this.in(value, this.inUse.isShifted) : value;
+  }
+
   inQuery(sql: Sql): Sql {
     if (!this.inUse) return sql;
-    const { isShifted } = this.inUse;
-    return {
-      ...sql,
-      text: this.in(sql.text, isShifted),
-      values: sql.values?.map((value) => this.in(value, isShifted)),
-    };
+    return { ...sql, text: this.asSent(sql.text), values: sql.values?.map((value) => this.asSent(value)) };
   }
 
   /** Runs a query that needs no rewriting. */

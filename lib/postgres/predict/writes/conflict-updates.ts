@@ -8,6 +8,7 @@ import { rowsAfter, type Change } from '../prediction.js';
 import { recoverable } from '../rewrite/recoverable.js';
 import { numbered } from '../rewrite/rewriter.js';
 import { ID } from '../rewrite/select-builder.js';
+import { withDerivedUpdates } from '../sequences/derived-rows.js';
 import type { SetClause } from './set-clause.js';
 import type { WriteStatement } from './write.js';
 
@@ -29,7 +30,7 @@ export async function evaluateUpdates(
 ): Promise<Updates> {
   if (!set || targets.length === 0) return { updates: new Map() };
   try {
-    const evaluate = () => updatesOf(write, set, proposed, targets);
+    const evaluate = () => withDerivedUpdates(write, () => updatesOf(write, set, proposed, targets));
     return { updates: await recoverable(write.prediction.connection, evaluate) };
   } catch (error) {
     if (!isPredicted(error)) throw error;

@@ -3,7 +3,7 @@ import { mapInSteps, paced } from '../../../plan/pacing.js';
 import { positionsWhere } from '../../../plan/table.js';
 import { inUtc, type Column } from '../../catalog/table.js';
 import { yieldsVaryingValue } from '../../catalog/volatility.js';
-import type { Expression } from '../../syntax/clauses.js';
+import { keysOf, partOfColumn, type Expression } from '../../syntax/clauses.js';
 import { columnNames, unwrap, unwrapAll } from '../../syntax/tree.js';
 import type { Rewriter } from '../rewrite/rewriter.js';
 import { withDerivedCells } from '../sequences/derived-rows.js';
@@ -14,6 +14,7 @@ import {
   defaultVaries,
   givenColumns,
   selectNewRows,
+  withKeySet,
 } from './new-row.js';
 import { fitsArrays, parameterGridOf, selectFromArrays } from './parameter-rows.js';
 import type { DirectChanges, WriteStatement } from './write.js';
@@ -117,9 +118,14 @@ async function sourceOf(
     if (value && 'SetToDefault' in value) return 'default';
     return yieldsVaryingValue(prediction.catalog, value) ? 'varying' : 'known';
   };
+  const keys = unwrapAll(node.cols, 'ResTarget').map(keysOf);
+  if (new Set(listed).size < listed.length) throw partOfColumn();
   const list = ({ query }: Rewriter, valueAt: (place: number) => string | undefined): string =>
     columns
-      .map((column, at) => castForColumn(column, valueAt(places[at]!) ?? defaultOf(query, column)))
+      .map((column, at) => {
+        const value = valueAt(places[at]!) ?? defaultOf(query, column);
+        return castForColumn(column, withKeySet(column, 'NULL::jsonb', keys[places[at]!] ?? [], value));
+      })
       .join(', ');
   const { source } = write.clauses;
   if (Array.isArray(source)) {

@@ -1,7 +1,9 @@
+import pg from 'pg';
 import type { Column, Table } from '../../catalog/table.js';
 import type { SqlType } from '../../catalog/types.js';
 import { yieldsVaryingValue } from '../../catalog/volatility.js';
 import { checkStatement } from '../../session/check-statement.js';
+import { partOfColumn } from '../../syntax/clauses.js';
 import { parseExpression } from '../../syntax/statement.js';
 import { quote } from '../../wire/sql.js';
 import type { Prediction } from '../prediction.js';
@@ -18,6 +20,15 @@ export function castForColumn(column: SqlType, value: string): string {
     ? `(SELECT v FROM json_to_record(json_build_object('v', (${value})::${baseType}::text)) AS x(v ${type}))`
     : `pg_catalog.${quote(length.type)}((${value})::${baseType}, ${length.modifier}, false)::${type}`;
   return collated(column, checked);
+}
+
+/** SQL for a `jsonb` column's document after `column['a']['b'] = value`, which adds the objects that are missing. */
+export function withKeySet(column: Column, document: string, keys: readonly string[], value: string): string {
+  if (keys.length === 0) return value;
+  if (column.baseType !== 'jsonb') throw partOfColumn();
+  const [key, rest] = [pg.escapeLiteral(keys[0]!), keys.slice(1)];
+  const inner = withKeySet(column, `(${document} -> ${key})`, rest, `coalesce((${value})::jsonb, 'null')`);
+  return `pg_catalog.jsonb_set(coalesce(${document}, '{}'), ARRAY[${key}], ${inner})`;
 }
 
 /** Looks up and allows the functions in these columns' defaults. */

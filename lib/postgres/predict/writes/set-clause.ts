@@ -1,3 +1,4 @@
+import { groupBy } from '../../../plan/multimap.js';
 import { positionsWhere, type Row } from '../../../plan/table.js';
 import type { Description } from '../../catalog/describe.js';
 import { affectedBy, type Column, type Table } from '../../catalog/table.js';
@@ -14,6 +15,7 @@ import {
   defaultVaries,
   givenColumns,
   selectNewRows,
+  withKeySet,
 } from './new-row.js';
 import type { WriteStatement } from './write.js';
 
@@ -31,8 +33,8 @@ export class SetClause {
   readonly #table: Table;
   readonly #alias: string;
   readonly #oldValues: readonly string[];
-  /** By the name of the table's column. */
-  readonly #assignments: ReadonlyMap<string, Assignment>;
+  /** By the name of the table's column. There are several only where each sets one key of a document. */
+  readonly #assignments: ReadonlyMap<string, readonly Assignment[]>;
   readonly #needsOnlyAssignedValues: boolean;
   unknown: readonly number[] = [];
 
@@ -42,10 +44,13 @@ export class SetClause {
     this.#table = table;
     this.#alias = target.alias;
     this.#oldValues = write.targetColumns;
-    this.#assignments = new Map(set.map((item) => [write.columnNamed(item.column).name, item]));
+    this.#assignments = groupBy(set, ({ column }) => write.columnNamed(column).name);
     this.updated = write.updated;
     const sourcesOf = (at: number): number[] =>
-      write.positionsNamed(columnNames(this.assignmentTo(table.columns[at]!)!.node));
+      this.assignmentsTo(table.columns[at]!).flatMap(({ node, keys }) => [
+        ...write.positionsNamed(columnNames(node)),
+        ...(keys?.length ? [at] : []),
+      ]);
     this.sources = new Map(this.updated.map((at) => [at, sourcesOf(at)]));
     this.defaulted = set
       .filter(({ node }) => 'SetToDefault' in node)
@@ -59,8 +64,8 @@ export class SetClause {
       affectedBy(table, this.updated).every((at) => !table.columns[at]!.generated);
   }
 
-  assignmentTo({ name }: Column): Assignment | undefined {
-    return this.#assignments.get(name);
+  assignmentsTo({ name }: Column): readonly Assignment[] {
+    return this.#assignments.get(name) ?? [];
   }
 
   /** The column with the default that it is set to, if it is. */
@@ -95,7 +100,7 @@ export class SetClause {
 
   /** For when something needs the new row as a whole: a generated column, or `RETURNING`. */
   #wholeRow(rewriter: Rewriter, returning: string | undefined): Evaluation {
-    const [table, alias, set] = [this.#table, this.#alias, [...this.#assignments.values()]];
+    const [table, alias, set] = [this.#table, this.#alias, [...this.#assignments.values()].flat()];
     const subqueries = set
       .filter(({ output }) => output === 0)
       .map(({ span }) => {
@@ -116,11 +121,15 @@ export class SetClause {
   }
 
   #valueOf(rewriter: Rewriter, column: Column): string {
-    const [assignment, defaulted] = [this.assignmentTo(column), this.defaultFor(column)];
-    if (!assignment)
-      return this.#oldValues[this.#table.columns.findIndex(({ name }) => name === column.name)]!;
+    const [assignments, defaulted] = [this.assignmentsTo(column), this.defaultFor(column)];
+    let value = this.#oldValues[this.#table.columns.findIndex(({ name }) => name === column.name)]!;
+    if (assignments.length === 0) return value;
     if (defaulted) return castForColumn(column, defaultOf(rewriter.query, defaulted));
-    const value = assignment.output === undefined ? rewriter.render(assignment.span) : outputName(assignment);
+    for (const assignment of assignments) {
+      const given =
+        assignment.output === undefined ? rewriter.render(assignment.span) : outputName(assignment);
+      value = withKeySet(column, value, assignment.keys ?? [], given);
+    }
     return castForColumn(column, value);
   }
 }
@@ -138,7 +147,10 @@ export async function setClauseOf(write: WriteStatement): Promise<SetClause> {
   clause.unknown = positionsWhere(table, (column) => {
     const defaulted = clause.defaultFor(column);
     if (defaulted) return defaultVaries(prediction, defaulted);
-    return yieldsVaryingValue(prediction.catalog, clause.assignmentTo(column)?.node);
+    return yieldsVaryingValue(
+      prediction.catalog,
+      clause.assignmentsTo(column).map(({ node }) => node),
+    );
   });
   cache.set(description, clause);
   return clause;
