@@ -20,15 +20,6 @@ async function throughPlan(path: string, body: object) {
   const { body: plan } = await post(`${path}/plan`, body).expect(200);
   expect([blockers(plan), await dump(app.dataSource)]).toEqual([[], before]);
   const { body: execution } = await request(app.url).post(plan.links.execute);
-    JSON.stringify([
-      path,
-      plan.changes,
-      plan.effects,
-      plan.validation,
-      plan.assumptions,
-      execution.code && execution,
-    ]) + '\n',
-  );
   expect(execution).toMatchObject({ mode: 'execute' });
   told.push(plan, { ...execution, result: null });
   return execution.result;
