@@ -26,7 +26,9 @@ export interface Definition {
   /** Its result is of a named composite type. */
   readonly returnsRow: boolean;
   readonly strict: boolean;
-  /** No parameter is variadic or polymorphic. */
+  /** Its last input takes any number of arguments. */
+  readonly isVariadic: boolean;
+  /** No parameter is polymorphic. */
   readonly hasFixedTypes: boolean;
   /** Its owner, if it is `SECURITY DEFINER` and that is another role than the present one. */
   readonly runsAs: string | null;
@@ -45,8 +47,8 @@ export const DEFINITION = `json_build_object(
     FROM unnest(coalesce(p.proallargtypes, p.proargtypes::oid[])) WITH ORDINALITY AS parameter(type, at) ORDER BY at),
   'returnType', ${typeName('p.prorettype')}, 'returnsSet', p.proretset, 'strict', p.proisstrict,
   'returnsRow', (SELECT typtype = 'c' FROM pg_type WHERE oid = p.prorettype),
-  'hasFixedTypes', p.provariadic = 0
-    AND NOT EXISTS (SELECT FROM pg_type WHERE oid = ANY (p.proargtypes::oid[]) AND typtype = 'p'),
+  'isVariadic', p.provariadic <> 0,
+  'hasFixedTypes', NOT EXISTS (SELECT FROM pg_type WHERE oid = ANY (p.proargtypes::oid[]) AND typtype = 'p'),
   'runsAs', CASE WHEN p.prosecdef THEN nullif(pg_get_userbyid(p.proowner), current_user) END,
   'settings', (SELECT coalesce(json_object_agg(option_name, option_value), '{}') FROM pg_options_to_table(p.proconfig)))`;
 
@@ -73,9 +75,12 @@ export function overloadFor(
   definitions: readonly Definition[],
   { args = [] }: FuncCall,
 ): Definition | undefined {
-  const fitting = definitions.filter(({ parameters }) => {
+  const fitting = definitions.filter(({ parameters, isVariadic }) => {
     const inputs = parameters.filter(({ isInput }) => isInput);
-    return args.length <= inputs.length && args.length >= inputs.filter((input) => !input.default).length;
+    return (
+      (isVariadic || args.length <= inputs.length) &&
+      args.length >= inputs.filter((input) => !input.default).length
+    );
   });
   return fitting.length === 1 ? fitting[0] : undefined;
 }

@@ -65,6 +65,9 @@ const KNOWN: readonly [RegExp, Behaviour][] = [
 const ESCAPES_READ_ONLY = /transaction_read_only|\bread\s+write\b|\breset\s+all\b/i;
 const NOTIFIES = /\bnotify\s+[\w"]+\s*[,;']|\bpg_notify\b/i;
 
+/** A handler that would hide the error with which READ ONLY stops a write. */
+const CATCHES_READ_ONLY = /\b(when|or)\s+(others|read_only_sql_transaction)\b/i;
+
 const WRITES = /\b((insert|merge)\s+into|delete\s+from|update\s[^;]*\sset|execute)\b/i;
 
 const CLOCK = /\b(current_(timestamp|time|date)|localtime(stamp)?)\b|'now'/i;
@@ -129,8 +132,10 @@ async function classify(
   // Where a preview follows the body, each statement in it is checked by itself.
   const isFollowed =
     (mayWrite || reaches('nextval')) && declared === 'user volatile' && definitions.every(isFollowable);
+  const hidesWrite = mayWrite && declared === 'user volatile' && CATCHES_READ_ONLY.test(source);
   const escapes =
-    !sets || (!isFollowed && (notifies || ESCAPES_READ_ONLY.test(source) || reaches('refused')));
+    !sets ||
+    (!isFollowed && (notifies || hidesWrite || ESCAPES_READ_ONLY.test(source) || reaches('refused')));
   const mentionsClock = CLOCK.test(source) || reaches('clock');
   return {
     behaviour: escapes ? 'refused' : declared,

@@ -124,6 +124,7 @@ export class ReadLog {
     for (const [at, statement] of statements.entries()) {
       const [{ call }, settings] = [statement, { ...outer, ...statement.settings }];
       if ('read' in statement) yield* this.record(call, settings, statement.read);
+      else if ('locks' in statement) yield* this.record(call, settings);
       else yield* this.#recordCopied(call, settings, statement.written);
       // An expression gives back what it was given, which is no sign that the value was stored.
       if ('read' in statement && readsRows(this.run.catalog, call.parts))

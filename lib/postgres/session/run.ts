@@ -60,7 +60,9 @@ export interface WriteResult extends Result {
 
 /** A statement of a trigger or a function, with the settings that the function had changed. */
 export type NestedStatement = Readonly<
-  { call: CheckedStatement; settings: SettingValues } & ({ read: ReadResult } | { written: WriteResult })
+  { call: CheckedStatement; settings: SettingValues } & (
+    { read: ReadResult } | { written: WriteResult } | { locks: true }
+  )
 >;
 
 /** How statements are carried out: predicted in a preview, observed in an execution. */

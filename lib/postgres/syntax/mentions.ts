@@ -44,7 +44,12 @@ function findMentions({ node, tokens }: Statement): Mention[] {
     if (Array.isArray(value)) return value.forEach((item) => visit(key, item, around));
     if (key === 'ColumnRef' || key === 'ParamRef') {
       const { fields, number, location } = value as ColumnRef & ParamRef;
-      const span = [tokens.at(location), tokens.afterName(tokens.at(location))] as const;
+      const start = tokens.at(location);
+      // In `$1.title` the field is no part of the name.
+      let span: Span = [start, fields ? tokens.afterName(start) : start + 1];
+      // An output's name must follow any brackets around it.
+      while (around.place === 'output' && tokens.is(span[0] - 1, '(') && tokens.is(span[1], ')'))
+        span = [span[0] - 1, span[1] + 1];
       return void found.push({ ...around, span, names: fields ? namesOf(fields) : [`$${number}`] });
     }
     // `ORDER BY total` means the output of that name, if there is one.

@@ -6,7 +6,7 @@ import { databaseError } from '../../wire/errors.js';
 import { quote } from '../../wire/sql.js';
 import { OrderMatters } from '../bulk.js';
 import { assign, copy } from './assignment.js';
-import { runSql, type Outcome } from './run-sql.js';
+import { noOutcome, runSql, type Outcome } from './run-sql.js';
 import { Scope, Variable, type Environment, type Lanes, type Place, type Values } from './variables.js';
 
 const BARE_NAME = /^[a-z_]\w*$/i;
@@ -70,11 +70,14 @@ export async function declare(
   environment: Environment,
   declaration: Declaration,
   lanes: Lanes,
+  { variables }: Scope = environment.scope,
 ): Promise<void> {
-  const { variables } = environment.scope;
   if ('aliasFor' in declaration)
     return void variables.set(declaration.name, placeOf(environment, [declaration.aliasFor]).variable);
+  if ('value' in declaration)
+    return void variables.set(declaration.name, await parameterOf(environment, declaration.value, lanes));
   const variable = await variableOf(environment, declaration.type);
+  if (declaration.notNull) variable.notNullAs = declaration.name;
   if (declaration.initial) await evaluateInto(environment, { variable }, declaration.initial, lanes);
   variables.set(declaration.name, variable);
 }
@@ -94,19 +97,32 @@ async function variableOf({ prediction: { catalog }, scope }: Environment, type:
 
 /** Runs SQL as it is written, or for `EXECUTE` the SQL that an expression gives. */
 export async function runQuery(environment: Environment, query: Query, lanes: Lanes): Promise<Outcome> {
-  if ('text' in query) return runSql(environment, query.text, lanes);
+  if ('text' in query) {
+    const scope = new Scope(undefined, environment.scope);
+    for (const parameter of query.parameters ?? []) await declare(environment, parameter, lanes, scope);
+    return runSql({ ...environment, scope }, query.text, lanes);
+  }
   const commands = new Set(
     (await evaluate(environment, query.command, lanes)).rows.map((row) => row?.[0] ?? null),
   );
   const [command] = commands;
   if (commands.size > 1) throw new OrderMatters();
-  if (!command) throw databaseError('22004', 'query string argument of EXECUTE is null');
+  if (typeof command !== 'string') throw databaseError('22004', 'query string argument of EXECUTE is null');
 
   // The command sees its parameters, and none of the function's variables.
   const scope = new Scope();
   for (const [at, expression] of query.using.entries())
     scope.variables.set(`$${at + 1}`, await parameterOf(environment, expression, lanes));
-  return runSql({ ...environment, scope, prefersColumns: false }, command, lanes);
+  let outcome = noOutcome(lanes);
+  for (const text of statementsIn(command))
+    outcome = await runSql({ ...environment, scope, prefersColumns: false }, text, lanes);
+  return outcome;
+}
+
+function statementsIn(command: string): string[] {
+  if (!command.includes(';')) return [command];
+  const cursor = new Cursor(command);
+  return cursor.list(() => cursor.until(), ';').filter(Boolean);
 }
 
 async function parameterOf(environment: Environment, expression: string, lanes: Lanes): Promise<Variable> {

@@ -4,6 +4,7 @@ import { Blocker, unsupported } from '../../../plan/issue.js';
 import type { Cell } from '../../../plan/table.js';
 import { MAX_TURNS } from '../../syntax/plpgsql/parser.js';
 import {
+  ERROR_ITEMS,
   ROW_COUNT,
   type Block,
   type Loop,
@@ -18,6 +19,7 @@ import { checkpoint, type Prediction } from '../prediction.js';
 import { recoverable } from '../rewrite/recoverable.js';
 import { assignInto } from './assignment.js';
 import { declare, divide, evaluate, evaluateInto, placeOf, runQuery, turnOf } from './expressions.js';
+import { runAssignment } from './parts.js';
 import { catches, errorOf } from './raise.js';
 import type { Outcome } from './run-sql.js';
 import { Scope, Variable, type Environment, type Lanes, type Values } from './variables.js';
@@ -110,7 +112,7 @@ export class Interpreter {
         for (const lane of lanes) enclosureFor(context.enclosure!, step.label)[step.kind].push(lane);
         return [];
       case 'assign':
-        await evaluateInto(context, placeOf(context, step.target), step.value, lanes);
+        await runAssignment(context, step, lanes);
         return lanes;
       case 'sql':
         await this.#sql(context, step, lanes);
@@ -169,10 +171,7 @@ export class Interpreter {
         if (hasWritten || journal.rows > earlierRows || error.table)
           throw unsupported('A handled error after a write');
         undo();
-        const scope = new Scope(undefined, context.scope);
-        scope.variables
-          .set('sqlstate', Variable.scalar('text', error.code))
-          .set('sqlerrm', Variable.scalar('text', error.message));
+        const scope = handlerScope(context.scope, error, lanes);
         return this.#steps({ ...context, scope, caught: error }, handling, lanes);
       }
       throw error;
@@ -260,6 +259,20 @@ function isBeyondPreview({ origin }: Prediction, error: unknown): error is Error
   const state = isPredicted(error) && raisedMessages.has(error) ? '' : (sqlState(error) ?? '');
   if (state === '42501') return origin.runsAs !== undefined;
   return hasSqlDetails(error) || (/^(42|25006)/.test(state) && state !== '42704');
+}
+
+function handlerScope(outer: Scope, error: DatabaseError, lanes: Lanes): Scope {
+  const scope = new Scope(undefined, outer);
+  for (const [item, field] of Object.entries(ERROR_ITEMS)) {
+    const variable = Variable.scalar('text', error[field] ?? '');
+    // The context quotes the statement that failed, and the preview ran another form of it.
+    if (field === 'where') for (const lane of lanes) variable.set(lane, [''], [0]);
+    scope.variables.set(`#${item}`, variable);
+  }
+  scope.variables
+    .set('sqlstate', Variable.scalar('text', error.code))
+    .set('sqlerrm', Variable.scalar('text', error.message));
+  return scope;
 }
 
 function enclose({ enclosure: outer }: Context, { kind, label }: Block | Loop): Enclosure {

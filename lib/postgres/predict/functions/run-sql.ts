@@ -7,7 +7,7 @@ import { checkStatement } from '../../session/check-statement.js';
 import type { CheckedStatement, ReadResult } from '../../session/run.js';
 import { changesMadeBy } from '../../session/settings.js';
 import { clausesOf, isWrite, writeNode, writtenNames } from '../../syntax/clauses.js';
-import { notifyAsCall, parse, unsupportedKind } from '../../syntax/statement.js';
+import { notifyAsCall, parse, unsupportedKind, type Statement } from '../../syntax/statement.js';
 import { collect, unwrap } from '../../syntax/tree.js';
 import type { Field } from '../../wire/pipeline.js';
 import { accessName, OrderMatters } from '../bulk.js';
@@ -32,6 +32,7 @@ const LANES_WITH_CALLS = 500;
 /** Runs one of a function's statements in each of these lanes, in as few queries as give the same. */
 export async function runSql(environment: Environment, text: string, lanes: Lanes): Promise<Outcome> {
   const statement = notifyAsCall(parse(text));
+  if (statement.type === 'LockStmt') return lockTables(environment.prediction, statement, lanes);
   if (!isWrite(statement) && statement.type !== 'SelectStmt') throw unsupportedKind(statement);
   if (environment.prefersColumns) {
     const names = statement.references.relations.map(({ name }) => name);
@@ -45,6 +46,25 @@ export async function runSql(environment: Environment, text: string, lanes: Lane
     for (const row of outcome.rows.flat())
       for (const at of outcome.unknown) if (row[at]) derived.add(row[at]);
   return outcome;
+}
+
+/** A preview takes no lock. It is logged, so that an execution takes it ahead of the handler. */
+async function lockTables(prediction: Prediction, statement: Statement, lanes: Lanes): Promise<Outcome> {
+  const { catalog, nested, origin, writableTables } = prediction;
+  await catalog.resolveStatement(statement);
+  for (const { name } of statement.references.relations) writableTables.add(catalog.relation(name)?.oid ?? 0);
+  // The app's own role may not be allowed a lock that the function's owner takes.
+  if (!origin.runsAs)
+    nested.push({
+      call: { statement, values: [], parts: [statement] },
+      settings: origin.settings,
+      locks: true,
+    });
+  return noOutcome(lanes);
+}
+
+export function noOutcome(lanes: Lanes): Outcome {
+  return { fields: [], rows: lanes.map(() => []), counts: lanes.map(() => 0), unknown: [] };
 }
 
 async function read(environment: Environment, binding: Binding, lanes: Lanes): Promise<Outcome> {

@@ -3,6 +3,7 @@ import type { Cell, Row } from '../../../plan/table.js';
 import type { Catalog } from '../../catalog/catalog.js';
 import type { Table } from '../../catalog/table.js';
 import { plainType, type SqlType, type TypedField } from '../../catalog/types.js';
+import { databaseError } from '../../wire/errors.js';
 import { rowLiteral } from '../../wire/sql.js';
 import type { Prediction } from '../prediction.js';
 
@@ -24,6 +25,8 @@ export interface Values {
 export class Variable {
   readonly rows: (Row | null | undefined)[] = [];
   readonly unknown: (readonly number[] | undefined)[] = [];
+  /** Its name, if it is declared `NOT NULL`. */
+  notNullAs?: string;
 
   constructor(
     readonly kind: 'scalar' | 'row' | 'record',
@@ -67,6 +70,10 @@ export class Variable {
   }
 
   set(lane: number, row: Row | null, unknown?: readonly number[]): void {
+    if (this.notNullAs && (this.kind === 'scalar' ? (row?.[0] ?? null) : row) === null) {
+      const message = `null value cannot be assigned to variable "${this.notNullAs}" declared NOT NULL`;
+      throw databaseError('22004', message);
+    }
     this.rows[lane] = row;
     this.unknown[lane] = unknown;
   }

@@ -59,15 +59,22 @@ export function followedCall(
   }));
   const inputs = parameters
     .filter(({ isInput }) => isInput)
-    .map(({ name, type, default: fallback }, at) => {
+    .map(({ name, type, default: fallback }, at, { length }) => {
       const passed = given.find((item, place) =>
         item.name === undefined ? place === at : item.name === name,
       );
-      const text = passed ? render([passed.span[0] + (passed.name ? 2 : 0), passed.span[1]]) : fallback!;
-      return {
-        sql: `(${text})::${type}`,
-        varies: isUnknownArgument(catalog, passed?.argument ?? parseExpression(text).node),
-      };
+      if (!passed)
+        return {
+          sql: `(${fallback})::${type}`,
+          varies: isUnknownArgument(catalog, parseExpression(fallback!).node),
+        };
+      if (definition?.isVariadic && !call.func_variadic && at === length - 1) {
+        const sql = `ARRAY[${spans.slice(at).map(render).join(', ')}]::${type}`;
+        return { sql, varies: isUnknownArgument(catalog, call.args!.slice(at)) };
+      }
+      const [first, end] = passed.span;
+      const text = render([first + (tokens.is(first, 'variadic') ? 1 : 0) + (passed.name ? 2 : 0), end]);
+      return { sql: `(${text})::${type}`, varies: isUnknownArgument(catalog, passed.argument) };
     });
   const unknownArguments = inputs.flatMap(({ varies }, at) => (varies ? at : []));
   const rows = query.call(

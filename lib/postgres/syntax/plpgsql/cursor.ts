@@ -76,6 +76,14 @@ export class Cursor {
     return items;
   }
 
+  /** A list in brackets, or no items if no bracket comes next. */
+  bracketedList<Item>(read: () => Item): Item[] {
+    if (!this.take('(')) return [];
+    const items = this.list(read);
+    this.expect(')');
+    return items;
+  }
+
   /** The text up to the first of these words outside brackets, or up to the statement's end. */
   until(...words: string[]): string {
     let [text, depth] = ['', 0];

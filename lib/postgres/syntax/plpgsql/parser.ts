@@ -1,6 +1,7 @@
 import { Cursor } from './cursor.js';
 import {
-  ROW_COUNT,
+  ERROR_ITEMS,
+  type Accessor,
   type Block,
   type Declaration,
   type Handler,
@@ -28,11 +29,17 @@ export function parsePlpgsql(source: string): Program {
   return new Parser(source).program();
 }
 
+interface BoundCursor {
+  readonly text: string;
+  readonly parameters: readonly Readonly<{ name: string; type: string }>[];
+}
+
 /** Reduces the language to few kinds of step: `CASE` becomes `if`, and every loop is a `loop`. */
 class Parser {
   readonly #cursor: Cursor;
   readonly #targets: Target[] = [];
   readonly #returns: string[] = [];
+  readonly #boundCursors = new Map<string, BoundCursor>();
   #isComplete = true;
 
   constructor(source: string) {
@@ -105,6 +112,7 @@ class Parser {
   #block(label: string | undefined): Block {
     const cursor = this.#cursor;
     const declarations: Declaration[] = [];
+    const outerCursors = [...this.#boundCursors];
     while (!cursor.take('begin')) if (!cursor.take('declare')) declarations.push(...this.#declaration());
     const body = this.#steps();
     const handlers: Handler[] = [];
@@ -116,21 +124,36 @@ class Parser {
       }
     }
     this.#end();
+    for (const [name, bound] of outerCursors) this.#boundCursors.set(name, bound);
     return { kind: 'block', label, declarations, body, handlers };
   }
 
-  /** A cursor is left out, and every step that uses one is unsupported. */
   #declaration(): Declaration[] {
     const cursor = this.#cursor;
     const name = cursor.identifier();
+    if (cursor.take('cursor') || cursor.take('scroll', 'cursor') || cursor.take('no', 'scroll', 'cursor')) {
+      this.#boundCursors.set(name, this.#boundCursor());
+      return [];
+    }
     const aliasFor = cursor.take('alias', 'for') ? cursor.identifier() : undefined;
     cursor.take('constant');
     const type = cursor.until('collate', 'not', 'default', ':=', '=');
-    cursor.until('default', ':=', '=');
+    const notNull = /\bnot\s+null$/i.test(cursor.until('default', ':=', '='));
     const initial = cursor.peek() !== ';' && cursor.next() ? cursor.until() : undefined;
     cursor.expect(';');
-    if (/^(no\s+)?(scroll\s+)?cursor\b/i.test(type)) return [];
-    return [aliasFor === undefined ? { name, type, initial } : { name, aliasFor }];
+    return [aliasFor === undefined ? { name, type, initial, notNull } : { name, aliasFor }];
+  }
+
+  #boundCursor(): BoundCursor {
+    const cursor = this.#cursor;
+    const parameters = cursor.bracketedList(() => ({
+      name: cursor.identifier(),
+      type: cursor.until(',', ')'),
+    }));
+    if (!cursor.take('is')) cursor.expect('for');
+    const text = cursor.until();
+    cursor.expect(';');
+    return { text, parameters };
   }
 
   #condition(): string {
@@ -145,9 +168,18 @@ class Parser {
   }
 
   #assignment(): StepBody {
+    const cursor = this.#cursor;
     const target = this.#target();
-    if (this.#cursor.next() === '[') return this.#unsupported('An assignment to an element');
-    return { kind: 'assign', target, value: this.#cursor.until() };
+    const path: Accessor[] = [];
+    for (let mark = cursor.next(); mark === '.' || mark === '['; mark = cursor.next()) {
+      path.push(
+        mark === '.'
+          ? { field: cursor.identifier() }
+          : { bounds: cursor.list(() => cursor.until(':', ']'), ':') },
+      );
+      if (mark === '[') cursor.expect(']');
+    }
+    return { kind: 'assign', target, path, value: cursor.until() };
   }
 
   #if(): StepBody {
@@ -163,7 +195,7 @@ class Parser {
     return { kind: 'if', condition, yes, no };
   }
 
-  #case(): Step[] {
+  #case(): Block {
     const cursor = this.#cursor;
     const subject = cursor.until('when');
     const branches = (): Step[] => {
@@ -172,12 +204,12 @@ class Parser {
       if (!cursor.take('when')) return [{ line, ...failure('20000', `'case not found'`) }];
       const test = cursor.until('then');
       cursor.expect('then');
-      const condition = subject ? `(${subject}) IN (${test})` : test;
+      const condition = subject ? `"#case" IN (${test})` : test;
       return [{ line, kind: 'if', condition, yes: this.#steps(), no: branches() }];
     };
     const steps = branches();
     this.#end('case');
-    return steps;
+    return blockOf(subject ? [{ name: '#case', value: subject }] : [], steps);
   }
 
   #loop(label: string | undefined): StepBody {
@@ -199,31 +231,68 @@ class Parser {
     const targets = cursor.list(() => this.#target());
     const isSliced = cursor.until('in') !== '';
     cursor.expect('in');
-    const counts = cursor.lookAhead(() => (cursor.until('..', 'loop'), cursor.peek() === '..'));
-    const isCursor = !counts && ['loop', '('].includes(cursor.peek(1)) && !startsQuery(cursor.peek());
-    const query = counts ? this.#range() : this.#rowsOfLoop();
-    const loop = { kind: 'loop', label, over: { query, targets }, body: body() } as const;
-    if (isSliced || isCursor) return this.#unsupported(isSliced ? 'FOREACH SLICE' : 'A loop over a cursor');
-    if (!counts) return loop;
-    const counter = { name: targets[0]![0]!, type: 'integer', initial: undefined };
-    return { kind: 'block', label, declarations: [counter], body: [{ line, ...loop }], handlers: [] };
+    const { query, declarations = [], checks = [] } = this.#turns(targets[0]![0]!);
+    const loop = { line, kind: 'loop', label, over: { query, targets }, body: body() } as const;
+    if (isSliced) return this.#unsupported('FOREACH SLICE');
+    return { ...blockOf(declarations, [...checks, loop]), label };
   }
 
-  #range(): Query {
+  /** The query that gives a `FOR` or `FOREACH` its turns, with the variables that the loop declares. */
+  #turns(target: string): { query: Query; declarations?: Declaration[]; checks?: Step[] } {
     const cursor = this.#cursor;
+    const { line } = cursor;
+    const refuseNull = (name: string, what: string): Step => {
+      const yes = [{ line, ...failure('22004', `'${what} be null'`) }];
+      return { line, kind: 'if', condition: `"${name}" IS NULL`, yes, no: [] };
+    };
+    if (cursor.take('array')) {
+      return {
+        query: { text: 'SELECT * FROM pg_catalog.unnest("#array")' },
+        declarations: [{ name: '#array', value: cursor.until('loop') }],
+        checks: [refuseNull('#array', 'FOREACH expression must not')],
+      };
+    }
+    if (!cursor.lookAhead(() => (cursor.until('..', 'loop'), cursor.peek() === '..'))) {
+      const bound = this.#boundCursors.get(cursor.lookAhead(() => cursor.identifier()));
+      if (!bound) return { query: this.#query('loop') };
+      return {
+        query: this.#opening(bound),
+        declarations: [{ name: target, type: 'record', initial: undefined }],
+      };
+    }
     const sign = cursor.take('reverse') ? '-' : '';
     const first = cursor.until('..');
     cursor.expect('..');
     const last = cursor.until('by', 'loop');
     const step = cursor.take('by') ? cursor.until('loop') : '1';
-    const series = `pg_catalog.generate_series((${first})::int, (${last})::int, ${sign}(${step})::int)`;
-    return { text: `SELECT ${series} LIMIT ${MAX_TURNS + 1}` };
+    const integers = [['#first', first], ['#last', last], ['#step', step], [target]] as const;
+    return {
+      query: {
+        text: `SELECT pg_catalog.generate_series("#first", "#last", ${sign}"#step") LIMIT ${MAX_TURNS + 1}`,
+      },
+      declarations: integers.map(([name, initial]) => ({ name, type: 'integer', initial })),
+      checks: [
+        refuseNull('#first', 'lower bound of FOR loop cannot'),
+        refuseNull('#last', 'upper bound of FOR loop cannot'),
+      ],
+    };
   }
 
-  #rowsOfLoop(): Query {
+  /** A cursor's name and its arguments, as the query that they stand for. */
+  #opening({ text, parameters }: BoundCursor): Query {
     const cursor = this.#cursor;
-    if (cursor.take('array')) return { text: `SELECT * FROM pg_catalog.unnest(${cursor.until('loop')})` };
-    return this.#query('loop');
+    cursor.next();
+    const given = cursor.bracketedList(() => {
+      const name = [':=', '=>'].includes(cursor.peek(1)) ? cursor.identifier() : undefined;
+      if (name !== undefined) cursor.next();
+      return { name, value: cursor.until(',', ')') };
+    });
+    const valueOf = (name: string, at: number): string =>
+      (given.find((item) => item.name === name) ?? given[at]!).value;
+    return {
+      text,
+      parameters: parameters.map(({ name, type }, at) => ({ name, type, initial: valueOf(name, at) })),
+    };
   }
 
   #query(...endings: string[]): Query {
@@ -277,10 +346,16 @@ class Parser {
     return { kind, value: value || undefined };
   }
 
-  /** A notice changes nothing, and is left out. */
-  #raise(): Raise | [] {
+  /** A notice changes nothing, so only the calls among its values are kept. */
+  #raise(): Raise | Block[] {
     const cursor = this.#cursor;
-    if (QUIET_LEVELS.includes(cursor.peek())) return (cursor.until(), []);
+    if (QUIET_LEVELS.some((level) => cursor.take(level))) {
+      const [, ...values] = cursor.list(() => cursor.until(',', 'using'));
+      cursor.until();
+      return values
+        .filter((value) => value.includes('('))
+        .map((value) => blockOf([{ name: '#notice', value: `(${value})::text` }], []));
+    }
     cursor.take('exception');
     const hasFormat = /^(e?'|\$)/.test(cursor.peek());
     const format = hasFormat ? cursor.list(() => cursor.until(',', 'using')) : [];
@@ -297,15 +372,17 @@ class Parser {
     return { kind: 'if', condition, yes: [], no: [{ line, ...failure('P0004', message) }] };
   }
 
-  #diagnostics(): StepBody {
+  #diagnostics(): StepBody[] {
     const cursor = this.#cursor;
     cursor.until('diagnostics');
     cursor.next();
-    const target = this.#target();
-    cursor.next();
-    if (cursor.take('row_count') && cursor.peek() === ';')
-      return { kind: 'assign', target, value: `"${ROW_COUNT}"` };
-    return this.#unsupported('GET DIAGNOSTICS of anything but ROW_COUNT');
+    return cursor.list((): StepBody => {
+      const target = this.#target();
+      cursor.next();
+      const item = cursor.identifier();
+      if (item === 'row_count' || item in ERROR_ITEMS) return { kind: 'assign', target, value: `"#${item}"` };
+      return this.#unsupported(`GET DIAGNOSTICS of ${item.toUpperCase()}`);
+    });
   }
 
   #unsupported(what: string): StepBody {
@@ -315,8 +392,8 @@ class Parser {
   }
 }
 
-function startsQuery(word: string): boolean {
-  return ['select', 'values', 'with', 'execute', 'array', '('].includes(word);
+function blockOf(declarations: readonly Declaration[], body: readonly Step[]): Block {
+  return { kind: 'block', label: undefined, declarations, body, handlers: [] };
 }
 
 function failure(condition: string, message: string): Raise {

@@ -4,11 +4,21 @@
 export type Target = readonly string[];
 
 /** SQL as it is written, or for `EXECUTE` an expression that gives the SQL, and those of `USING`. */
-export type Query = Readonly<{ text: string } | { command: string; using: readonly string[] }>;
-
-export type Declaration = Readonly<
-  { name: string } & ({ type: string; initial: string | undefined } | { aliasFor: string })
+export type Query = Readonly<
+  { text: string; parameters?: readonly Declaration[] } | { command: string; using: readonly string[] }
 >;
+
+/** A variable with a `value` takes its type from that. The parser uses it for what is evaluated once, such as a loop's bounds. */
+export type Declaration = Readonly<
+  { name: string } & (
+    | { type: string; initial: string | undefined; notNull?: boolean }
+    | { aliasFor: string }
+    | { value: string }
+  )
+>;
+
+/** A step from a value to a part of it: `.name`, or `[1]`, or with two bounds `[1:2]`. */
+export type Accessor = Readonly<{ field: string } | { bounds: readonly string[] }>;
 
 export interface Handler {
   /** Names such as `unique_violation` and `others`, or SQLSTATEs. */
@@ -55,7 +65,7 @@ export type StepBody =
   | Raise
   | SqlStep
   | Readonly<
-      | { kind: 'assign'; target: Target; value: string }
+      | { kind: 'assign'; target: Target; path?: readonly Accessor[]; value: string }
       | { kind: 'if'; condition: string; yes: readonly Step[]; no: readonly Step[] }
       | { kind: 'exit' | 'continue'; label: string | undefined }
       | { kind: 'return' | 'return next'; value: string | undefined }
@@ -80,3 +90,17 @@ export interface Program {
 
 /** The variable that holds `ROW_COUNT`, under a name that no function would use. */
 export const ROW_COUNT = '#row_count';
+
+/** What `GET STACKED DIAGNOSTICS` gives, by the field of the error that has it. A handler holds each as `#item`. */
+export const ERROR_ITEMS = {
+  returned_sqlstate: 'code',
+  message_text: 'message',
+  pg_exception_detail: 'detail',
+  pg_exception_hint: 'hint',
+  pg_exception_context: 'where',
+  schema_name: 'schema',
+  table_name: 'table',
+  column_name: 'column',
+  constraint_name: 'constraint',
+  pg_datatype_name: 'dataType',
+} as const;
