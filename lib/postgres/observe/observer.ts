@@ -16,6 +16,12 @@ const INITIALLY_DEFERRED = `
   SELECT string_agg(DISTINCT format('%s.%I', connamespace::regnamespace, conname), ', ')
   FROM pg_constraint WHERE condeferred AND has_schema_privilege(connamespace, 'USAGE')`;
 
+/**
+ * A rollback restores the constraints' timing only if `SET CONSTRAINTS` ran directly under its savepoint, and not under
+ * an inner one that was released. This one changes nothing, since the constraint that it names is not deferrable.
+ */
+const KEEP_TIMING = 'SET CONSTRAINTS pg_catalog.pg_class_oid_index IMMEDIATE';
+
 /** Runs statements for real, and learns from the server what each one changed. */
 export class Observer implements StatementRunner {
   readonly audit: Audit;
@@ -90,9 +96,9 @@ export class Observer implements StatementRunner {
   /** Runs `SET CONSTRAINTS`. That may run deferred triggers, which can write, so it is audited if any have fired. */
   async #retime(text: string, names: readonly string[], deferred: boolean): Promise<void> {
     const send = (): Promise<Result> => this.run.connection.query(text);
-    if (this.#firedTriggers)
-      await this.#confirm({ send, predict: (predictor) => predictor.retime(text, names, deferred) });
-    else await send().then(() => this.#state.deferred.set(names, deferred));
+    if (!this.#firedTriggers) return send().then(() => void this.#state.deferred.set(names, deferred));
+    this.run.connection.defer(KEEP_TIMING);
+    await this.#confirm({ send, predict: (predictor) => predictor.retime(text, names, deferred) });
   }
 
   async #confirm(work: HiddenWork<unknown>): Promise<Result> {

@@ -1,4 +1,4 @@
-import { codes, expectAgreement, script } from '../agreement.js';
+import { codes, expectAgreement, script, type Step } from '../agreement.js';
 import { blockers, startScriptedApp, type Lab } from '../../support/scripted-app.js';
 
 let lab: Lab;
@@ -111,6 +111,82 @@ it.each([
 ])('%s', async (_name, schema, text, code) => {
   const { outcomes } = await expectAgreement(lab, schema, [text]);
   expect(codes(outcomes)).toEqual([code]);
+});
+
+let triggers = 0;
+
+/** `when` is all that comes between a trigger's name and its function. */
+function trigger(name: string, when: string, body: string, kind = ''): string {
+  const run = `f${triggers++}()`;
+  return `
+    CREATE FUNCTION ${run} RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN coalesce(NEW, OLD); END $$;
+    CREATE ${kind} TRIGGER "${name}" ${when} EXECUTE FUNCTION ${run};`;
+}
+
+const LOG = 'CREATE TABLE log (line text);';
+
+it.each<[name: string, schema: string, steps: Step[], codes: string[]]>([
+  [
+    'a void function in SQL gives null',
+    `${LOG} CREATE FUNCTION note() RETURNS void LANGUAGE sql AS 'INSERT INTO log VALUES (1)'`,
+    ['SELECT note()'],
+    ['ok'],
+  ],
+  [
+    'tsvector_update_trigger rejects a char column',
+    `CREATE TABLE p (s char(3), words tsvector); CREATE TRIGGER search BEFORE INSERT ON p
+     FOR EACH ROW EXECUTE FUNCTION tsvector_update_trigger(words, 'pg_catalog.simple', s)`,
+    [`INSERT INTO p VALUES ('a')`],
+    ['42804'],
+  ],
+  [
+    'a cascade counts in the depth of its BEFORE triggers and of every WHEN, but not of its AFTER triggers',
+    `${P} ${LOG} CREATE TABLE c (p int REFERENCES p ON DELETE CASCADE); INSERT INTO p VALUES (1); INSERT INTO c VALUES (1);
+     ${[
+       'BEFORE DELETE ON c FOR EACH ROW',
+       'AFTER DELETE ON c FOR EACH ROW',
+       'BEFORE DELETE ON c',
+       'AFTER DELETE ON c',
+     ]
+       .map((when, at) =>
+         trigger(
+           `t${at}`,
+           `${when} WHEN (pg_trigger_depth() = 1)`,
+           'INSERT INTO log VALUES (TG_NAME || pg_trigger_depth())',
+         ),
+       )
+       .join('')}`,
+    ['DELETE FROM p', 'SELECT line FROM log ORDER BY 1'],
+    ['ok', 'ok'],
+  ],
+  [
+    'a failed transaction takes back its SET CONSTRAINTS after a deferrable trigger has fired',
+    `${P} ${LOG} ${trigger('t', 'AFTER INSERT ON p DEFERRABLE FOR EACH ROW', 'INSERT INTO log VALUES (NEW.id)', 'CONSTRAINT')}`,
+    [
+      'INSERT INTO p VALUES (1)',
+      { transaction: ['SET CONSTRAINTS ALL DEFERRED', 'SELECT 1 / 0'] },
+      'INSERT INTO p VALUES (2)',
+    ],
+    ['ok', 'ok', '22012', 'committed', 'ok'],
+  ],
+  [
+    'a key is checked although a trigger changes its row first',
+    `${P} ALTER TABLE p ADD FOREIGN KEY (a) REFERENCES p; ${trigger('A', 'AFTER INSERT ON p FOR EACH ROW', 'UPDATE p SET b = 1')}`,
+    ['INSERT INTO p VALUES (1, 9)'],
+    ['23503'],
+  ],
+  [
+    'a cascade that a trigger would keep going for ever ends at its first failed check',
+    `${P} CREATE TABLE q (id int PRIMARY KEY); CREATE TABLE c (id int REFERENCES p ON UPDATE CASCADE REFERENCES q);
+     ALTER TABLE p ADD FOREIGN KEY (a) REFERENCES p ON UPDATE CASCADE;
+     INSERT INTO p VALUES (1, 1); INSERT INTO q VALUES (1); INSERT INTO c VALUES (1);
+     ${trigger('t', 'BEFORE UPDATE ON p FOR EACH ROW', 'NEW.id := NEW.id + 1')}`,
+    ['UPDATE p SET b = 1'],
+    ['23503'],
+  ],
+])('%s', async (_name, schema, steps, expected) => {
+  const { outcomes } = await expectAgreement(lab, schema, steps);
+  expect(codes(outcomes)).toEqual(expected);
 });
 
 it('cascades that succeed in only one order of rows are refused', async () => {

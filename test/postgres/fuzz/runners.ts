@@ -13,11 +13,41 @@ import { Predictor } from '../../../lib/postgres/predict/predictor.js';
 import { Session } from '../../../lib/postgres/session/session.js';
 import { TABLES } from './schemas.js';
 import { withParameters } from './statements.js';
+import { LOGS } from './triggers.js';
 
 const AS_TEXT = { getTypeParser: () => (text: string) => text };
 
 /** Rows as sorted lines, by table. */
 export type Contents = Record<string, string[]>;
+
+/** A sequence of transactions, and the database that it starts from. */
+export interface Trial {
+  readonly client: ClientBase;
+  readonly cache: CatalogCache;
+  readonly sequence: string[][];
+  readonly before: Contents;
+  /** The names of the constraints that are initially deferred. */
+  readonly deferred: string | null;
+}
+
+export type Notice = Readonly<{ message: string; detail?: string; where: string }>;
+
+export interface Played {
+  /** What each step gave. A step is a statement or a commit. */
+  readonly outcomes: any[];
+  readonly contents: Contents;
+  /** PostgreSQL's notices in each step. */
+  readonly notices?: Notice[][];
+  readonly notifications?: string[];
+}
+
+const ALL_TABLES = [...TABLES, ...LOGS];
+
+/** The time and a sequence's next value differ from run to run. */
+function masked(line: string, table?: string): string {
+  const timeless = line.replaceAll(/\d{4}-\d\d-\d\d[ T][\d:.]+([+-][\d:]+)?/g, '<now>');
+  return table === 'audit' ? timeless.replace(/\d+/, '<id>') : timeless;
+}
 
 interface Side {
   begin(): unknown;
@@ -29,22 +59,24 @@ interface Side {
 }
 
 /** What a client can tell from each statement and each commit. */
-async function play(side: Side, sequence: string[][]): Promise<unknown[]> {
+async function play(side: Side, sequence: string[][], onStep?: (at: number) => void) {
   const failure = ({ code, constraint, table, column }) => ({ code, constraint, table, column });
   const outcomes = [];
   for (const transaction of sequence) {
     await side.begin();
     for (const marked of transaction) {
+      onStep?.(outcomes.length);
       const outcome = await side.query(...withParameters(marked)).then(
         ({ rowCount, rows, fields }) => ({
           rowCount,
           fields: fields.map(({ name, dataTypeID }) => `${name}:${dataTypeID}`),
-          rows: rows.map((row) => JSON.stringify(row)).toSorted(),
+          rows: rows.map((row) => masked(JSON.stringify(row))).toSorted(),
         }),
         failure,
       );
       outcomes.push({ statement: marked, ...outcome });
     }
+    onStep?.(outcomes.length);
     outcomes.push(await side.commit().then(() => 'ended', failure));
   }
   return outcomes;
@@ -52,21 +84,34 @@ async function play(side: Side, sequence: string[][]): Promise<unknown[]> {
 
 export async function contents(client: ClientBase): Promise<Contents> {
   const results = await client.query({
-    text: TABLES.map((table) => `TABLE ${table}`).join(';'),
+    text: ALL_TABLES.map((table) => `TABLE ${table}`).join(';'),
     rowMode: 'array',
     types: AS_TEXT,
   });
   return Object.fromEntries(
-    TABLES.map((table, at) => [
+    ALL_TABLES.map((table, at) => [
       table.replaceAll('"', ''),
-      results[at].rows.map((row) => JSON.stringify(row)).toSorted(),
+      results[at].rows.map((row) => masked(JSON.stringify(row), table)).toSorted(),
     ]),
   );
 }
 
+/** Removes the rows of earlier runs, so that each new row version goes after all others, and not into a gap. */
+async function sweep(client: ClientBase): Promise<void> {
+  await client.query(`VACUUM (PROCESS_TOAST false, INDEX_CLEANUP on) ${TABLES.join(', ')}`);
+}
+
 /** The oracle: PostgreSQL itself, through the plain driver. A commit is stood in for by firing its checks. */
-export async function really(client: ClientBase, sequence: string[][], deferred: string | null) {
-  await client.query('BEGIN');
+export async function really(
+  { client, sequence, deferred }: Trial,
+  { setup = '', commits = false } = {},
+): Promise<Played> {
+  const [notices, notifications]: [Notice[][], string[]] = [[], []];
+  const onNotice = (notice) => notices.at(-1)?.push(notice);
+  const onNotification = ({ channel, payload }) => notifications.push(`${channel} ${payload}`);
+  await sweep(client);
+  await client.query(`BEGIN; ${setup}`);
+  client.on('notice', onNotice).on('notification', onNotification);
   try {
     const outcomes = await play(
       {
@@ -84,21 +129,22 @@ export async function really(client: ClientBase, sequence: string[][], deferred:
             }),
       },
       sequence,
+      () => notices.push([]),
     );
-    return { outcomes, contents: await contents(client) };
+    return { outcomes, contents: await contents(client), notices, notifications };
   } finally {
-    await client.query('ROLLBACK');
+    await client.query(commits ? 'COMMIT' : 'ROLLBACK');
+    client.off('notice', onNotice).off('notification', onNotification);
   }
 }
 
 /** The library's side: a preview's prediction in a READ ONLY transaction, or an execution's observation. */
 export async function throughLibrary(
   mode: 'predict' | 'observe',
-  client: ClientBase,
-  cache: CatalogCache,
-  sequence: string[][],
-  before: Contents,
-) {
+  { client, cache, sequence, before }: Trial,
+  onStep?: (at: number) => void,
+): Promise<Played & { refusal?: Error }> {
+  if (mode === 'observe') await sweep(client);
   const connection = new Connection(client);
   const budget = new Budget(DEFAULT_LIMITS);
   const run = {
@@ -128,10 +174,12 @@ export async function throughLibrary(
         commit: () => session.commit(level),
       },
       sequence,
+      onStep,
     );
     if (session.fatalError) throw session.fatalError;
     const changes = atOnce(netChanges(journal.writes, (table) => ({ ...table, unlisted: null })));
-    return { refusal: run.findings.refusal, result: { outcomes, contents: applied(changes, before) } };
+    const notifications = journal.notifications.map(({ channel, payload }) => `${channel} ${payload}`);
+    return { refusal: run.findings.refusal, outcomes, contents: applied(changes, before), notifications };
   } finally {
     await connection.rollback();
   }
@@ -143,12 +191,13 @@ function applied(changes, before: Contents): Contents {
   const lines = changes.flatMap(({ table, items }) =>
     items.map((item) => ({
       rows: after[table.name],
-      old: item.before && JSON.stringify(item.before),
-      new: item.after && JSON.stringify(item.after),
+      isNet: JSON.stringify(item.before) !== JSON.stringify(item.after),
+      old: item.before && masked(JSON.stringify(item.before), table.name),
+      new: item.after && masked(JSON.stringify(item.after), table.name),
     })),
   );
   for (const line of lines.filter(({ old }) => old)) {
-    const at = line.old === line.new ? -1 : line.rows.indexOf(line.old);
+    const at = line.isNet ? line.rows.indexOf(line.old) : -1;
     if (at < 0) line.rows.push(`not a change of a stored row: ${line.old}`);
     else line.rows.splice(at, 1);
   }

@@ -73,7 +73,7 @@ const key = pick(
 
 const definition = (table: string, at: number) =>
   fc.oneof(
-    { weight: 7, arbitrary: sql`CREATE TABLE ${table} (${columns}, ${key})` },
+    { weight: 5, arbitrary: sql`CREATE TABLE ${table} (${columns}, ${key})` },
     {
       weight: 1,
       arbitrary: sql`CREATE TABLE ${table} (${columns}, ${key}) PARTITION BY RANGE (id);

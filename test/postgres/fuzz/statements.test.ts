@@ -1,6 +1,7 @@
 import { DataSource } from 'typeorm';
 import { createDatabase } from '../../support/database.js';
 import { fuzz } from './differential.js';
+import { KINDS, RARE_KINDS } from './fired.js';
 
 const sequences = Number(process.env.FUZZ_SEQUENCES ?? 300);
 const seed = Number(process.env.FUZZ_SEED ?? 20_270_102);
@@ -19,6 +20,16 @@ it(
       expect(refused / tally.sequences).toBeLessThan(0.01);
       expect(tally.changing / tally.sequences).toBeGreaterThan(0.3);
       expect(Object.keys(tally.errors)).toEqual(expect.arrayContaining(['23502', '23503', '23505', '23514']));
+      expect(tally.reordered / tally.sequences).toBeLessThan(0.01);
+      expect(tally.notifying).toBeGreaterThan(0);
+      const offered = await dataSource.query(
+        `SELECT FROM pg_available_extensions WHERE name = 'moddatetime'`,
+      );
+      const excused = [
+        ...(offered.length > 0 ? [] : ['moddatetime']),
+        ...(sequences < 2000 ? RARE_KINDS : []),
+      ];
+      expect(KINDS.filter((kind) => !tally.fired[kind] && !excused.includes(kind))).toEqual([]);
     } finally {
       await dataSource.destroy();
       await database.close();

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { COLUMNS, literalRow, pick, rarely, smallInt, sometimes, sql, TABLES, word } from './schemas.js';
+import { helperCall } from './triggers.js';
 
 const table = pick(...TABLES);
 const relation = pick(...TABLES, 'pairs');
@@ -101,7 +102,7 @@ const read = fc.oneof(
   sql`SELECT a FROM ${table} x ${where('x')} EXCEPT ALL SELECT id FROM ${relation}`,
 );
 
-const statement = fc.oneof({ weight: 4, arbitrary: write }, read);
+const statement = fc.oneof({ weight: 12, arbitrary: write }, { weight: 3, arbitrary: read }, helperCall);
 const statements = fc.array(statement, { minLength: 1, maxLength: 2 });
 
 const block = fc.oneof(

@@ -1,3 +1,4 @@
+import { unsupported } from '../../../plan/issue.js';
 import type { Action } from '../../../plan/plan.js';
 import type { Trigger } from '../../catalog/table.js';
 import { accessName, BulkAccess } from '../bulk.js';
@@ -6,7 +7,7 @@ import { movesPartition } from '../constraints/routing.js';
 import { raise, stillReferenced } from '../constraints/violations.js';
 import type { PredictedBatch, Prediction } from '../prediction.js';
 import { fireAfterTriggers, hasAfterRowTriggers, precedesForeignKeys } from '../triggers/after-row.js';
-import type { Transition } from '../triggers/fire.js';
+import { insideTrigger, type Transition } from '../triggers/fire.js';
 import {
   fireStatementEvent,
   StatementTriggers,
@@ -32,6 +33,9 @@ interface RowEvent {
 
 type Event = RowEvent | StatementEvent;
 
+/** A cascade that comes back to one row this often is being fed by a trigger, and may never end. */
+const MAX_RETURNS = 100;
+
 /** One pass through the foreign-key actions, checks and triggers that PostgreSQL queues up and runs after a statement. */
 export class CascadeWalk {
   readonly cascades: PredictedBatch[] = [];
@@ -43,6 +47,8 @@ export class CascadeWalk {
   firedStatementTriggers = false;
   /** The ids of the rows changed in each table. Most tables get one batch, so the set is built only on the second. */
   readonly #changed = new Map<number, PredictedBatch | Set<string>>();
+  /** How often each row has been reached by a cascade that overlapped with another. */
+  readonly #returns = new Map<string, number>();
   readonly #statementTriggers = new StatementTriggers();
 
   constructor(
@@ -68,13 +74,18 @@ export class CascadeWalk {
       const batches = rowEvents.map(({ batch }) => batch);
       round = await this.#runActions(prediction, await actionsSetOffBy(prediction, batches));
       unchecked.push(...batches);
-      if (statements.length > 0 || batches.some(({ table }) => hasAfterRowTriggers(table)))
-        await this.#check(unchecked.splice(0).flatMap(lateChecksOf));
+      // Checks wait for the end, but for triggers, and for a cascade that has come full circle and may never end.
+      if (
+        statements.length > 0 ||
+        this.orderMayMatter ||
+        batches.some(({ table }) => hasAfterRowTriggers(table))
+      )
+        await this.#checkAll(unchecked.splice(0));
       for (const event of rowEvents) await fireRowEvent(prediction, event);
       for (const event of statements) await fireStatementEvent(this.prediction, event);
       this.firedStatementTriggers ||= round.some(({ kind }) => kind === 'statement');
     }
-    await this.#check(unchecked.flatMap(lateChecksOf));
+    await this.#checkAll(unchecked);
   }
 
   /** Takes one row and one key at a time, as PostgreSQL does. */
@@ -108,10 +119,15 @@ export class CascadeWalk {
   }
 
   #eventsOf(write: StoredWrite): Event[] {
-    const { transitions, events } = this.#statementTriggers.end(write, write.named.rows);
+    const { transitions, events } = this.#statementTriggers.end(write, write.named);
     return write.batch.rows.length > 0
       ? [{ kind: 'rows', batch: write.batch, transitions }, ...events]
       : events;
+  }
+
+  #checkAll(batches: readonly PredictedBatch[]): Promise<void> {
+    const inTrigger = this.prediction.origin.triggerDepth > 0;
+    return this.#check(batches.flatMap((batch) => lateChecksOf(batch, inTrigger)));
   }
 
   /** Checks one row. If a cascade has changed it again, its foreign keys are checked with that later change instead. */
@@ -159,11 +175,13 @@ export class CascadeWalk {
     );
     const repeats = reached.length - batch.rows.length + this.#markChanged(batch);
     this.overlaps.set(batch.table.oid, (this.overlaps.get(batch.table.oid) ?? 0) + repeats);
+    if (repeats > 0) this.#countReturns(batch);
     this.orderMayMatter ||= repeats > 0 || (action.kind === 'set default' && batch.rows.length > 0);
 
     const [actions, snapshot] = [[deletes ? 'delete' : 'update'] as const, prediction.overlay.now];
-    await this.#statementTriggers.begin(prediction, { ...batch, actions });
-    const stored = await storeRows(prediction, batch, { actions, snapshot });
+    const inner = insideTrigger(prediction);
+    await this.#statementTriggers.begin(inner, { ...batch, actions });
+    const stored = await storeRows(inner, batch, { actions, snapshot });
     this.cascades.push(stored.batch);
     // The default may be the key that was just removed. PostgreSQL checks that at once, even for a deferred key.
     if (action.kind === 'set default' && prediction.checksConstraints && batch.rows.length > 0)
@@ -194,6 +212,16 @@ export class CascadeWalk {
   async #check(checks: readonly LateCheck[]): Promise<void> {
     const { prediction } = this;
     if (prediction.checksConstraints) await runLateChecks(prediction, prediction.deferred.postpone(checks));
+  }
+
+  #countReturns({ table, rows }: PredictedBatch): void {
+    for (const { id } of rows) {
+      const key = `${table.oid}:${id}`;
+      const count = (this.#returns.get(key) ?? 0) + 1;
+      if (count > MAX_RETURNS)
+        throw unsupported(`A cascade that changes one row of ${table.name} ${MAX_RETURNS} times`);
+      this.#returns.set(key, count);
+    }
   }
 
   /** Notes a batch's rows as changed, and returns how many of them the statement had changed already. */

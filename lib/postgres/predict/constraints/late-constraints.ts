@@ -24,11 +24,12 @@ interface LateFault {
 }
 
 /** The checks that storing these rows calls for, in the order of the triggers that make them. */
-export function lateChecksOf(batch: PredictedBatch): LateCheck[] {
+export function lateChecksOf(batch: PredictedBatch, inTrigger = false): LateCheck[] {
   const { table } = batch;
   const checks: LateCheck[] = [];
-  // An unchanged foreign key can fail only in the middle of a cascade, when the rows are taken one by one.
-  const isRechecked = ({ wasPending }: Change): unknown => wasPending && batch.splitFrom;
+  // An unchanged foreign key can fail only in the middle of a cascade, when the rows are taken one by one, or in
+  // a trigger, which may change a row before it has been checked.
+  const isRechecked = ({ wasPending }: Change): unknown => wasPending && (inTrigger || batch.splitFrom);
   for (const constraint of table.outgoing) {
     const rows = rowsToCheck(batch, positionsOf(table, constraint.childColumns), isRechecked);
     checks.push({ kind: 'has parent', table, constraint, rows });

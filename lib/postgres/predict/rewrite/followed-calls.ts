@@ -83,8 +83,11 @@ export function followedCall(
   );
 
   const outputs = parameters.filter(({ isOutput }) => isOutput);
+  // A function that returns void gives an empty value, or null if it is written in SQL.
   const value = (row: string, type: string, at = 0): string =>
-    type === 'void' ? `coalesce(${row} ->> 0, '')::void` : `(${row} ->> ${at})::${type}`;
+    type === 'void' && definition?.language !== 'sql'
+      ? `coalesce(${row} ->> 0, '')::void`
+      : `(${row} ->> ${at})::${type}`;
   const columns = outputs.map(
     ({ name, type }, at) => `${value('"#row"', type, at)} AS ${quote(name || `column${at + 1}`)}`,
   );

@@ -30,7 +30,7 @@ export function precedesForeignKeys({ name }: Trigger): boolean {
 /** Fires those `AFTER` row triggers of a batch that pass a test, or puts them off if they are deferred. */
 export async function fireAfterTriggers(
   prediction: Prediction,
-  { table, rows, updated }: PredictedBatch,
+  { table, rows, updated, cause }: PredictedBatch,
   transitionOf: (action: Action) => Transition | undefined,
   test: (trigger: Trigger) => boolean = () => true,
 ): Promise<void> {
@@ -64,6 +64,7 @@ export async function fireAfterTriggers(
         table,
         action,
         updated,
+        isCascade: cause.type === 'cascade',
         transition: transitionOf(action),
         rows: own.filter((_row, at) => isOn(trigger, at)),
       };

@@ -35,11 +35,19 @@ export function triggersFor(
   );
 }
 
-type Translation = (args: readonly string[], assigned: ReadonlySet<string> | undefined) => string;
+type Translation = (args: readonly string[], firing: Firing) => string;
 
 function searchVector(configurationOf: (argument: string) => string): Translation {
-  return ([target, configuration, ...sources], assigned) => {
-    if (assigned && !sources.some((source) => assigned.has(source))) return '';
+  return ([target, configuration, ...sources], { table, action, updated = [] }) => {
+    const positions = positionsNamed(table, sources);
+    const padded = positions
+      .map((at) => table.columns[at]!)
+      .find(({ baseType }) => /^(bpchar|character)$/.test(baseType));
+    if (padded) {
+      const message = pg.escapeLiteral(`column "${padded.name}" is not of a character type`);
+      return `RAISE datatype_mismatch USING MESSAGE = ${message};`;
+    }
+    if (action === 'update' && !positions.some((at) => updated.includes(at))) return '';
     const text = `concat_ws(' ', ${sources.map((source) => quote('new', source)).join(', ')})`;
     return `${quote('new', target)} := to_tsvector(${configurationOf(configuration!)}, ${text});`;
   };
@@ -55,17 +63,12 @@ const TRANSLATIONS: Readonly<Record<string, Translation>> = {
 };
 
 /** A trigger's function, in PL/pgSQL if it is one of the well-known ones in C. */
-export async function functionOf(
-  catalog: Catalog,
-  trigger: Trigger,
-  { table, action, updated = [] }: Firing,
-): Promise<Definition> {
+export async function functionOf(catalog: Catalog, trigger: Trigger, firing: Firing): Promise<Definition> {
   const [routine] = await catalog.routinesOf([trigger]);
   const definition = routine?.definitions[0];
   if (!definition)
     throw unsupported(`The trigger ${trigger.name}, whose function has just been dropped,`, 'Preview again.');
   if (!Object.hasOwn(TRANSLATIONS, definition.source)) return definition;
-  const assigned = action === 'update' ? new Set(updated.map((at) => table.columns[at]!.name)) : undefined;
-  const steps = TRANSLATIONS[definition.source]!(trigger.arguments, assigned);
+  const steps = TRANSLATIONS[definition.source]!(trigger.arguments, firing);
   return { ...definition, language: 'plpgsql', source: `BEGIN ${steps} RETURN NEW; END` };
 }

@@ -26,6 +26,8 @@ export interface TriggerEvent extends Firing {
   /** For a statement trigger, one row with nothing in it. */
   readonly rows: readonly RowChange[];
   readonly transition?: Transition | undefined;
+  /** A foreign key made the change. Its `WHEN` is evaluated inside that key's own trigger, so one level deeper. */
+  readonly isCascade?: boolean | undefined;
 }
 
 export const NO_ROW: readonly RowChange[] = [{ before: null, after: null }];
@@ -40,10 +42,16 @@ export async function whenHolds(
   const { when } = trigger;
   if (when === undefined || isDeclared(prediction, trigger)) return lanes;
   const scope = scopeOf(trigger, event);
+  const inner = event.isCascade ? insideTrigger(prediction) : prediction;
   const [holds] = await following(prediction, trigger, event, () =>
-    divide({ prediction, scope, prefersColumns: false, transitionTables: new Map() }, when, lanes),
+    divide({ prediction: inner, scope, prefersColumns: false, transitionTables: new Map() }, when, lanes),
   );
   return holds;
+}
+
+/** One level deeper, as `pg_trigger_depth()` counts. */
+export function insideTrigger(outer: Prediction, cause = outer.origin.cause): Prediction {
+  return { ...outer, origin: { ...outer.origin, cause, triggerDepth: outer.origin.triggerDepth + 1 } };
 }
 
 /**
@@ -57,13 +65,13 @@ export async function fire(
   lanes: Lanes,
 ): Promise<Variable | undefined> {
   if (lanes.length === 0 || isDeclared(outer, trigger)) return undefined;
-  const { origin, catalog } = outer;
+  const { catalog } = outer;
   const cause = {
     type: 'trigger',
     name: trigger.name,
     from: partitionRootOf(catalog, event.table).name,
   } as const;
-  const prediction = { ...outer, origin: { ...origin, cause, triggerDepth: origin.triggerDepth + 1 } };
+  const prediction = insideTrigger(outer, cause);
   const scope = scopeOf(trigger, event);
   const variable = trigger.before && trigger.perRow ? scope.variables.get('new') : undefined;
   const environment = { prediction, scope, transitionTables: transitionTablesOf(trigger, event) };

@@ -2,7 +2,7 @@ import { entryOf } from '../../../plan/multimap.js';
 import { actionOf } from '../../../plan/net-changes.js';
 import type { Action } from '../../../plan/plan.js';
 import type { Table } from '../../catalog/table.js';
-import type { Change, Prediction } from '../prediction.js';
+import type { PredictedBatch, Prediction } from '../prediction.js';
 import { triggersFor } from './definitions.js';
 import { fire, NO_ROW, whenHolds, type Transition, type TriggerEvent } from './fire.js';
 
@@ -45,7 +45,7 @@ export class StatementTriggers {
   /** Adds a write's rows to its transition tables. Returns those, and the events to queue after the rows' own. */
   end(
     { table, actions, updated }: TableWrite,
-    rows: readonly Change[],
+    { rows, cause }: PredictedBatch,
   ): { transitions: Map<Action, Transition>; events: StatementEvent[] } {
     const [transitions, events]: [Map<Action, Transition>, StatementEvent[]] = [new Map(), []];
     for (const action of table.triggers.length > 0 ? actions.toReversed() : []) {
@@ -59,7 +59,14 @@ export class StatementTriggers {
       group.queued = {
         kind: 'statement',
         isCancelled: false,
-        event: { table, action, updated, rows: NO_ROW, transition: group },
+        event: {
+          table,
+          action,
+          updated,
+          rows: NO_ROW,
+          transition: group,
+          isCascade: cause.type === 'cascade',
+        },
       };
       events.push(group.queued);
     }
