@@ -12,7 +12,7 @@ import { quote } from '../../wire/sql.js';
 import { describeOnce } from '../description.js';
 import type { Change, PredictedBatch } from '../prediction.js';
 import type { Command, Proposal } from './command.js';
-import { returnedByMerge } from './returning.js';
+import { returnedByMerge, returnedRows } from './returning.js';
 import type { WriteStatement } from './write.js';
 
 /** Rows that give up a unique value come before those that may take it. */
@@ -88,13 +88,13 @@ async function sourceRows(
   const { prediction } = command;
   const { fields } = await describeOnce(prediction, await command.part(call, text.sourceRows()));
   const byId = new Map<string, Row>();
-  for (const { branch, proposed } of branches) {
+  for (const { branch, write, proposed } of branches) {
     if (branch.node.matchKind === 'MERGE_WHEN_NOT_MATCHED_BY_SOURCE') continue;
     const { rows } = proposed.batch;
     const found =
       branch.action === 'insert' && rows.length > 0
         ? (await prediction.engine.read(prediction, await command.part(call, text.sourceRows(branch)))).rows
-        : proposed.returned;
+        : await returnedRows(write, proposed, proposed.batch);
     if (found.length !== rows.length)
       throw unsupported('RETURNING from a source that gives other rows each time');
     rows.forEach(({ id }, at) => byId.set(id, found[at]!));
