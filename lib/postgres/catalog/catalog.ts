@@ -123,6 +123,13 @@ export class Catalog {
     );
   }
 
+  /** The app's own settings that the functions looked up so far may change. */
+  settingsOfRoutines(): Set<string> {
+    const routines = [...this.#namespaces.values()].flatMap((names) => [...names.routines.values()]);
+    const names = routines.flatMap((routine) => routine?.sets ?? []).map(({ name }) => name.toLowerCase());
+    return new Set(names.filter((name) => name.includes('.')));
+  }
+
   /** Whether execution will be able to read a table's new rows back. */
   async isReadable({ oid }: Table): Promise<boolean> {
     const { readable } = this.#names;

@@ -206,8 +206,8 @@ async function withCallees(
 }
 
 /**
- * The `set_config` calls in function bodies, or undefined if one computes the setting's name. A change counts as local
- * only if its last argument is a literal `true`.
+ * What function bodies change with `set_config` or, of the app's own settings, with `SET LOCAL`. Undefined if a call
+ * computes the setting's name. A call counts as local only if its last argument is a literal `true`.
  */
 function settingsChangedIn(source: string): SettingChange[] | undefined {
   const calls = source.split(/\bset_config"?\s*\(/i).slice(1);
@@ -215,5 +215,9 @@ function settingsChangedIn(source: string): SettingChange[] | undefined {
     const [, name, rest = ''] = /^\s*'([\w.]+)'\s*,([^;]*)/.exec(call) ?? [];
     return name ? [{ name, local: /,\s*true\s*\)/i.test(rest) && !/\bfalse\b/i.test(rest) }] : [];
   });
-  return changes.length === calls.length ? changes : undefined;
+  const locals = [...source.matchAll(/\bset\s+local\s+"?(\w+\.[\w.]+)/gi)].map(([, name]) => ({
+    name: name!,
+    local: true,
+  }));
+  return changes.length === calls.length ? [...changes, ...locals] : undefined;
 }

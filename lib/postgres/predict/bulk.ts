@@ -17,10 +17,24 @@ export class OrderMatters extends Error {}
  */
 export class BulkAccess {
   readonly #uses = new Map<string, Use>();
+  /** The statement that appends to each table. A second one would put its rows after those of all lanes. */
+  readonly #appenders = new Map<string, symbol | undefined>();
+  #statement: symbol | undefined;
+
+  /** Runs one of a trigger's statements. Those of the functions that it calls count as part of it. */
+  inStatement<Result>(run: () => Promise<Result>): Promise<Result> {
+    if (this.#statement) return run();
+    this.#statement = Symbol();
+    return run().finally(() => (this.#statement = undefined));
+  }
 
   /** Tables go by their bare names, as a function's words do. */
   note(use: Use, names: Iterable<string>): void {
-    for (const name of names) if (entryOf(this.#uses, name, () => use) !== use) throw new OrderMatters();
+    for (const name of names) {
+      if (entryOf(this.#uses, name, () => use) !== use) throw new OrderMatters();
+      if (use === 'append' && entryOf(this.#appenders, name, () => this.#statement) !== this.#statement)
+        throw new OrderMatters();
+    }
   }
 }
 

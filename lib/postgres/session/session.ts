@@ -104,6 +104,7 @@ export class Session {
   async commit(level: number): Promise<void> {
     if (this.#aborted) return this.rollback(level);
     if (level === 0) await this.#rollingBackOnError(level, () => this.runner.checkDeferred());
+    if (level === 0) this.settings.endTransaction();
     this.#transactionSenders[level]!.local = {};
     this.#savepoints.release(level);
   }

@@ -1,7 +1,9 @@
 import type { VariableSetStmt } from 'libpg-query';
+import pg from 'pg';
 import { unsupported } from '../../plan/issue.js';
 import type { SettingChange } from '../catalog/functions.js';
-import { constantOf } from '../syntax/tree.js';
+import { parse, type Statement } from '../syntax/statement.js';
+import { constantOf, unwrap } from '../syntax/tree.js';
 import type { Connection } from '../wire/connection.js';
 import type { CheckedStatement, Run } from './run.js';
 
@@ -45,6 +47,14 @@ export async function withSettings<T>(
 
 export function changeMadeBy({ name = '', is_local }: VariableSetStmt): SettingChange {
   return allowed({ name, local: is_local === true });
+}
+
+/** `SET LOCAL` of one of the app's own settings, as the call that does the same. Any other statement stays as it is. */
+export function setLocalAsCall(statement: Statement): Statement {
+  const { name = '', is_local, args = [] } = unwrap(statement.node, 'VariableSetStmt') ?? {};
+  const value = is_local && name.includes('.') && args.length === 1 ? constantOf(args[0], []) : undefined;
+  if (value === undefined) return statement;
+  return parse(`SELECT pg_catalog.set_config(${pg.escapeLiteral(name)}, ${pg.escapeLiteral(value)}, true)`);
 }
 
 /** The settings that a query changes through `set_config`, by itself or in a function. */
@@ -137,6 +147,13 @@ export class SettingsSwitch {
     this.assigned = { ...this.assigned, ...values };
     await this.switchTo(target);
     return result;
+  }
+
+  /** Undoes what triggers have set for one of the app's transactions, since the run's real one goes on. */
+  endTransaction(): void {
+    const known = { ...this.#original, ...this.#applied };
+    for (const name of this.run.catalog.settingsOfRoutines())
+      this.run.connection.defer('SELECT set_config($1, $2, true)', [name, known[name] ?? null]);
   }
 
   /** Gives the real connection its own values back, for the library's statements. */

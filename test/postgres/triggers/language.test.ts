@@ -54,6 +54,13 @@ const CASES: Record<string, [body: string, variables?: string, error?: string]> 
     'a text; b text; c text;',
   ],
   'a variadic function': [`PERFORM note(NEW.name, 'b'), note(VARIADIC ARRAY['c'])`],
+  'the order of rows that two statements add to one table': [
+    `PERFORM note(NEW.name); INSERT INTO log (line) VALUES (NEW.id)`,
+  ],
+  'a local setting, which ends with its transaction': [
+    `NEW.tags := ARRAY[nullif(current_setting('app.a', true), ''), nullif(current_setting('app.b', true), '')];
+     SET LOCAL app.a = on; PERFORM set_config('app.b', NEW.name, true)`,
+  ],
   'LOCK TABLE': ['LOCK tally IN EXCLUSIVE MODE; SELECT max(total) INTO NEW.name FROM tally'],
   'FOREACH over null': ['FOREACH tag IN ARRAY NEW.tags LOOP NULL; END LOOP', 'tag text;', '22004'],
   'a loop up to null': ['FOR i IN 1..array_length(NEW.tags, 1) LOOP NULL; END LOOP', '', '22004'],

@@ -5,7 +5,7 @@ import type { Cell, Row } from '../../../plan/table.js';
 import { callsAny, varyingCalls } from '../../catalog/volatility.js';
 import { checkStatement } from '../../session/check-statement.js';
 import type { CheckedStatement, ReadResult } from '../../session/run.js';
-import { changesMadeBy } from '../../session/settings.js';
+import { changesMadeBy, setLocalAsCall } from '../../session/settings.js';
 import { clausesOf, isWrite, writeNode, writtenNames } from '../../syntax/clauses.js';
 import { notifyAsCall, parse, unsupportedKind, type Statement } from '../../syntax/statement.js';
 import { collect, unwrap } from '../../syntax/tree.js';
@@ -31,7 +31,7 @@ const LANES_WITH_CALLS = 500;
 
 /** Runs one of a function's statements in each of these lanes, in as few queries as give the same. */
 export async function runSql(environment: Environment, text: string, lanes: Lanes): Promise<Outcome> {
-  const statement = notifyAsCall(parse(text));
+  const statement = setLocalAsCall(notifyAsCall(parse(text)));
   if (statement.type === 'LockStmt') return lockTables(environment.prediction, statement, lanes);
   if (!isWrite(statement) && statement.type !== 'SelectStmt') throw unsupportedKind(statement);
   if (environment.prefersColumns) {
@@ -39,7 +39,8 @@ export async function runSql(environment: Environment, text: string, lanes: Lane
     await environment.prediction.catalog.resolve([...names, ...writtenNames(statement)]);
   }
   const binding = new Binding(environment, statement, lanes);
-  const outcome = await (isWrite(statement) ? write : read)(environment, binding, lanes);
+  const run = (): Promise<Outcome> => (isWrite(statement) ? write : read)(environment, binding, lanes);
+  const outcome = await (environment.prediction.bulk?.inStatement(run) ?? run());
   const { derived } = environment.prediction.provisional;
   // What is computed from a derived value is derived too.
   if (derived.size > 0 && binding.usesAny(derived))
