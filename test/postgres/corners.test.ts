@@ -39,7 +39,13 @@ it('names the deepest table that a row with no partition was routed to', async (
     (row) => `INSERT INTO cube VALUES (${row})`,
   );
   const { outcomes } = await expectAgreement(lab, schema, [...inserts, 'UPDATE cube SET y = 5']);
-  expect(outcomes.map(({ table }: any) => table)).toEqual(['cube', 'plane', 'line', undefined, 'plane']);
+  expect(outcomes).toMatchObject([
+    { table: 'cube' },
+    { table: 'plane' },
+    { table: 'line' },
+    { count: 1 },
+    { table: 'plane' },
+  ]);
 });
 
 it('refuses an empty range in a key WITHOUT OVERLAPS', async () => {

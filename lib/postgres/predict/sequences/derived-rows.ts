@@ -61,10 +61,10 @@ export async function withDerivedUpdates(
   evaluate: () => Promise<Map<number, Change>>,
 ): Promise<Map<number, Change>> {
   const { prediction, table, updated } = write;
-  const probes = new Map<string, number>();
+  let probes: number[] | undefined;
   const { batch } = await withDerivedCells(write, async () => {
     const updates = await evaluate();
-    for (const [probe, { id }] of updates) probes.set(id, probe);
+    probes ??= [...updates.keys()];
     // The cells that an update leaves alone have not been through the query, where a guess's ids are put in.
     const rows = Array.from(updates.values(), (change) => ({
       ...change,
@@ -75,7 +75,7 @@ export async function withDerivedUpdates(
       returned: [],
     };
   });
-  return new Map(batch.rows.map((change) => [probes.get(change.id)!, change]));
+  return new Map(batch.rows.map((change, at) => [probes![at]!, change]));
 }
 
 /** A query's result, with the fields that it computes from a provisional id listed. */
