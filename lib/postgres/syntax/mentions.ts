@@ -1,7 +1,7 @@
-import type { ColumnRef, ParamRef, ResTarget, SortBy } from 'libpg-query';
+import type { A_Indirection, ColumnRef, ParamRef, ResTarget, SortBy } from 'libpg-query';
 import { entryOf } from '../../plan/multimap.js';
 import type { Statement } from './statement.js';
-import type { Span } from './tokens.js';
+import type { Span, Tokens } from './tokens.js';
 import { collect, namesOf, unwrap } from './tree.js';
 
 /** A name in a statement that may be a function's variable, or a parameter such as `$1`. */
@@ -42,6 +42,8 @@ function findMentions({ node, tokens }: Statement): Mention[] {
   const visit = (key: string, value: unknown, around: Surroundings): void => {
     if (typeof value !== 'object' || value === null) return;
     if (Array.isArray(value)) return value.forEach((item) => visit(key, item, around));
+    const starred = key === 'A_Indirection' ? starredName(value, tokens) : undefined;
+    if (starred) return void found.push({ ...around, ...starred });
     if (key === 'ColumnRef' || key === 'ParamRef') {
       const { fields, number, location } = value as ColumnRef & ParamRef;
       const start = tokens.at(location);
@@ -61,7 +63,7 @@ function findMentions({ node, tokens }: Statement): Mention[] {
       visit(childKey, child, {
         place:
           placeOf(key, value, childKey) ??
-          (/^(ColumnRef|List|items)$/.test(childKey) ? around.place : 'value'),
+          (/^(ColumnRef|List|items)$/.test(childKey) || isStar(childKey, child) ? around.place : 'value'),
         inCondition: around.inCondition || CONDITIONS.includes(childKey),
         besideTables: around.besideTables || hasTables || /^(onConflict|returning)Clause$/.test(childKey),
       });
@@ -69,6 +71,24 @@ function findMentions({ node, tokens }: Statement): Mention[] {
   };
   visit('', node, { place: 'value', inCondition: false, besideTables: false });
   return found;
+}
+
+/** `(name).*` and `$1.*` mean what `name.*` does. */
+function starredName(
+  indirection: A_Indirection,
+  tokens: Tokens,
+): Pick<Mention, 'names' | 'span'> | undefined {
+  const { arg } = indirection;
+  const { fields, number, location }: ColumnRef & ParamRef =
+    unwrap(arg, 'ColumnRef') ?? unwrap(arg, 'ParamRef') ?? {};
+  if (!isStar('A_Indirection', indirection) || (fields?.length !== 1 && !number)) return undefined;
+  let [start, end] = [tokens.at(location), tokens.at(location) + 1];
+  for (; tokens.is(end, ')'); end++) start--;
+  return { names: [fields ? namesOf(fields)[0]! : `$${number}`, '*'], span: [start, end + 2] };
+}
+
+function isStar(key: string, value: unknown): boolean {
+  return key === 'A_Indirection' && 'A_Star' in (value as A_Indirection).indirection![0]!;
 }
 
 function placeOf(key: string, value: object, childKey: string): Mention['place'] | undefined {

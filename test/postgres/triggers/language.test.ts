@@ -9,6 +9,7 @@ afterAll(() => lab.close());
 const SCHEMA = `
   CREATE TYPE address AS (city text, zip int);
   CREATE TABLE person (id int PRIMARY KEY, name text, tags text[], profile jsonb, home address);
+  CREATE TABLE history (LIKE person);
   CREATE TABLE tally (name text PRIMARY KEY, total int);
   CREATE TABLE log (id serial PRIMARY KEY, line text);
   INSERT INTO tally VALUES ('a', 1), ('b', 2);
@@ -60,6 +61,10 @@ const CASES: Record<string, [body: string, variables?: string, error?: string]> 
   'a local setting, which ends with its transaction': [
     `NEW.tags := ARRAY[nullif(current_setting('app.a', true), ''), nullif(current_setting('app.b', true), '')];
      SET LOCAL app.a = on; PERFORM set_config('app.b', NEW.name, true)`,
+  ],
+  'each way to copy a row': [
+    `INSERT INTO history SELECT (NEW).*; INSERT INTO history SELECT (jsonb_populate_record(NEW, '{"id": 9}')).*;
+     EXECUTE 'INSERT INTO history VALUES ($1.*), (($2).*)' USING NEW, coalesce(OLD, NEW)`,
   ],
   'LOCK TABLE': ['LOCK tally IN EXCLUSIVE MODE; SELECT max(total) INTO NEW.name FROM tally'],
   'FOREACH over null': ['FOREACH tag IN ARRAY NEW.tags LOOP NULL; END LOOP', 'tag text;', '22004'],

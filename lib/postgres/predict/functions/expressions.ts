@@ -129,7 +129,12 @@ async function parameterOf(environment: Environment, expression: string, lanes: 
   const named = BARE_NAME.test(expression) ? environment.scope.find([expression.toLowerCase()]) : undefined;
   if (named) return named.variable;
   const values = await evaluate(environment, expression, lanes);
-  const variable = Variable.scalar(values.fields[0]!);
+  const [field] = values.fields;
+  const fields =
+    field!.baseType === 'record'
+      ? undefined
+      : await environment.prediction.catalog.types.fieldsOf(field!.baseType);
+  const variable = fields ? new Variable('row', fields, field!.baseType) : Variable.scalar(field!);
   await assign(environment.prediction, { variable }, values, lanes);
   return variable;
 }

@@ -4,7 +4,7 @@ import { positionsWhere } from '../../../plan/table.js';
 import { inUtc, type Column } from '../../catalog/table.js';
 import { yieldsVaryingValue } from '../../catalog/volatility.js';
 import { keysOf, partOfColumn, type Expression } from '../../syntax/clauses.js';
-import { columnNames, unwrap, unwrapAll } from '../../syntax/tree.js';
+import { unwrap, unwrapAll } from '../../syntax/tree.js';
 import type { Rewriter } from '../rewrite/rewriter.js';
 import { withDerivedCells } from '../sequences/derived-rows.js';
 import {
@@ -166,5 +166,11 @@ function outputsOf(node: Node): Node[][] {
   if (larg && rarg) return [larg, rarg].flatMap((branch) => outputsOf({ SelectStmt: branch }));
   if (valuesLists) return unwrapAll(valuesLists, 'List').map(({ items }) => items!);
   const outputs = unwrapAll(targetList, 'ResTarget').map(({ val }) => val!);
-  return outputs.some((output) => 'ColumnRef' in output && columnNames(output).has('*')) ? [] : [outputs];
+  return outputs.some(isStar) ? [] : [outputs];
+}
+
+/** `*`, `name.*` or `(expression).*`. */
+function isStar(output: Node): boolean {
+  const parts = unwrap(output, 'ColumnRef')?.fields ?? unwrap(output, 'A_Indirection')?.indirection;
+  return parts?.some((part) => 'A_Star' in part) === true;
 }
