@@ -48,7 +48,7 @@ export interface PlannableModuleOptions<Request = AuthenticatedRequest> extends 
    * effect's parameters need no listing.
    */
   readonly classes?: readonly Class[];
-  /** What each database trigger does, by its name. A trigger that is not listed blocks the plan. */
+  /** What a trigger does that a preview cannot follow, by its name. One in PL/pgSQL seldom needs listing. */
   readonly triggers?: TriggerDeclarations;
   /**
    * Hosts that a handler may reach without an `@Effect`, such as telemetry: `host[:port]`, `*.domain[:port]` or a

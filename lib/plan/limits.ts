@@ -2,7 +2,7 @@ import { Blocker } from './issue.js';
 
 /** How large one run may be. */
 export interface Limits {
-  /** Changed rows, cascades included. Default 100,000. */
+  /** Changed rows, with those of cascades and triggers. Default 100,000. */
   readonly rows: number;
   /** Effects of all kinds. Default 10,000. */
   readonly effects: number;

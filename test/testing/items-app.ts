@@ -55,7 +55,17 @@ const SCHEMA = `
   CREATE SCHEMA "Other";
   CREATE TABLE "Other"."odd one" (id serial PRIMARY KEY, tags text[], bytes bytea, ratio float8, code char(3), doc json);
   CREATE TABLE sale (id serial PRIMARY KEY, amount int, stamp text);
-  CREATE FUNCTION on_sale() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+  CREATE TABLE refund (id serial PRIMARY KEY, amount int, stamp text);
+  CREATE FUNCTION on_refund() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    NEW.stamp := md5(random()::text);
+    INSERT INTO log VALUES ('refund ' || NEW.id);
+    UPDATE item SET stock = stock + NEW.amount WHERE id = 1;
+    NOTIFY refunds;
+    RETURN NEW;
+  END $$;
+  CREATE TRIGGER on_refund BEFORE INSERT ON refund FOR EACH ROW EXECUTE FUNCTION on_refund();
+  CREATE FUNCTION on_sale() RETURNS trigger LANGUAGE plpgsql AS $$ DECLARE unfollowable refcursor; BEGIN
+    OPEN unfollowable FOR SELECT 1; CLOSE unfollowable;
     NEW.stamp := md5(random()::text);
     INSERT INTO log VALUES ('sold');
     IF NEW.amount >= 103 THEN UPDATE account SET "passwordHash" = 'reset'; END IF;

@@ -63,6 +63,7 @@ const SOUND: Record<string, Handler> = {
   'another schema, and unusual types': ({ sql }) =>
     sql(`UPDATE "Other"."odd one" SET tags = tags || 'z'::text, ratio = ratio / 3`),
   'a declared trigger': ({ sql, n }) => sql('INSERT INTO sale (amount) VALUES ($1) RETURNING *', [n]),
+  'a trigger that is followed': ({ sql, n }) => sql('INSERT INTO refund (amount) VALUES ($1), (1)', [n]),
   'an upsert': ({ db, n }) => db.upsert(Item, { id: 1, stock: n }, ['id']),
   'a derived effect and a warning': async (tools) => {
     tools.plan.derive('restocked', { n: tools.n });

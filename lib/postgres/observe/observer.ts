@@ -1,7 +1,6 @@
 import { paced } from '../../plan/pacing.js';
 import { callsAny, callsWriter } from '../catalog/volatility.js';
-import { DeferredChecks } from '../predict/constraints/deferred-checks.js';
-import type { SharedState } from '../predict/predictor.js';
+import { newSharedState } from '../predict/predictor.js';
 import { writtenTable } from '../predict/writes/command.js';
 import { isIndirect } from '../predict/writes/hidden-writes.js';
 import type { Journal } from '../session/journal.js';
@@ -29,7 +28,7 @@ export class Observer implements StatementRunner {
   #hasDeferredWork = false;
   /** A table with a deferrable trigger has been written. */
   #firedTriggers = false;
-  readonly #state: SharedState = { deferred: new DeferredChecks(), declared: new Map() };
+  readonly #state = newSharedState();
   #initiallyDeferred: string | null | undefined;
 
   constructor(
@@ -74,7 +73,11 @@ export class Observer implements StatementRunner {
   }
 
   async checkDeferred(): Promise<void> {
-    if (!this.#hasDeferredWork) return;
+    if (this.#hasDeferredWork) await this.#runDeferred();
+    this.#state.triggerSettings.restore(this.run.connection);
+  }
+
+  async #runDeferred(): Promise<void> {
     const { connection } = this.run;
     await this.#retime('SET CONSTRAINTS ALL IMMEDIATE', [], false);
     this.#state.deferred.reset();

@@ -18,6 +18,7 @@ import type { Overlay } from './overlay.js';
 import type { CallSite } from './rewrite/call-log.js';
 import type { LikelyIds } from './sequences/likely-ids.js';
 import type { ProvisionalIds } from './sequences/provisional.js';
+import type { TriggerSettings } from './triggers/trigger-settings.js';
 
 /** A run, with the state that only predicting needs. */
 export interface Prediction extends Run {
@@ -36,6 +37,7 @@ export interface Prediction extends Run {
   readonly overlaps: Map<number, number>;
   /** The triggers that have fired and could not be followed, so that their declarations stand in for them. */
   readonly declared: Map<string, TriggerDeclaration>;
+  readonly triggerSettings: TriggerSettings;
   readonly origin: Origin;
   /** Set while the triggers of many rows are run side by side. */
   readonly bulk?: BulkAccess | undefined;

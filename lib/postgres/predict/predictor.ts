@@ -11,12 +11,17 @@ import { ProvisionalIds } from './sequences/provisional.js';
 import { predictRead, predictWrite, type PredictedWrite } from './statements.js';
 import { runDeferred } from './triggers/after-row.js';
 import { UseDeclaration } from './triggers/declared.js';
+import { TriggerSettings } from './triggers/trigger-settings.js';
 import { isIndirect, mayWriteMore } from './writes/hidden-writes.js';
 
 const ENGINE: Engine = { read: predictRead, write: predictWrite, call: callFunction };
 
 /** What an execution keeps from one statement's prediction to the next. */
-export type SharedState = Pick<Prediction, 'deferred' | 'declared'>;
+export type SharedState = Pick<Prediction, 'deferred' | 'declared' | 'triggerSettings'>;
+
+export function newSharedState(): SharedState {
+  return { deferred: new DeferredChecks(), declared: new Map(), triggerSettings: new TriggerSettings() };
+}
 
 /**
  * Answers statements as PostgreSQL would, using only `SELECT`. The server evaluates every expression, and the rows
@@ -32,7 +37,7 @@ export class Predictor implements StatementRunner {
     const provisional = new ProvisionalIds();
     this.prediction = {
       ...run,
-      ...(ofExecution ?? { deferred: new DeferredChecks(), declared: new Map() }),
+      ...(ofExecution ?? newSharedState()),
       journal,
       checksConstraints: !ofExecution,
       overlay: new Overlay(),
@@ -84,6 +89,7 @@ export class Predictor implements StatementRunner {
   async checkDeferred(): Promise<void> {
     if (this.prediction.deferred.waiting.length > 0) await this.retime('COMMIT', [], false);
     this.prediction.deferred.reset();
+    this.prediction.triggerSettings.restore(this.prediction.connection);
   }
 
   /** Changes when constraints are checked, and runs the checks and triggers that are then due. */

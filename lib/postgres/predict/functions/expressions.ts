@@ -2,10 +2,11 @@ import { unsupported } from '../../../plan/issue.js';
 import type { Row } from '../../../plan/table.js';
 import { Cursor } from '../../syntax/plpgsql/cursor.js';
 import type { Declaration, Query, Target } from '../../syntax/plpgsql/program.js';
+import { parseExpression } from '../../syntax/statement.js';
 import { databaseError } from '../../wire/errors.js';
 import { quote } from '../../wire/sql.js';
 import { OrderMatters } from '../bulk.js';
-import { assign, copy } from './assignment.js';
+import { assign, assignInto, copy } from './assignment.js';
 import { noOutcome, runSql, type Outcome } from './run-sql.js';
 import { Scope, Variable, type Environment, type Lanes, type Place, type Values } from './variables.js';
 
@@ -57,7 +58,19 @@ export async function evaluateInto(
     const source = environment.scope.find([name])?.variable;
     if (source && copy(source, variable, lanes)) return;
   }
-  return assign(environment.prediction, place, await evaluate(environment, expression, lanes), lanes);
+  // `ROW(a, b)` is taken as its parts, so that one that is unknown does not make the others so.
+  const parts = field === undefined && variable.kind === 'row' ? partsOfRow(expression) : undefined;
+  const values = await evaluate(environment, parts ?? expression, lanes);
+  return parts
+    ? assignInto(environment.prediction, [place], values, lanes)
+    : assign(environment.prediction, place, values, lanes);
+}
+
+function partsOfRow(expression: string): string | undefined {
+  const { tokens } = parseExpression(expression);
+  return tokens.is(1, 'row') && tokens.after(2) === tokens.all[1]
+    ? tokens.render(tokens.inside(2))
+    : undefined;
 }
 
 export function placeOf({ scope }: Environment, target: Target): Place {

@@ -156,8 +156,9 @@ async function check(
   const { catalog, bulk, origin } = prediction;
   const statement = parse(text);
   const call = { statement, values, parts: await checkStatement(prediction, statement, ...written) };
-  if (changesMadeBy(prediction, call).some(({ local }) => !local) && origin.triggerDepth > 0)
-    throw unsupported('A setting that outlasts the transaction');
+  const changes = changesMadeBy(prediction, call);
+  if (origin.triggerDepth > 0)
+    await prediction.triggerSettings.beforeChanging(prediction.connection, changes);
   const names = call.parts.flatMap(({ references }) => references.relations.map(({ name }) => name));
   if (origin.runsAs && [...names, ...written].some((name) => catalog.relation(name)?.rowSecurity))
     throw unsupported(`Row security for ${origin.runsAs}, as whom the function runs,`);

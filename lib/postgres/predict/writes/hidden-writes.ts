@@ -38,7 +38,7 @@ export function mayWriteMore(catalog: Catalog, table: Table, call: CheckedStatem
 
 /**
  * Whether a write may run a trigger or a function that does more than `RETURNING` shows: one that writes, notifies,
- * changes a key or reads the statement's text.
+ * changes a key or a setting, or reads the statement's text.
  */
 export async function hasHiddenCode(run: Run, table: Table, call: CheckedStatement): Promise<boolean> {
   const { catalog } = run;
@@ -67,7 +67,12 @@ export async function hasHiddenCode(run: Run, table: Table, call: CheckedStateme
 
   for (const [at, trigger] of triggers.entries()) {
     const program = programOf(await functionOf(catalog, trigger, { table, action: 'insert' }));
-    if (!program?.isComplete || routines[at]!.mayWrite || routines[at]!.words.has('current_query'))
+    if (
+      !program?.isComplete ||
+      routines[at]!.mayWrite ||
+      routines[at]!.sets.length > 0 ||
+      routines[at]!.words.has('current_query')
+    )
       return true;
     if (trigger.before && actions.includes('update') && mayChangeKey(program)) return true;
   }

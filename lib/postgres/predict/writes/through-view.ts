@@ -1,3 +1,4 @@
+import { PartitionMapping } from '../../catalog/partitions.js';
 import type { UpdatableView } from '../../catalog/updatable-view.js';
 import { databaseError } from '../../wire/errors.js';
 import { quote } from '../../wire/sql.js';
@@ -5,7 +6,6 @@ import { checkRows } from '../constraints/row-constraints.js';
 import { rowsAfter, type PredictedBatch, type Prediction } from '../prediction.js';
 import { numbered, restoredRow, type Rewriter } from '../rewrite/rewriter.js';
 import { ID } from '../rewrite/select-builder.js';
-import { PartitionMapping } from '../../catalog/partitions.js';
 import type { WriteStatement } from './write.js';
 
 /**
