@@ -3,6 +3,7 @@ import { migrationSql } from 'nestjs-plannable';
 import type { ClientBase } from 'pg';
 import { CatalogCache } from '../../../lib/postgres/catalog/catalog.js';
 import { loadParser } from '../../../lib/postgres/syntax/statement.js';
+import { forVersion, UPDATABLE_VIEWS } from './compound-statements.js';
 import { firedIn } from './fired.js';
 import { inOrderOfPostgres, withErrorsOfOtherRows } from './row-order.js';
 import { contents, really, throughLibrary, type Played, type Trial } from './runners.js';
@@ -69,7 +70,13 @@ export async function tryOnSchema(
   const deferred = (await client.query(DEFERRED)).rows[0].names;
   let before = await contents(client);
   for (const transactions of list) {
-    const trial = { client, cache, sequence: transactions, before, deferred };
+    const trial = {
+      client,
+      cache,
+      sequence: forVersion(transactions, cache.serverVersion),
+      before,
+      deferred,
+    };
     const { fault, hasCommitted } = await compare(trial, tally);
     if (fault) throw new Error([fault, 'On this schema:', ...setup.map(asLine)].join('\n'));
     if (!hasCommitted) continue;
@@ -81,7 +88,7 @@ export async function tryOnSchema(
 }
 
 async function build(client: ClientBase, tables: string[], extras: string[]): Promise<string[]> {
-  await client.query([PRELUDE, ...tables, VIEW, HELPERS].join(';'));
+  await client.query([PRELUDE, ...tables, VIEW, UPDATABLE_VIEWS, HELPERS].join(';'));
   const accepted = [];
   for (const text of extras)
     await client.query(text).then(

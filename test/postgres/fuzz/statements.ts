@@ -1,4 +1,5 @@
 import fc from 'fast-check';
+import { compoundStatement } from './compound-statements.js';
 import { COLUMNS, literalRow, pick, rarely, smallInt, sometimes, sql, TABLES, word } from './schemas.js';
 import { helperCall } from './triggers.js';
 
@@ -102,7 +103,22 @@ const read = fc.oneof(
   sql`SELECT a FROM ${table} x ${where('x')} EXCEPT ALL SELECT id FROM ${relation}`,
 );
 
-const statement = fc.oneof({ weight: 12, arbitrary: write }, { weight: 3, arbitrary: read }, helperCall);
+const compound = compoundStatement({
+  rows: ROWS,
+  source,
+  onConflict,
+  returning,
+  number,
+  condition,
+  assignments,
+});
+
+const statement = fc.oneof(
+  { weight: 4, arbitrary: compound },
+  { weight: 12, arbitrary: write },
+  { weight: 3, arbitrary: read },
+  helperCall,
+);
 const statements = fc.array(statement, { minLength: 1, maxLength: 2 });
 
 const block = fc.oneof(
