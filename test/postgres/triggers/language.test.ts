@@ -14,6 +14,7 @@ const SCHEMA = `
   CREATE TABLE log (id serial PRIMARY KEY, line text);
   INSERT INTO tally VALUES ('a', 1), ('b', 2);
   CREATE FUNCTION bump() RETURNS int LANGUAGE sql AS $$ UPDATE tally SET total = total + 1 WHERE name = 'a' RETURNING total $$;
+  CREATE PROCEDURE add(amount int, who text = 'a') LANGUAGE sql AS $$ UPDATE tally SET total = total + amount WHERE name = who $$;
   CREATE FUNCTION note(VARIADIC words text[]) RETURNS void LANGUAGE sql AS $$ INSERT INTO log (line) VALUES (words::text) $$;`;
 
 const STEPS = [
@@ -66,6 +67,7 @@ const CASES: Record<string, [body: string, variables?: string, error?: string]> 
     `INSERT INTO history SELECT (NEW).*; INSERT INTO history SELECT (jsonb_populate_record(NEW, '{"id": 9}')).*;
      EXECUTE 'INSERT INTO history VALUES ($1.*), (($2).*)' USING NEW, coalesce(OLD, NEW)`,
   ],
+  CALL: [`CALL add(NEW.id); CALL add(who => 'b', amount => bump())`],
   'LOCK TABLE': ['LOCK tally IN EXCLUSIVE MODE; SELECT max(total) INTO NEW.name FROM tally'],
   'FOREACH over null': ['FOREACH tag IN ARRAY NEW.tags LOOP NULL; END LOOP', 'tag text;', '22004'],
   'a loop up to null': ['FOR i IN 1..array_length(NEW.tags, 1) LOOP NULL; END LOOP', '', '22004'],
@@ -87,4 +89,11 @@ it('refuses a function that it cannot follow, and whose handler would hide its w
   expect(blockers(await lab.preview(script(['SELECT quietly()']).handler))).toEqual([
     'unsupported_statement',
   ]);
+});
+
+it('keeps the values in a command of EXECUTE out of its refusal', async () => {
+  await lab.reset(onPerson(`EXECUTE format('SELECT %I', upper(NEW.name))`));
+  const plan = await lab.preview(script(STEPS).handler);
+  expect(blockers(plan)).toEqual(['undeclared_trigger']);
+  expect(JSON.stringify(plan)).not.toContain('ANN');
 });

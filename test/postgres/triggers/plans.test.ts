@@ -223,8 +223,10 @@ it.each([
 });
 
 it('follows a trigger whose branch that cannot be followed is not taken', async () => {
-  const body = `IF TG_OP = 'DELETE' THEN CALL clean_up(); END IF; INSERT INTO log (line) VALUES (TG_OP)`;
-  await lab.reset(SCHEMA + LOG + trigger('mostly', `AFTER UPDATE OR DELETE ON account ${ROW}`, body));
+  const body = `IF TG_OP = 'DELETE' THEN OPEN c FOR SELECT 1; END IF; INSERT INTO log (line) VALUES (TG_OP)`;
+  await lab.reset(
+    SCHEMA + LOG + trigger('mostly', `AFTER UPDATE OR DELETE ON account ${ROW}`, body, 'c refcursor;'),
+  );
   expect(outline((await lab.run(rename)).plan)).toEqual([
     'update account x1',
     'insert log x1 (mostly from account)',

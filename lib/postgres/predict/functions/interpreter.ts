@@ -20,6 +20,7 @@ import { recoverable } from '../rewrite/recoverable.js';
 import { assignInto } from './assignment.js';
 import { declare, divide, evaluate, evaluateInto, placeOf, runQuery, turnOf } from './expressions.js';
 import { runAssignment } from './parts.js';
+import { callProcedure } from './procedures.js';
 import { catches, errorOf } from './raise.js';
 import type { Outcome } from './run-sql.js';
 import { Scope, Variable, type Environment, type Lanes, type Values } from './variables.js';
@@ -90,7 +91,7 @@ export class Interpreter {
         lanes = await this.#step(context, step, lanes);
       } catch (error) {
         throw isBeyondPreview(context.prediction, error)
-          ? new CannotFollow(`line ${step.line} of ${this.name}()`, error.message)
+          ? new CannotFollow(`line ${step.line} of ${this.name}()`, reasonFor(step, error))
           : error;
       }
     }
@@ -116,6 +117,9 @@ export class Interpreter {
         return lanes;
       case 'sql':
         await this.#sql(context, step, lanes);
+        return lanes;
+      case 'call':
+        await callProcedure(context, step.call, lanes);
         return lanes;
       case 'return':
       case 'return next': {
@@ -259,6 +263,12 @@ function isBeyondPreview({ origin }: Prediction, error: unknown): error is Error
   const state = isPredicted(error) && raisedMessages.has(error) ? '' : (sqlState(error) ?? '');
   if (state === '42501') return origin.runsAs !== undefined;
   return hasSqlDetails(error) || (/^(42|25006)/.test(state) && state !== '42704');
+}
+
+/** A command that `EXECUTE` builds may have stored values in it, so what the error quotes of it is left out. */
+function reasonFor(step: Step, { message }: Error): string {
+  const query = step.kind === 'loop' ? step.over?.query : 'query' in step ? step.query : undefined;
+  return query && 'command' in query ? message.replace(/".*"/s, '"..."') : message;
 }
 
 function handlerScope(outer: Scope, error: DatabaseError, lanes: Lanes): Scope {

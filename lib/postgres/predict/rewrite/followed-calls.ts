@@ -5,13 +5,13 @@ import { isFollowable, overloadFor, type Definition } from '../../catalog/defini
 import { functionName } from '../../catalog/functions.js';
 import { isWritingCall, varyingCalls } from '../../catalog/volatility.js';
 import { parseExpression, type Statement } from '../../syntax/statement.js';
-import type { Span } from '../../syntax/tokens.js';
+import type { Span, Tokens } from '../../syntax/tokens.js';
 import { collect, namesOf, unwrap } from '../../syntax/tree.js';
 import { quote } from '../../wire/sql.js';
 import type { Prediction } from '../prediction.js';
 import type { SelectBuilder } from './select-builder.js';
 
-const NOTIFY: Pick<Definition, 'parameters' | 'returnType' | 'returnsSet'> = {
+const NOTIFY: Pick<Definition, 'parameters' | 'isVariadic' | 'returnType' | 'returnsSet'> = {
   parameters: ['channel', 'payload'].map((name) => ({
     name,
     type: 'text',
@@ -19,6 +19,7 @@ const NOTIFY: Pick<Definition, 'parameters' | 'returnType' | 'returnsSet'> = {
     isOutput: false,
     default: null,
   })),
+  isVariadic: false,
   returnType: 'void',
   returnsSet: false,
 };
@@ -50,37 +51,8 @@ export function followedCall(
     );
   const { parameters, returnType, returnsSet } = definition ?? NOTIFY;
 
-  const [start] = tokens.call(call.location);
-  const spans = tokens.split(tokens.inside(tokens.afterName(start)));
-  const given = (call.args ?? []).map((argument, at) => ({
-    argument,
-    name: unwrap(argument, 'NamedArgExpr')?.name,
-    span: spans[at]!,
-  }));
-  const inputs = parameters
-    .filter(({ isInput }) => isInput)
-    .map(({ name, type, default: fallback }, at, { length }) => {
-      const passed = given.find((item, place) =>
-        item.name === undefined ? place === at : item.name === name,
-      );
-      if (!passed)
-        return {
-          sql: `(${fallback})::${type}`,
-          varies: isUnknownArgument(catalog, parseExpression(fallback!).node),
-        };
-      if (definition?.isVariadic && !call.func_variadic && at === length - 1) {
-        const sql = `ARRAY[${spans.slice(at).map(render).join(', ')}]::${type}`;
-        return { sql, varies: isUnknownArgument(catalog, call.args!.slice(at)) };
-      }
-      const [first, end] = passed.span;
-      const text = render([first + (tokens.is(first, 'variadic') ? 1 : 0) + (passed.name ? 2 : 0), end]);
-      return { sql: `(${text})::${type}`, varies: isUnknownArgument(catalog, passed.argument) };
-    });
-  const unknownArguments = inputs.flatMap(({ varies }, at) => (varies ? at : []));
-  const rows = query.call(
-    { node: call, definition, unknownArguments },
-    inputs.map(({ sql }) => sql),
-  );
+  const { inputs, unknownArguments } = argumentsOf(catalog, tokens, call, definition ?? NOTIFY, render);
+  const rows = query.call({ node: call, definition, unknownArguments }, inputs);
 
   const outputs = parameters.filter(({ isOutput }) => isOutput);
   // A function that returns void gives an empty value, or null if it is written in SQL.
@@ -105,6 +77,46 @@ export function followedCall(
     : `${value('"#row"', returnType)} AS ${name}`;
   const select = `(SELECT ${outputs.length > 0 && !definition?.returnsRow ? columns.join(', ') : whole} FROM ${elements} AS "#row")`;
   return `${source.lateral ? '' : 'LATERAL '}${select}${source.alias ? '' : ` AS ${name}`}`;
+}
+
+/** SQL for each input of a function, from a call's arguments and the defaults. */
+export function argumentsOf(
+  catalog: Catalog,
+  tokens: Tokens,
+  call: FuncCall,
+  { parameters, isVariadic }: Pick<Definition, 'parameters' | 'isVariadic'>,
+  render: (span: Span) => string,
+): { inputs: string[]; unknownArguments: number[] } {
+  const [start] = tokens.call(call.location);
+  const spans = tokens.split(tokens.inside(tokens.afterName(start)));
+  const given = (call.args ?? []).map((argument, at) => ({
+    argument,
+    name: unwrap(argument, 'NamedArgExpr')?.name,
+    span: spans[at]!,
+  }));
+  const inputs = parameters
+    .filter(({ isInput }) => isInput)
+    .map(({ name, type, default: fallback }, at, { length }) => {
+      const passed = given.find((item, place) =>
+        item.name === undefined ? place === at : item.name === name,
+      );
+      if (!passed)
+        return {
+          sql: `(${fallback})::${type}`,
+          varies: isUnknownArgument(catalog, parseExpression(fallback!).node),
+        };
+      if (isVariadic && !call.func_variadic && at === length - 1) {
+        const sql = `ARRAY[${spans.slice(at).map(render).join(', ')}]::${type}`;
+        return { sql, varies: isUnknownArgument(catalog, call.args!.slice(at)) };
+      }
+      const [first, end] = passed.span;
+      const text = render([first + (tokens.is(first, 'variadic') ? 1 : 0) + (passed.name ? 2 : 0), end]);
+      return { sql: `(${text})::${type}`, varies: isUnknownArgument(catalog, passed.argument) };
+    });
+  return {
+    inputs: inputs.map(({ sql }) => sql),
+    unknownArguments: inputs.flatMap(({ varies }, at) => (varies ? at : [])),
+  };
 }
 
 /** The result of another followed call counts as known here, so that a change in it is noticed. */

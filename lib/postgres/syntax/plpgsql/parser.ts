@@ -16,7 +16,7 @@ import {
 
 const ENDS_STEPS = ['end', 'else', 'elsif', 'elseif', 'when', 'exception', ''];
 const QUIET_LEVELS = ['debug', 'log', 'info', 'notice', 'warning'];
-const UNSUPPORTED = ['open', 'fetch', 'move', 'close', 'commit', 'rollback', 'call'];
+const UNSUPPORTED = ['open', 'fetch', 'move', 'close', 'commit', 'rollback'];
 
 /** A counting loop may be left long before its end, so no more turns than this are fetched. */
 export const MAX_TURNS = 100_000;
@@ -92,6 +92,7 @@ class Parser {
     if (cursor.take('assert')) return this.#assert();
     if (cursor.take('get')) return this.#diagnostics();
     if (cursor.take('execute')) return this.#execute();
+    if (cursor.take('call')) return { kind: 'call', call: cursor.until() };
     if (cursor.take('perform'))
       return { kind: 'sql', query: { text: `SELECT ${cursor.until()}` }, setsFound: true };
     return this.#sql();

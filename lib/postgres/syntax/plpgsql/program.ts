@@ -70,6 +70,7 @@ export type StepBody =
       | { kind: 'exit' | 'continue'; label: string | undefined }
       | { kind: 'return' | 'return next'; value: string | undefined }
       | { kind: 'return query'; query: Query }
+      | { kind: 'call'; call: string }
       | { kind: 'unsupported'; what: string }
     >;
 
