@@ -38,6 +38,11 @@ export class Confirmation {
     return this.#real.get(row)?.row ?? this.#withRealKeys(row);
   }
 
+  /** A predicted text, with the real value of each generated number or UUID key in it. */
+  realText(text: string): string {
+    return text.replaceAll(/[\da-f]{8}-[\da-f-]{27}|\d+/g, (key) => this.#keys.get(key) ?? key);
+  }
+
   #pairReturned({ predicted: { table, rows }, stored }: ReturnedRows): Map<Row, StoredRow> {
     const written = rows.flatMap(({ after }) => (after ? [after] : []));
     return written.length > 0 ? this.#pair(table, written, stored) : new Map();

@@ -79,5 +79,10 @@ export async function runAndConfirm<Predicted>(
   const { waiting } = state.deferred;
   for (const item of waiting.slice(waiting === earlier ? earlierCount : 0))
     if (item.kind === 'trigger') item.event = { ...item.event, rows: item.event.rows.map(asReal) };
-  return { result, batches, notifications: prediction.journal.notifications };
+  // Equal notifications count once, and a later statement's will have the real keys in them.
+  const notifications = prediction.journal.notifications.map((sent) => ({
+    ...sent,
+    payload: confirmation.realText(sent.payload),
+  }));
+  return { result, batches, notifications };
 }

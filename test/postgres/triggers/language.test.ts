@@ -97,3 +97,14 @@ it('keeps the values in a command of EXECUTE out of its refusal', async () => {
   expect(blockers(plan)).toEqual(['undeclared_trigger']);
   expect(JSON.stringify(plan)).not.toContain('ANN');
 });
+
+it('counts a notification about a new row once, when a later statement repeats it', async () => {
+  const notify = trigger(
+    'tell',
+    'AFTER INSERT OR UPDATE ON log FOR EACH ROW',
+    `PERFORM pg_notify('log', 'row ' || NEW.id)`,
+  );
+  const transaction = [`INSERT INTO log (line) VALUES ('a')`, `UPDATE log SET line = 'b'`];
+  const { plan } = await expectAgreement(lab, SCHEMA + notify, [{ transaction }]);
+  expect(plan.effects).toHaveLength(1);
+});
