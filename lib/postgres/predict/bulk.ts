@@ -17,6 +17,7 @@ export class OrderMatters extends Error {}
  */
 export class BulkAccess {
   readonly #uses = new Map<string, Use>();
+  #hasPostponed = false;
   /** The statement that appends to each table. A second one would put its rows after those of all lanes. */
   readonly #appenders = new Map<string, symbol | undefined>();
   #statement: symbol | undefined;
@@ -35,6 +36,12 @@ export class BulkAccess {
       if (use === 'append' && entryOf(this.#appenders, name, () => this.#statement) !== this.#statement)
         throw new OrderMatters();
     }
+  }
+
+  /** Deferred triggers are queued row by row. Queuing one trigger's rows together gives that only if there is no other. */
+  notePostponed(): void {
+    if (this.#hasPostponed) throw new OrderMatters();
+    this.#hasPostponed = true;
   }
 }
 

@@ -124,6 +124,7 @@ function trigger(name: string, when: string, body: string, kind = ''): string {
 }
 
 const LOG = 'CREATE TABLE log (line text);';
+const TRAIL = `CREATE TABLE trail (id int PRIMARY KEY, line text); INSERT INTO trail VALUES (1, '');`;
 
 it.each<[name: string, schema: string, steps: Step[], codes: string[]]>([
   [
@@ -183,6 +184,27 @@ it.each<[name: string, schema: string, steps: Step[], codes: string[]]>([
      ${trigger('t', 'BEFORE UPDATE ON p FOR EACH ROW', 'NEW.id := NEW.id + 1')}`,
     ['UPDATE p SET b = 1'],
     ['23503'],
+  ],
+  [
+    'a row that moves partition fires all its DELETE triggers before any INSERT trigger',
+    `${SPLIT} ${TRAIL} INSERT INTO p VALUES (1);
+     ${['A', 'z'].map((name) => trigger(name, 'AFTER INSERT OR DELETE ON p FOR EACH ROW', 'UPDATE trail SET line = line || TG_NAME || TG_OP')).join('')}`,
+    ['UPDATE p SET id = 7', 'TABLE trail'],
+    ['ok', 'ok'],
+  ],
+  [
+    'deferred triggers of two child tables are queued parent by parent',
+    `${P} ${TRAIL} INSERT INTO p VALUES (1), (2);
+     ${['c', 'd']
+       .map(
+         (
+           child,
+         ) => `CREATE TABLE ${child} (p int REFERENCES p ON DELETE CASCADE); INSERT INTO ${child} VALUES (1), (2);
+       ${trigger(child, `AFTER DELETE ON ${child} INITIALLY DEFERRED FOR EACH ROW`, 'UPDATE trail SET line = line || TG_NAME || OLD.p', 'CONSTRAINT')}`,
+       )
+       .join('')}`,
+    ['DELETE FROM p', 'TABLE trail'],
+    ['ok', 'ok'],
   ],
 ])('%s', async (_name, schema, steps, expected) => {
   const { outcomes } = await expectAgreement(lab, schema, steps);

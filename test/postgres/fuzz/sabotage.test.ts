@@ -33,8 +33,8 @@ function skipAfterTriggers() {
 
 function ignoreChangesToNew() {
   const setField = Object.getOwnPropertyDescriptor(Variable.prototype, 'setField').value;
-  jest.spyOn(Variable.prototype, 'setField').mockImplementation(function (...args) {
-    if (this.kind !== 'row') setField.apply(this, args);
+  jest.spyOn(Variable.prototype, 'setField').mockImplementation(function (lanes, ...rest) {
+    return setField.call(this, this.kind === 'row' ? [] : lanes, ...rest);
   });
 }
 

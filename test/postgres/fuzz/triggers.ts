@@ -59,6 +59,14 @@ function simpleStep(shape: Shape): fc.Arbitrary<string> {
   );
   const steps: [weight: number, kind: string, text: fc.Arbitrary<string>][] = [
     [isBeforeRow ? 8 : 1, 'assignment to NEW', changeRow],
+    // A running hash, which shows any difference in the order of firing.
+    [
+      4,
+      'counter',
+      pick(
+        `UPDATE totals SET total = abs(hashtext(concat(total, TG_NAME, TG_OP, NEW.id, OLD.id)) % 9973) WHERE id = -2;`,
+      ),
+    ],
     [2, 'variable', sql`v := ${number};`],
     [
       2,
@@ -230,7 +238,7 @@ export const triggers = fc.oneof(fc.constant<string[]>([]), {
 export const LOGS = ['log', 'audit', 'totals'];
 
 export const EMPTY_LOGS = `
-  DELETE FROM log; DELETE FROM audit; DELETE FROM totals; INSERT INTO totals VALUES (-1, 0), (0, 0), (1, 0), (2, 3)`;
+  DELETE FROM log; DELETE FROM audit; DELETE FROM totals; INSERT INTO totals VALUES (-2, 0), (-1, 0), (0, 0), (1, 0), (2, 3)`;
 
 export const HELPERS = `
   CREATE TABLE log (what text, value text);

@@ -105,17 +105,27 @@ export class CascadeWalk {
       }
       const { batch } = event;
       const row = batch.rows[0]!;
-      await fireRowEvent(prediction, event, precedesForeignKeys);
-      // A row that moves to another partition is checked as an insert there, before its old key is acted on.
       const moves = await movesPartition(prediction, batch.table, row);
-      if (moves) await this.#checkLatest({ ...batch, rows: [{ ...row, before: null }] });
-      if (moves) await fireRowEvent(prediction, event, (trigger) => !precedesForeignKeys(trigger));
+      await (moves ? this.#move(event) : fireRowEvent(prediction, event, precedesForeignKeys));
       for (const action of await actionsSetOffBy(prediction, [batch])) {
         for (const next of (await this.#runActions(prediction, [action])).flatMap(split)) queue.push(next);
       }
       await this.#checkLatest(batch);
       if (!moves) await fireRowEvent(prediction, event, (trigger) => !precedesForeignKeys(trigger));
     }
+  }
+
+  /** A row that moves to another partition is deleted and then inserted, before its old key is acted on. */
+  async #move(event: RowEvent): Promise<void> {
+    const { prediction } = this;
+    const [deleted, inserted] = [{ after: null }, { before: null }].map((half) => ({
+      ...event,
+      batch: { ...event.batch, rows: [{ ...event.batch.rows[0]!, ...half }] },
+    }));
+    await fireRowEvent(prediction, deleted!);
+    await fireRowEvent(prediction, inserted!, precedesForeignKeys);
+    await this.#checkLatest(inserted!.batch);
+    await fireRowEvent(prediction, inserted!, (trigger) => !precedesForeignKeys(trigger));
   }
 
   #eventsOf(write: StoredWrite): Event[] {

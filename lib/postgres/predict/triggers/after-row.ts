@@ -1,7 +1,7 @@
 import { actionOf } from '../../../plan/net-changes.js';
 import type { Action } from '../../../plan/plan.js';
 import type { Table, Trigger } from '../../catalog/table.js';
-import { inBulkOrInTurn, OrderMatters } from '../bulk.js';
+import { inBulkOrInTurn } from '../bulk.js';
 import type { Deferred } from '../constraints/deferred-checks.js';
 import { runLateChecks, type LateCheck } from '../constraints/late-constraints.js';
 import { leavingPartition } from '../constraints/routing.js';
@@ -49,7 +49,6 @@ export async function fireAfterTriggers(
             : row,
         );
 
-  let postponed = 0;
   for (const action of ACTIONS) {
     const triggers = triggersFor({ table, action, updated }, isWanted);
     const own = triggers.length > 0 ? changes.filter((row) => actionOf(row) === action) : [];
@@ -71,8 +70,7 @@ export async function fireAfterTriggers(
       const lanes = event.rows.length > 0 ? await whenHolds(prediction, trigger, event) : [];
       if (!prediction.deferred.isDeferred(trigger)) await fire(prediction, trigger, event, lanes);
       else if (lanes.length > 0) {
-        // The queue takes each row's triggers together, and this would queue each trigger's rows together.
-        if (rows.length > 1 && ++postponed > 1) throw new OrderMatters();
+        prediction.bulk?.notePostponed();
         const waiting = { ...event, rows: lanes.map((lane) => event.rows[lane]!) };
         prediction.deferred.postpone([{ kind: 'trigger', constraint: trigger, event: waiting }]);
       }
