@@ -17,7 +17,7 @@ const SCHEMA = `
   CREATE TABLE base (id int); CREATE TABLE heir () INHERITS (base);
   CREATE TABLE noisy (id int, lock text DEFAULT pg_advisory_lock(1)::text);
   CREATE PROCEDURE nothing() LANGUAGE sql AS 'SELECT 1';
-  CREATE FUNCTION writes(VARIADIC int[] DEFAULT '{}') RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING 1';
+  CREATE FUNCTION writes(anyelement DEFAULT 1) RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING 1';
   CREATE FUNCTION hides() RETURNS int LANGUAGE sql STABLE AS 'SELECT writes()';
   CREATE FUNCTION unlocks() RETURNS void LANGUAGE plpgsql AS $$ BEGIN RESET transaction_read_only; PERFORM nextval('t_id_seq'); END $$;
   CREATE FUNCTION locks() RETURNS void LANGUAGE sql AS 'SELECT pg_advisory_lock(1)';
@@ -105,7 +105,7 @@ describe('a preview refuses by name, even when the handler catches the error,', 
     beforeEach(() =>
       lab.reset(`
       CREATE TABLE t (id int PRIMARY KEY, n bigint); INSERT INTO t VALUES (1, 0);
-      CREATE FUNCTION total() RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM t';
+      CREATE FUNCTION total(anyelement DEFAULT 1) RETURNS bigint LANGUAGE sql STABLE AS 'SELECT count(*) FROM t';
       CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql IMMUTABLE AS 'SELECT $1 * 2';
       CREATE FUNCTION any_number() RETURNS int LANGUAGE sql AS 'SELECT (random() * 1e6)::int'`),
     );
