@@ -103,7 +103,7 @@ const CASES: Case[] = [
 it.each(CASES)('agrees with the direct call: %s', async (_name, since, extra, steps, expected) => {
   const { outcomes } = await expectAgreement(lab, SCHEMA + (version >= since ? extra : ''), steps);
   // An older server rejects the syntax, and the preview gives that error too.
-  if (version >= since) expect(codes(outcomes)).toEqual(expected);
+  expect(codes(outcomes)).toEqual(version >= since ? expected : expect.arrayContaining(['42601']));
 });
 
 it.each(['int GENERATED ALWAYS AS IDENTITY', 'uuid DEFAULT gen_random_uuid()'])(

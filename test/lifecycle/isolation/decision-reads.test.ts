@@ -25,7 +25,7 @@ class Reports {
 
   @Get('unpredictable')
   async unpredictable() {
-    await this.dataSource.query('WITH seen AS (UPDATE t SET n = n + 1 RETURNING n) TABLE seen');
+    await this.dataSource.query('DO $$ BEGIN UPDATE t SET n = n + 1; END $$');
     return this.dataSource.query('SELECT n FROM t');
   }
 

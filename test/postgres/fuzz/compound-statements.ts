@@ -27,9 +27,9 @@ interface Pieces {
   source: Sql;
   onConflict: Sql;
   returning: Sql;
-  number(alias: string): Sql;
-  condition(alias: string): Sql;
-  assignments(alias: string): Sql;
+  number: (alias: string) => Sql;
+  condition: (alias: string) => Sql;
+  assignments: (alias: string) => Sql;
 }
 
 /** Writes to views, writes inside `WITH`, `MERGE`, and `RETURNING old`. */
