@@ -26,9 +26,18 @@ export class SignUpService {
       if (await manager.existsBy(User, { email }))
         throw new ConflictException({ code: 'email_taken', message: 'That address has an account already.' });
       const token = randomBytes(32).toString('base64url');
-      const { id: teamId } = await manager.save(Team, { name: team, projectQuotaGb: FREE_TIER.maxProjectQuotaGb });
+      const { id: teamId } = await manager.save(Team, {
+        name: team,
+        projectQuotaGb: FREE_TIER.maxProjectQuotaGb,
+      });
       await manager.insert(Subscription, { teamId, ...FREE_TIER });
-      const admin = await manager.save(User, { teamId, email, name, role: 'admin', tokenHash: hashToken(token) });
+      const admin = await manager.save(User, {
+        teamId,
+        email,
+        name,
+        role: 'admin',
+        tokenHash: hashToken(token),
+      });
       return { teamId, userId: admin.id, token };
     });
   }

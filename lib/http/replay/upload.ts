@@ -65,7 +65,8 @@ export class Upload {
     return all.flatMap((each) => {
       const destination = this.#destinations.get(each.destination);
       // Later middleware may have moved the file on, or removed it.
-      if (destination === undefined || !each.path.startsWith(each.destination) || !existsSync(each.path)) return [];
+      if (destination === undefined || !each.path.startsWith(each.destination) || !existsSync(each.path))
+        return [];
       const path = join(destination, relative(each.destination, each.path));
       return [{ file: each, from: each.path, to: { destination, path } }];
     });

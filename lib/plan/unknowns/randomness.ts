@@ -14,8 +14,8 @@ const CLASS_BITS = [
 
 /** The price of each letter from a to z, by how common it is in words. */
 const LETTER_BITS = [
-  3.5, 5.8, 4.7, 4.7, 3.1, 6, 5.4, 5.1, 3.7, 8.2, 6.6, 4.4, 5.1, 3.9, 3.8, 5.1, 8.8, 3.9, 3.9, 3.8, 4.9, 6.4, 6.5,
-  8, 6.2, 7.6,
+  3.5, 5.8, 4.7, 4.7, 3.1, 6, 5.4, 5.1, 3.7, 8.2, 6.6, 4.4, 5.1, 3.9, 3.8, 5.1, 8.8, 3.9, 3.9, 3.8, 4.9, 6.4,
+  6.5, 8, 6.2, 7.6,
 ];
 
 /** What a letter costs on top of that, by how many consonants it makes in a row. */

@@ -184,7 +184,14 @@ describe('a mutation whose field the schema gives another resolver', () => {
 
   it.each([
     ['code first', {}],
-    ['schema first', { autoSchemaFile: false, typeDefs: 'type Query { up: Boolean } type Mutation { write(title: String): Boolean, signUp: String }' }],
+    [
+      'schema first',
+      {
+        autoSchemaFile: false,
+        typeDefs:
+          'type Query { up: Boolean } type Mutation { write(title: String): Boolean, signUp: String }',
+      },
+    ],
     ['a transform that leaves it alone', transformed((resolve) => resolve)],
   ])('is not assumed with %s, so its guards run once', async (_name, options) => {
     let calls = 0;

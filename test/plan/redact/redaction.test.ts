@@ -152,8 +152,11 @@ describe('a hidden value', () => {
   it.each([
     ['unique_violation', `INSERT INTO voucher VALUES ('other', '${MARK}')`],
     ['invalid_text_representation', `INSERT INTO unlisted (n) SELECT value::int FROM voucher`],
-    ['unsupported_statement', `NOTIFY channel, '${MARK}'`],
+    ['unsupported_statement', `COMMENT ON TABLE voucher IS '${MARK}'`],
+    ['raised_exception', `SELECT refuse(value) FROM voucher`],
   ])('is not in the blocker %s', async (code, sql) => {
+    await lab.dataSource.query(`CREATE OR REPLACE FUNCTION refuse(given text) RETURNS void LANGUAGE plpgsql
+      AS $$ BEGIN RAISE 'Not %', given; END $$`);
     const plan = await lab.preview((db) => db.query(sql));
     expect(blockers(plan)).toEqual([code]);
     expect(JSON.stringify(plan)).not.toContain(MARK);

@@ -55,10 +55,7 @@ it.each(KINDS)(
       const fails = (at: number) =>
         atOnce(compare(planOf(rows[at]), capture([insert(doc, rows[at + 1])]))).length > 0;
       const missed = values.slice(0, -1).filter((_value, at) => fails(at));
-      if (process.env.TRIALS)
-        process.stdout.write(
-          `${name}, ${place}: ${missed.length} of ${TRIALS}\n`,
-        );
+      if (process.env.TRIALS) process.stdout.write(`${name}, ${place}: ${missed.length} of ${TRIALS}\n`);
       return missed.length;
     });
     expect(Math.max(...misses)).toBeLessThan(Math.max(8, TRIALS / 100));
