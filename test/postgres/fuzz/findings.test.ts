@@ -206,6 +206,13 @@ it.each<[name: string, schema: string, steps: Step[], codes: string[]]>([
     ['DELETE FROM p', 'TABLE trail'],
     ['ok', 'ok'],
   ],
+  [
+    'a statement’s deferred triggers are all queued before those of the statements that its triggers run',
+    `${P} ${TRAIL} ${trigger('later', 'AFTER INSERT ON p INITIALLY DEFERRED FOR EACH ROW', 'UPDATE trail SET line = line || NEW.id', 'CONSTRAINT')}
+     ${trigger('now', 'AFTER INSERT ON p FOR EACH ROW WHEN (NEW.id < 5)', 'INSERT INTO p VALUES (NEW.id + 5)')}`,
+    ['INSERT INTO p VALUES (1), (2)', 'TABLE trail'],
+    ['ok', 'ok'],
+  ],
 ])('%s', async (_name, schema, steps, expected) => {
   const { outcomes } = await expectAgreement(lab, schema, steps);
   expect(codes(outcomes)).toEqual(expected);

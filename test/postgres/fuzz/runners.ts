@@ -34,7 +34,7 @@ export type Notice = Readonly<{ message: string; detail?: string; where: string 
 
 export interface Played {
   /** What each step gave. A step is a statement or a commit. */
-  readonly outcomes: any[];
+  readonly outcomes: Readonly<{ statement?: string; code?: string }>[];
   readonly contents: Contents;
   /** PostgreSQL's notices in each step. */
   readonly notices?: Notice[][];

@@ -13,8 +13,7 @@ it(
     const dataSource = await new DataSource(database.options).initialize();
     try {
       const tally = await fuzz(await dataSource.createQueryRunner().connect(), sequences, { seed });
-      if (process.env.FUZZ_SEQUENCES)
-        process.stdout.write(`${JSON.stringify({ seed, ...tally }, null, 2)}\n`);
+      if (process.env.FUZZ_SEQUENCES) process.stdout.write(`${JSON.stringify({ seed, tally }, null, 2)}\n`);
 
       const refused = Object.values(tally.refused).reduce((sum, count) => sum + count, 0);
       expect(refused / tally.sequences).toBeLessThan(0.01);

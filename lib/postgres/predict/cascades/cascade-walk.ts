@@ -2,10 +2,11 @@ import { unsupported } from '../../../plan/issue.js';
 import type { Action } from '../../../plan/plan.js';
 import type { Trigger } from '../../catalog/table.js';
 import { accessName, BulkAccess } from '../bulk.js';
+import type { Deferred } from '../constraints/deferred-checks.js';
 import { lateChecksOf, runLateChecks, type LateCheck } from '../constraints/late-constraints.js';
 import { movesPartition } from '../constraints/routing.js';
 import { raise, stillReferenced } from '../constraints/violations.js';
-import type { PredictedBatch, Prediction } from '../prediction.js';
+import type { Change, PredictedBatch, Prediction } from '../prediction.js';
 import { fireAfterTriggers, hasAfterRowTriggers, precedesForeignKeys } from '../triggers/after-row.js';
 import { insideTrigger, type Transition } from '../triggers/fire.js';
 import {
@@ -97,35 +98,61 @@ export class CascadeWalk {
       const rows = reversed ? batch.rows.toReversed() : batch.rows;
       return rows.map((row) => ({ ...event, batch: { ...batch, rows: [row], splitFrom: batch } }));
     };
-    const queue = this.direct.flatMap((write) => this.#eventsOf(write)).flatMap(split);
-    for (const event of queue) {
-      if (event.kind === 'statement') {
-        await fireStatementEvent(prediction, event);
-        continue;
+    for (let round = this.direct.flatMap((write) => this.#eventsOf(write)); round.length > 0;) {
+      const events = round.flatMap(split);
+      // All that a round defers is queued before any of the rest runs, and so before what its triggers defer.
+      for (const event of events)
+        if (event.kind === 'rows' && this.#defersAny(event.batch)) await this.#takeRow(event, 'deferred');
+      round = [];
+      for (const event of events) {
+        if (event.kind === 'statement') await fireStatementEvent(prediction, event);
+        else round.push(...(await this.#takeRow(event, 'immediate')));
       }
-      const { batch } = event;
-      const row = batch.rows[0]!;
-      const moves = await movesPartition(prediction, batch.table, row);
-      await (moves ? this.#move(event) : fireRowEvent(prediction, event, precedesForeignKeys));
-      for (const action of await actionsSetOffBy(prediction, [batch])) {
-        for (const next of (await this.#runActions(prediction, [action])).flatMap(split)) queue.push(next);
-      }
-      await this.#checkLatest(batch);
-      if (!moves) await fireRowEvent(prediction, event, (trigger) => !precedesForeignKeys(trigger));
     }
   }
 
-  /** A row that moves to another partition is deleted and then inserted, before its old key is acted on. */
-  async #move(event: RowEvent): Promise<void> {
+  #defersAny({ table: { triggers, indexes, incoming, outgoing } }: PredictedBatch): boolean {
+    return [...triggers, ...indexes, ...incoming, ...outgoing].some((constraint) =>
+      this.prediction.deferred.isDeferred(constraint),
+    );
+  }
+
+  /** Takes one row through those of its triggers, actions and checks that have this timing. Returns their cascades. */
+  async #takeRow(event: RowEvent, timing: 'deferred' | 'immediate'): Promise<Event[]> {
     const { prediction } = this;
-    const [deleted, inserted] = [{ after: null }, { before: null }].map((half) => ({
-      ...event,
-      batch: { ...event.batch, rows: [{ ...event.batch.rows[0]!, ...half }] },
-    }));
-    await fireRowEvent(prediction, deleted!);
-    await fireRowEvent(prediction, inserted!, precedesForeignKeys);
-    await this.#checkLatest(inserted!.batch);
-    await fireRowEvent(prediction, inserted!, (trigger) => !precedesForeignKeys(trigger));
+    const { batch } = event;
+    const row = batch.rows[0]!;
+    const isDue = (constraint: Deferred['constraint']): boolean =>
+      prediction.deferred.isDeferred(constraint) === (timing === 'deferred');
+    const fire = (change: Change, test: (trigger: Trigger) => boolean): Promise<void> =>
+      fireRowEvent(
+        prediction,
+        { ...event, batch: { ...batch, rows: [change] } },
+        (trigger) => isDue(trigger) && test(trigger),
+      );
+    const followsForeignKeys = (trigger: Trigger): boolean => !precedesForeignKeys(trigger);
+
+    // A row that moves to another partition is deleted and then inserted, before its old key is acted on.
+    const moves = await movesPartition(prediction, batch.table, row);
+    if (moves) {
+      const inserted = { ...row, before: null };
+      await fire({ ...row, after: null }, () => true);
+      await fire(inserted, precedesForeignKeys);
+      await this.#checkLatest({ ...batch, rows: [inserted] }, isDue);
+      await fire(inserted, followsForeignKeys);
+    } else await fire(row, precedesForeignKeys);
+    const cascades: Event[] = [];
+    for (const action of await actionsSetOffBy(prediction, [batch])) {
+      if (this.#isPostponed(action) === (timing === 'deferred'))
+        cascades.push(...(await this.#runActions(prediction, [action])));
+    }
+    await this.#checkLatest(batch, isDue);
+    if (!moves) await fire(row, followsForeignKeys);
+    return cascades;
+  }
+
+  #isPostponed({ kind, reference }: ReferentialAction): boolean {
+    return kind === 'no action' && this.prediction.deferred.isDeferred(reference.key);
   }
 
   #eventsOf(write: StoredWrite): Event[] {
@@ -141,20 +168,26 @@ export class CascadeWalk {
   }
 
   /** Checks one row. If a cascade has changed it again, its foreign keys are checked with that later change instead. */
-  #checkLatest(event: PredictedBatch): Promise<void> {
+  #checkLatest(
+    event: PredictedBatch,
+    isDue: (constraint: LateCheck['constraint']) => boolean,
+  ): Promise<void> {
     const { id, after } = event.rows[0]!;
     const replaced = this.prediction.overlay.get(event.table, id)!.current !== after;
-    return this.#check(lateChecksOf(event).filter(({ kind }) => kind === 'unique' || !replaced));
+    return this.#check(
+      lateChecksOf(event).filter(
+        ({ kind, constraint }) => isDue(constraint) && (kind === 'unique' || !replaced),
+      ),
+    );
   }
 
   async #runActions(prediction: Prediction, all: readonly ReferentialAction[]): Promise<Event[]> {
-    const { deferred, checksConstraints } = prediction;
+    const { checksConstraints } = prediction;
     prediction.bulk?.note(
       'change',
       all.map(({ reference }) => accessName(prediction, reference.child.table)),
     );
-    const isPostponed = ({ kind, reference }: ReferentialAction): boolean =>
-      kind === 'no action' && deferred.isDeferred(reference.key);
+    const isPostponed = (action: ReferentialAction): boolean => this.#isPostponed(action);
     await this.#check(all.filter(isPostponed).map(noChildrenLeft));
     const actions = all.filter(
       (action) => changesRows(action.kind) || (checksConstraints && !isPostponed(action)),
