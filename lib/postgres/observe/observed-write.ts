@@ -65,10 +65,12 @@ export class ObservedWrite {
     let wasVerbatim = false;
     const observed = await runAndConfirm(run, audit, state, {
       predict: (predictor) => predictor.write(call),
-      send: () =>
-        (wasVerbatim = isVerbatim())
+      send: () => {
+        wasVerbatim = isVerbatim();
+        return wasVerbatim
           ? run.connection.query(call.statement.text, call.values)
-          : this.#send({ withId: call.statement.type !== 'DeleteStmt' }),
+          : this.#send({ withId: call.statement.type !== 'DeleteStmt' });
+      },
       returned: async ({ stored }, { rows, rowCount }) => {
         const predicted = stored[0]!;
         if (predicted.rows.length !== rowCount) throw unaccounted(table.name);
