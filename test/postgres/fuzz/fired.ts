@@ -39,6 +39,7 @@ export const KINDS = [
 
 /** These need so much to coincide that a run of a few schemas may miss them. */
 export const RARE_KINDS = [
+  'RETURN NULL',
   'deferred trigger',
   'RAISE',
   'by an upsert',
