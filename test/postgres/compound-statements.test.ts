@@ -83,7 +83,7 @@ const CASES: Case[] = [
     ['INSERT INTO first (number, topic) VALUES (4, 1) RETURNING *', 'UPDATE short SET text = DEFAULT WHERE number = 1',
      'UPDATE first_only SET text = DEFAULT WHERE number = 2', POSTS], ['ok', 'ok', 'ok', 'ok']],
   ['an upsert goes through a view', 14, '',
-    [`INSERT INTO short AS s VALUES (3, 'z'), (4, 'y') ON CONFLICT (number) DO UPDATE SET text = excluded.text || s.size RETURNING *`], ['ok']],
+    [`INSERT INTO short AS s VALUES (2, 'z'), (4, 'y') ON CONFLICT (number) DO UPDATE SET text = excluded.text || s.size RETURNING *`], ['ok']],
   ['a check option is local or cascaded', 14, '',
     [`UPDATE first SET text = 'long'`, 'UPDATE first_only SET topic = 2', `UPDATE first_only SET text = 'long'`, 'UPDATE short SET size = 1'], ['44000', '44000', 'ok', '0A000']],
   ['a trigger may send all three', 15,
@@ -138,6 +138,15 @@ it.each([
   const plan = await lab.preview(script([text]).handler);
   await lab.dataSource.query(`UPDATE topic SET title = 'Moved' WHERE id = 1`);
   expect((await lab.execute(plan)).body).toMatchObject({ code: 'plan_stale' });
+});
+
+it('updates a conflicting row that a view hides only where PostgreSQL does', async () => {
+  await lab.reset(SCHEMA);
+  const { handler } = script([`INSERT INTO short VALUES (3) ON CONFLICT (number) DO UPDATE SET text = 'z'`]);
+  const plan = await lab.preview(handler);
+  expect(plan.status === 'ready' ? outline(plan) : plan.validation[0].message).toEqual(
+    version < 19 ? ['update post x1'] : expect.stringMatching(/view short hides/),
+  );
 });
 
 it('reports a row that fails a check option as a violation', async () => {

@@ -10,6 +10,7 @@ import { numbered } from '../rewrite/rewriter.js';
 import { ID } from '../rewrite/select-builder.js';
 import { withDerivedUpdates } from '../sequences/derived-rows.js';
 import type { SetClause } from './set-clause.js';
+import { refuseHiddenConflicts } from './through-view.js';
 import type { WriteStatement } from './write.js';
 
 interface Updates {
@@ -52,6 +53,7 @@ async function updatesOf(
   const { table, target, clauses } = write;
   const rewriter = write.rewriter();
   const existingRows = targets.map(({ row }) => row!);
+  await refuseHiddenConflicts(write, existingRows);
   const existing = rewriter.query.rows(table, existingRows);
   const excluded = rewriter.query.rows(table, rowsAfter(targets.map(({ probe }) => proposed[probe]!)));
   const { outputs, read } = set.evaluate(rewriter);

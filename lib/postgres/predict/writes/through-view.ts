@@ -1,4 +1,6 @@
 import { PartitionMapping } from '../../catalog/partitions.js';
+import { unsupported } from '../../../plan/issue.js';
+import type { Row } from '../../../plan/table.js';
 import type { UpdatableView } from '../../catalog/updatable-view.js';
 import { databaseError } from '../../wire/errors.js';
 import { quote } from '../../wire/sql.js';
@@ -58,6 +60,21 @@ export async function checkOptions(
     ...new PartitionMapping(prediction.catalog, table).batch(reached),
   });
   throw databaseError('44000', `new row violates check option for view "${checked[failed!]!.name}"`);
+}
+
+/** Up to PostgreSQL 18, `DO UPDATE` changes a row that the view hides. Later versions reject that. */
+export async function refuseHiddenConflicts(write: WriteStatement, existing: readonly Row[]): Promise<void> {
+  const { table, view, prediction } = write;
+  if (!view || prediction.catalog.cache.serverVersion < 190_000) return;
+  const rewriter = write.rewriter({ withoutParameters: true });
+  const rows = numbered(table, rewriter.query.rows(table, existing), '#old');
+  const shown = shownRow(rewriter, view, restoredRow(table, '#old'), () => true);
+  const { rowCount } = await rewriter.query.run(`SELECT FROM ${rows} WHERE NOT EXISTS ${shown} LIMIT 1`);
+  if (rowCount === 0) return;
+  throw unsupported(
+    `An upsert that conflicts with a row which the view ${view.name} hides`,
+    'Write to the table behind it.',
+  );
 }
 
 /** The views whose conditions a new row must meet, innermost first. */
