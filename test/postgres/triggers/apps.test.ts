@@ -24,7 +24,6 @@ beforeAll(async () => {
 });
 afterAll(() => lab.close());
 
-const onServer = hasServer ? it : it.skip;
 const ROW = 'FOR EACH ROW';
 const create =
   (...titles: string[]) =>
@@ -125,12 +124,14 @@ it('follows a trigger that guards against itself with a setting, in each transac
   expect(rowsOf((await lab.run(handler)).plan, 'stats')).toEqual([{ views: 4 }]);
 });
 
-onServer('executes plans side by side whose triggers append to one table', async () => {
-  await lab.reset(HISTORY);
-  const plans = [];
-  for (let made = 0; made < 12; made++) plans.push(await lab.preview(create('same')));
-  const answers = await Promise.all(plans.map((plan) => lab.execute(plan)));
-  expect(answers.map(({ status }) => status)).toEqual(plans.map(() => 200));
-  const logged = answers.map(({ body }) => rowsOf(body, 'history')[0].changed.id);
-  expect(logged).toEqual(answers.map(({ body }) => body.result.body.returned[0].id));
+(hasServer ? describe : describe.skip)('with a server', () => {
+  it('executes plans side by side whose triggers append to one table', async () => {
+    await lab.reset(HISTORY);
+    const plans = [];
+    for (let made = 0; made < 12; made++) plans.push(await lab.preview(create('same')));
+    const answers = await Promise.all(plans.map((plan) => lab.execute(plan)));
+    expect(answers.map(({ status }) => status)).toEqual(plans.map(() => 200));
+    const logged = answers.map(({ body }) => rowsOf(body, 'history')[0].changed.id);
+    expect(logged).toEqual(answers.map(({ body }) => body.result.body.returned[0].id));
+  });
 });

@@ -11,7 +11,6 @@ let lab: Lab;
 beforeAll(async () => void (lab = await startScriptedApp({ plannable: { show: ['account', 'log'] } })));
 afterAll(() => lab.close());
 
-const onServer = hasServer ? it : it.skip;
 const ROW = 'FOR EACH ROW';
 const SCHEMA = `
   CREATE TABLE account (id serial PRIMARY KEY, name text, tier text, updated_at timestamptz DEFAULT '2020-01-01');
@@ -113,14 +112,16 @@ it('marks what a trigger takes from the clock or from chance as unknown, whereve
   ]);
 });
 
-onServer('follows moddatetime', async () => {
-  await lab.reset(`${SCHEMA} CREATE EXTENSION moddatetime;
+(hasServer ? describe : describe.skip)('with a server', () => {
+  it('follows moddatetime', async () => {
+    await lab.reset(`${SCHEMA} CREATE EXTENSION moddatetime;
     CREATE TRIGGER stamp BEFORE UPDATE ON account ${ROW} EXECUTE FUNCTION moddatetime(updated_at)`);
-  const { plan } = await lab.run(rename);
-  expect([rowsOf(plan), plan.assumptions]).toEqual([
-    [{ name: 'cy', updated_at: { $unknown: 'account.updated_at' } }],
-    [],
-  ]);
+    const { plan } = await lab.run(rename);
+    expect([rowsOf(plan), plan.assumptions]).toEqual([
+      [{ name: 'cy', updated_at: { $unknown: 'account.updated_at' } }],
+      [],
+    ]);
+  });
 });
 
 it.each([
@@ -184,20 +185,22 @@ describe('a notification', () => {
     expect(plan.effects).toMatchObject([{ count: 1, items: [{ channel: 'kept' }] }]);
   });
 
-  onServer('is sent by the execution, and not by the preview', async () => {
-    await lab.reset(SCHEMA + NOTIFIES);
-    const [listener, heard] = [new pg.Client(lab.dataSource.options.url), []];
-    await listener.connect();
-    try {
-      await listener.on('notification', ({ payload }) => heard.push(payload)).query('LISTEN account');
-      const plan = await lab.preview(renameAll);
-      await lab.dataSource.query(`NOTIFY account, 'previewed'`);
-      await lab.execute(plan).expect(200);
-      await until(() => heard.length === 3);
-      expect(heard).toEqual(['previewed', '1', '2']);
-    } finally {
-      await listener.end();
-    }
+  (hasServer ? describe : describe.skip)('with a server', () => {
+    it('is sent by the execution, and not by the preview', async () => {
+      await lab.reset(SCHEMA + NOTIFIES);
+      const [listener, heard] = [new pg.Client(lab.dataSource.options.url), []];
+      await listener.connect();
+      try {
+        await listener.on('notification', ({ payload }) => heard.push(payload)).query('LISTEN account');
+        const plan = await lab.preview(renameAll);
+        await lab.dataSource.query(`NOTIFY account, 'previewed'`);
+        await lab.execute(plan).expect(200);
+        await until(() => heard.length === 3);
+        expect(heard).toEqual(['previewed', '1', '2']);
+      } finally {
+        await listener.end();
+      }
+    });
   });
 });
 
@@ -233,9 +236,8 @@ it('follows a trigger whose branch that cannot be followed is not taken', async 
   ]);
 });
 
-onServer(
-  "needs a declaration only for a SECURITY DEFINER trigger that writes what the app's role may not",
-  async () => {
+(hasServer ? describe : describe.skip)('with a server', () => {
+  it("needs a declaration only for a SECURITY DEFINER trigger that writes what the app's role may not", async () => {
     const role = `app_${randomBytes(6).toString('hex')}`;
     await lab.reset(`${SCHEMA + LOG + trigger('audit', `AFTER UPDATE ON account ${ROW}`, 'INSERT INTO log (line) VALUES (NEW.name)')}
     ALTER FUNCTION audit SECURITY DEFINER; CREATE ROLE ${role}; GRANT USAGE ON SCHEMA public, plannable TO ${role};
@@ -252,5 +254,5 @@ onServer(
     } finally {
       await lab.dataSource.query(`DROP OWNED BY ${role}; DROP ROLE ${role}`);
     }
-  },
-);
+  });
+});
