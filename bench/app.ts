@@ -24,7 +24,7 @@ export interface BenchApp {
   readonly database: TestDatabase['options'];
   readonly client: Client;
   readonly serverVersion: string;
-  /** Serves this workload from now on, on freshly seeded tables. */
+  /** Serves this workload from now on, on freshly seeded tables. It may make tables of its own in the schema `scratch`. */
   load(workload: Workload): Promise<void>;
   /** Serves another handler on the same rows. */
   serve(workload: Workload): void;
@@ -73,7 +73,7 @@ export async function startApp(
     serve,
     async load(workload) {
       serve(workload);
-      await dataSource.query(`TRUNCATE ${tables} RESTART IDENTITY`);
+      await dataSource.query(`TRUNCATE ${tables} RESTART IDENTITY; DROP SCHEMA IF EXISTS scratch CASCADE`);
       for (const statement of workload.seed) await dataSource.query(statement);
       await dataSource.query(`VACUUM ANALYZE ${tables}`);
     },

@@ -4,7 +4,8 @@ import { text } from 'node:stream/consumers';
 
 /** JSON over kept-alive connections. `fetch` costs more, and a cost on both sides pulls every ratio towards 1. */
 export class Client {
-  readonly #agent = new Agent({ keepAlive: true });
+  /** With a timeout, the agent drops an idle connection before the server does, and so never sends on a closing one. */
+  readonly #agent = new Agent({ keepAlive: true, timeout: 60_000 });
 
   constructor(private readonly url: string) {}
 

@@ -16,14 +16,14 @@ export const updatedAt: BenchTrigger = { timing: 'BEFORE', body: 'NEW.updated_at
 
 export const audit: BenchTrigger = {
   timing: 'AFTER',
-  body: 'INSERT INTO article_log (action, old_row, new_row) VALUES (TG_OP, to_jsonb(OLD), to_jsonb(NEW))',
+  body: 'INSERT INTO scratch.article_log (action, old_row, new_row) VALUES (TG_OP, to_jsonb(OLD), to_jsonb(NEW))',
   adds: (rows) => rows,
 };
 
 /** Each row's trigger sees what the one before it wrote, so these are followed one at a time. */
 export const counter: BenchTrigger = {
   timing: 'AFTER',
-  body: 'UPDATE section SET views = views + NEW.views - OLD.views WHERE id = NEW.section_id',
+  body: 'UPDATE scratch.section SET views = views + NEW.views - OLD.views WHERE id = NEW.section_id',
   adds: () => SECTIONS,
 };
 
@@ -31,7 +31,7 @@ export const counter: BenchTrigger = {
 export function underTrigger({ timing, body, adds }: BenchTrigger, rows: number): Workload {
   return {
     seed: [
-      `DROP TABLE IF EXISTS article, plain_article, article_log, section;
+      `CREATE SCHEMA scratch; SET LOCAL search_path = scratch;
        CREATE TABLE section (id int PRIMARY KEY, views int);
        INSERT INTO section SELECT n, 0 FROM generate_series(0, ${SECTIONS - 1}) n;
        CREATE TABLE article_log (id serial PRIMARY KEY, action text, old_row jsonb, new_row jsonb);
@@ -39,7 +39,7 @@ export function underTrigger({ timing, body, adds }: BenchTrigger, rows: number)
        INSERT INTO article SELECT n, n % ${SECTIONS}, 'article ' || n, 0, '2020-01-01' FROM generate_series(1, ${2 * rows}) n;
        CREATE TABLE plain_article (LIKE article INCLUDING ALL);
        INSERT INTO plain_article TABLE article;
-       CREATE OR REPLACE FUNCTION on_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN NEW; END $$;
+       CREATE FUNCTION on_update() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN ${body}; RETURN NEW; END $$;
        CREATE TRIGGER on_update ${timing} UPDATE ON article FOR EACH ROW EXECUTE FUNCTION on_update();
        ANALYZE article, plain_article`,
     ],
@@ -50,7 +50,8 @@ export function underTrigger({ timing, body, adds }: BenchTrigger, rows: number)
 
 function update(table: string, rows: number): Omit<Workload, 'seed'> {
   return {
-    handle: (manager) => manager.query(`UPDATE ${table} SET views = views + 1 WHERE id <= $1`, [rows]),
+    handle: (manager) =>
+      manager.query(`UPDATE scratch.${table} SET views = views + 1 WHERE id <= $1`, [rows]),
     reach: {},
     changedRows: rows,
   };
