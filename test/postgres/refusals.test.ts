@@ -12,6 +12,8 @@ const SCHEMA = `
   CREATE VIEW v AS SELECT * FROM t;
   CREATE VIEW locking AS SELECT pg_advisory_lock(1)::text;
   CREATE FUNCTION shouts(anyelement DEFAULT 1) RETURNS void LANGUAGE sql AS $$ SELECT pg_notify('channel', $1::text) $$;
+  CREATE TABLE skipping AS SELECT 1 AS n;
+  CREATE TRIGGER skip BEFORE UPDATE ON skipping FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
   CREATE TABLE ruled (id int);
   CREATE RULE quiet AS ON DELETE TO ruled DO INSTEAD NOTHING;
   CREATE TABLE base (id int); CREATE TABLE heir () INHERITS (base);
@@ -65,6 +67,19 @@ describe('a preview refuses by name, even when the handler catches the error,', 
     ['DELETE FROM base', /inherit/],
     ['UPDATE t SET list[1] = 1', /part of a column/],
     ['UPDATE t SET place = place + 1', /row order/],
+    [
+      'MERGE INTO t USING (VALUES (1), (1)) s(id) ON t.id = s.id WHEN MATCHED THEN UPDATE SET place = 2',
+      /twice and has another fault/,
+    ],
+    [
+      `MERGE INTO t USING (VALUES (2), (1)) s(id) ON t.id = s.id
+       WHEN MATCHED AND t.id = 1 THEN UPDATE SET place = 2 WHEN MATCHED THEN UPDATE SET place = 3`,
+      /several branches update/,
+    ],
+    [
+      'MERGE INTO skipping USING (VALUES (1), (2)) s(n) ON true WHEN MATCHED THEN UPDATE SET n = s.n',
+      /twice under a trigger/,
+    ],
     ['UPDATE t SET list = ARRAY[n] FROM generate_series(1, 2) n', /several different rows/],
   ])('%s', async (text, reason) => {
     const plan = await lab.preview(swallowing(text));

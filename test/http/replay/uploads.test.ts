@@ -38,6 +38,7 @@ import { PlanClient } from 'nestjs-plannable/client';
 import { verifyOperation } from 'nestjs-plannable/testing';
 import { Column, DataSource, Entity, PrimaryGeneratedColumn } from 'typeorm';
 import { NameGuard, startApp, type TestApp } from '../../support/app.js';
+import { hasServer } from '../../support/database.js';
 import { blockers } from '../../support/scripted-app.js';
 import { until } from '../../support/until.js';
 
@@ -295,7 +296,8 @@ describe.each(['express', 'fastify'] as const)('an upload on %s', (platform) => 
 
   const fixedNames = platform === 'express' ? ['/named', '/early'] : ['/named'];
 
-  it.each(fixedNames)(
+  // Two runs at once need a server.
+  (hasServer ? it : it.skip).each(fixedNames)(
     'at %s is not in the real folder while a preview runs, and disturbs nobody',
     async (route) => {
       const [reached, released] = [new EventTarget(), new EventTarget()];

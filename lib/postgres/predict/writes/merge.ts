@@ -1,4 +1,4 @@
-import { unsupported } from '../../../plan/issue.js';
+import { unsupported, type Blocker } from '../../../plan/issue.js';
 import type { Action } from '../../../plan/plan.js';
 import type { Row } from '../../../plan/table.js';
 import { isWritingCall } from '../../catalog/volatility.js';
@@ -7,10 +7,11 @@ import { actionsOf } from '../../syntax/clauses.js';
 import { mergeClausesOf, type MergeBranch, type MergeClauses } from '../../syntax/merge.js';
 import type { Span } from '../../syntax/tokens.js';
 import { collect, unwrapAll } from '../../syntax/tree.js';
-import { databaseError } from '../../wire/errors.js';
+import { databaseError, isPredicted } from '../../wire/errors.js';
 import { quote } from '../../wire/sql.js';
 import { describeOnce } from '../description.js';
-import type { Change, PredictedBatch } from '../prediction.js';
+import type { PredictedBatch } from '../prediction.js';
+import { hasBeforeRowTriggers } from '../triggers/before-row.js';
 import type { Command, Proposal } from './command.js';
 import { returnedByMerge, returnedRows } from './returning.js';
 import type { WriteStatement } from './write.js';
@@ -44,21 +45,10 @@ export async function predictMerge(command: Command, call: CheckedStatement): Pr
 
   const actions = actionsOf(call.statement);
   await command.begin(call.statement);
-  const [earlier, seen, repeated] = [command.stored.length, new Set<string>(), new Set<string>()];
-  const isFirst = ({ id }: Change): boolean => {
-    const isRepeat = seen.has(id);
-    (isRepeat ? repeated : seen).add(id);
-    return !isRepeat;
-  };
-  for (const { write, proposed } of branches) {
-    const batch = { ...proposed.batch, rows: proposed.batch.rows.filter(isFirst) };
-    const others = command.stored.slice(earlier);
-    await command.interleave(others, await command.store(write, withUpdated(batch, updated)));
-  }
+  const earlier = command.stored.length;
+  await storeBranches(command, branches, merge);
   const stored = command.stored.slice(earlier);
   const rows = stored.flatMap(({ named }) => named.rows);
-  if (rows.some(({ id }) => repeated.has(id)))
-    throw databaseError('21000', 'MERGE command cannot affect row a second time');
 
   if (stored[0]) {
     const none = { ...stored[0].batch, rows: [] };
@@ -70,6 +60,43 @@ export async function predictMerge(command: Command, call: CheckedStatement): Pr
     fields: description.fields,
     rows: sources && rows.length > 0 ? await returnedByMerge(merge, rows, sources) : [],
   };
+}
+
+/** PostgreSQL goes row by row and not branch by branch, so this refuses where the two could end differently. */
+async function storeBranches(
+  command: Command,
+  branches: readonly Branch[],
+  { table, updated }: WriteStatement,
+): Promise<void> {
+  const [earlier, seen] = [command.stored.length, new Set<string>()];
+  const batches = branches.map(({ proposed: { batch } }) => ({
+    ...batch,
+    rows: batch.rows.filter(({ id }) => seen.size < seen.add(id).size),
+  }));
+  const hasRepeats = batches.some(({ rows }, at) => rows.length < branches[at]!.proposed.batch.rows.length);
+  const dependsOnOrder = (what: string): Blocker =>
+    unsupported(
+      `A MERGE that ${what}, and so depends on row order,`,
+      'Give its source one row for each key, or send each branch as a statement of its own.',
+    );
+  if (hasRepeats && hasBeforeRowTriggers(table))
+    throw dependsOnOrder(`matches a row of ${table.name} twice under a trigger`);
+
+  try {
+    for (const [at, { write }] of branches.entries()) {
+      const others = command.stored.slice(earlier);
+      await command.interleave(others, await command.store(write, withUpdated(batches[at]!, updated)));
+    }
+  } catch (error) {
+    if (!isPredicted(error)) throw error;
+    if (hasRepeats) throw dependsOnOrder(`matches a row of ${table.name} twice and has another fault`);
+    const updates = batches.filter((batch) => batch.updated && batch.rows.length > 0);
+    const isCollision = error.code === '23505' || error.code === '23P01';
+    throw isCollision && updates.length > 1
+      ? dependsOnOrder('meets a taken unique value while several branches update')
+      : error;
+  }
+  if (hasRepeats) throw databaseError('21000', 'MERGE command cannot affect row a second time');
 }
 
 /** For `UPDATE OF`, a column that any branch sets counts as set in all. The others set it to itself. */

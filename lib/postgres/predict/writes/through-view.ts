@@ -1,6 +1,6 @@
-import { PartitionMapping } from '../../catalog/partitions.js';
 import { unsupported } from '../../../plan/issue.js';
 import type { Row } from '../../../plan/table.js';
+import { PartitionMapping } from '../../catalog/partitions.js';
 import type { UpdatableView } from '../../catalog/updatable-view.js';
 import { databaseError } from '../../wire/errors.js';
 import { quote } from '../../wire/sql.js';
