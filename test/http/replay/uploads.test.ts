@@ -296,25 +296,26 @@ describe.each(['express', 'fastify'] as const)('an upload on %s', (platform) => 
 
   const fixedNames = platform === 'express' ? ['/named', '/early'] : ['/named'];
 
-  // Two runs at once need a server.
-  (hasServer ? it : it.skip).each(fixedNames)(
-    'at %s is not in the real folder while a preview runs, and disturbs nobody',
-    async (route) => {
-      const [reached, released] = [new EventTarget(), new EventTarget()];
-      onHandle = () => {
-        onHandle = () => {};
-        reached.dispatchEvent(new Event('done'));
-        return once(released, 'done');
-      };
-      const first = upload(`${route}/plan`, 'a', Buffer.from('first')).then();
-      await once(reached, 'done');
-      await execute(await preview(upload(`${route}/plan`))).expect(200);
-      released.dispatchEvent(new Event('done'));
-      expect(blockers((await first).body)).toEqual([]);
-      await expectStoredOnce();
-      expect(readdirSync(TEMPORARY)).toEqual([]);
-    },
-  );
+  (hasServer ? describe : describe.skip)('beside another run (needs a server), one', () => {
+    it.each(fixedNames)(
+      'at %s is not in the real folder while a preview runs, and disturbs nobody',
+      async (route) => {
+        const [reached, released] = [new EventTarget(), new EventTarget()];
+        onHandle = () => {
+          onHandle = () => {};
+          reached.dispatchEvent(new Event('done'));
+          return once(released, 'done');
+        };
+        const first = upload(`${route}/plan`, 'a', Buffer.from('first')).then();
+        await once(reached, 'done');
+        await execute(await preview(upload(`${route}/plan`))).expect(200);
+        released.dispatchEvent(new Event('done'));
+        expect(blockers((await first).body)).toEqual([]);
+        await expectStoredOnce();
+        expect(readdirSync(TEMPORARY)).toEqual([]);
+      },
+    );
+  });
 
   it.each(fixedNames)('at %s keeps a file that has taken its name since the preview', async (route) => {
     const plan = await preview(upload(`${route}/plan`));
