@@ -103,7 +103,8 @@ const CASES: Case[] = [
 it.each(CASES)('agrees with the direct call: %s', async (_name, since, extra, steps, expected) => {
   const { outcomes } = await expectAgreement(lab, SCHEMA + (version >= since ? extra : ''), steps);
   // An older server rejects the syntax, and the preview gives that error too.
-  expect(codes(outcomes)).toEqual(version >= since ? expected : expect.arrayContaining(['42601']));
+  const rejected = expect.arrayContaining(['42601']);
+  expect(codes(outcomes)).toEqual(version >= since ? expected : rejected);
 });
 
 it.each(['int GENERATED ALWAYS AS IDENTITY', 'uuid DEFAULT gen_random_uuid()'])(
@@ -144,8 +145,9 @@ it('updates a conflicting row that a view hides only where PostgreSQL does', asy
   await lab.reset(SCHEMA);
   const { handler } = script([`INSERT INTO short VALUES (3) ON CONFLICT (number) DO UPDATE SET text = 'z'`]);
   const plan = await lab.preview(handler);
+  const refused = expect.stringMatching(/view short hides/);
   expect(plan.status === 'ready' ? outline(plan) : plan.validation[0].message).toEqual(
-    version < 19 ? ['update post x1'] : expect.stringMatching(/view short hides/),
+    version < 19 ? ['update post x1'] : refused,
   );
 });
 
