@@ -25,6 +25,11 @@ export function yieldsVaryingValue(catalog: Catalog, tree: unknown): boolean {
   return varyingCalls(catalog, tree).size > 0;
 }
 
+/** The same, but only by a built-in function: what the app's own functions give is left to the caller to judge. */
+export function usesClockOrChance(catalog: Catalog, tree: unknown): boolean {
+  return [...varyingCalls(catalog, tree).values()].some((behaviour) => behaviour !== 'user volatile');
+}
+
 /** Whether a statement reads any table, other than the one that it writes. */
 export function readsRows(catalog: Catalog, parts: readonly Statement[]): boolean {
   const namesRelations = parts.some(({ references }) => references.relations.length > 0);

@@ -2,7 +2,7 @@ import { unsupported } from '../../../plan/issue.js';
 import { entryOf } from '../../../plan/multimap.js';
 import { forEachInSteps, paced } from '../../../plan/pacing.js';
 import type { Cell, Row } from '../../../plan/table.js';
-import { callsAny, varyingCalls } from '../../catalog/volatility.js';
+import { callsAny, usesClockOrChance } from '../../catalog/volatility.js';
 import { checkStatement } from '../../session/check-statement.js';
 import type { CheckedStatement, ReadResult } from '../../session/run.js';
 import { changesMadeBy, setLocalAsCall } from '../../session/settings.js';
@@ -216,7 +216,7 @@ function unknownIn(
   fields: readonly Field[],
 ): number[] {
   const varies = (tree: unknown): boolean =>
-    [...varyingCalls(catalog, tree).values()].some((behaviour) => behaviour !== 'user volatile') ||
+    usesClockOrChance(catalog, tree) ||
     collect(tree, 'FuncCall').some((call) => catalog.routine(call)?.stamp && catalog.routine(call)!.varies);
   if (statement.type !== 'SelectStmt') return [];
   const { targetList = [], ...rest } = unwrap(statement.node, 'SelectStmt')!;

@@ -3,7 +3,7 @@ import { unsupported } from '../../../plan/issue.js';
 import type { Catalog } from '../../catalog/catalog.js';
 import { isFollowable, overloadFor, type Definition } from '../../catalog/definition.js';
 import { functionName } from '../../catalog/functions.js';
-import { isWritingCall, varyingCalls } from '../../catalog/volatility.js';
+import { isWritingCall, usesClockOrChance } from '../../catalog/volatility.js';
 import { parseExpression, type Statement } from '../../syntax/statement.js';
 import type { Span, Tokens } from '../../syntax/tokens.js';
 import { collect, namesOf, unwrap } from '../../syntax/tree.js';
@@ -122,7 +122,7 @@ export function argumentsOf(
 /** The result of another followed call counts as known here, so that a change in it is noticed. */
 function isUnknownArgument(catalog: Catalog, tree: unknown): boolean {
   return (
-    [...varyingCalls(catalog, tree).values()].some((behaviour) => behaviour !== 'user volatile') ||
+    usesClockOrChance(catalog, tree) ||
     collect(tree, 'FuncCall').some(
       (call) =>
         !isWritingCall(catalog, call) &&
